@@ -1,0 +1,43 @@
+//! Each operation on each backend that this machine has. `compare` times them beside the peers.
+
+use criterion::{Criterion, criterion_group, criterion_main};
+use orthant_benches::work::Work;
+use orthant_benches::{gemm, with_kind};
+
+const WORK: &[&str] = &[
+    "gemm:f32:NN:4x4x4",
+    "gemm:f32:NN:512x512x512",
+    "gemm:f32:NT:512x512x512",
+    "gemm:f64:NN:512x512x512",
+    "gemm:bf16:NT:512x512x512",
+    "fused:f32:NT:512x512x512",
+    "gemm:f32:NN:1000x16x16x16",
+    "gemm:f32:NT:1x2048x2048",
+    "gemm:f32:NN:1x2048x2048",
+    "gemm:f16:NT:8x2048x2048",
+];
+
+fn operations(criterion: &mut Criterion) {
+    for backend in ["cpu", "cuda", "wgpu"] {
+        let Ok(device) = orthant::device(backend).inspect_err(|reason| eprintln!("skipped: {reason}")) else {
+            continue;
+        };
+        let mut group = criterion.benchmark_group(backend);
+        for text in WORK.iter().filter(|text| !text.contains("f64") || device.supports(orthant::DType::F64)) {
+            // Made only if the filter lets this bench run.
+            let mut contender = None;
+            let prepare = || match text.parse().unwrap() {
+                Work::Gemm { product, fused } => {
+                    with_kind!(product.kind, T => gemm::Inputs::<T>::new(product, fused).on_device(&device))
+                }
+            };
+            group.bench_function(*text, |bencher| {
+                let contender = contender.get_or_insert_with(|| prepare().unwrap());
+                bencher.iter_custom(|repeats| (contender.run)(repeats as usize).unwrap());
+            });
+        }
+    }
+}
+
+criterion_group!(benches, operations);
+criterion_main!(benches);

@@ -1,0 +1,160 @@
+//! Times Orthant beside its peers in one run, and prints a table of ratios.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Parser;
+use orthant::Device;
+use orthant::cpu::InstructionSet;
+use orthant_benches::host::Host;
+use orthant_benches::timing::{Contender, medians};
+use orthant_benches::work::{Work, expand};
+use orthant_benches::{Vendor, gemm, with_kind};
+
+/// Times Orthant beside faer and OpenBLAS on the CPU, or beside NVIDIA's libraries on GPU 0.
+/// A ratio is the fastest peer's time over ours, so above 1 is a win
+#[derive(Parser)]
+#[command(name = "compare")]
+struct Arguments {
+    /// cpu, or GPU devices such as cuda,wgpu
+    #[arg(long, value_delimiter = ',', default_value = "cpu")]
+    device: Vec<String>,
+    /// The dtypes of the lists
+    #[arg(long, value_delimiter = ',', default_value = "f32")]
+    dtype: Vec<String>,
+    /// The most CPU threads, for everyone
+    #[arg(long)]
+    threads: Option<usize>,
+    /// Keeps us and OpenBLAS to AVX2
+    #[arg(long)]
+    avx2: bool,
+    /// Lists (products, shapes, gemv, rows), or work like gemm:f32:NT:128x4096x4096
+    #[arg(default_values = ["products"])]
+    work: Vec<String>,
+}
+
+enum Machine {
+    Host(Host),
+    Gpu(Vec<Device>, Vendor),
+}
+
+impl Machine {
+    fn open(arguments: &Arguments) -> Result<Self> {
+        if arguments.device == ["cpu"] {
+            return Ok(Self::Host(Host::open(
+                arguments.threads,
+                arguments.avx2.then_some(InstructionSet::Avx2),
+            )?));
+        }
+        if arguments.device.iter().any(|name| ["cpu", "auto"].contains(&name.as_str())) {
+            bail!("--device is cpu alone, or GPU devices by name");
+        }
+        let devices = arguments.device.iter().map(|name| orthant::device(name)).collect::<Result<_, _>>()?;
+        Ok(Self::Gpu(devices, Vendor::open().context("the GPU's peers are NVIDIA's libraries")?))
+    }
+
+    fn describe(&self) -> Result<String> {
+        match self {
+            Self::Host(host) => host.describe(),
+            Self::Gpu(devices, vendor) => {
+                let names: Vec<_> = devices.iter().map(Device::name).collect();
+                Ok(format!("{}; cuBLAS {}", names.join("; "), vendor.cublas.version()?))
+            }
+        }
+    }
+
+    /// Prints a row for each of our devices, and gives their ratios.
+    fn compare(&self, text: &str) -> Result<Vec<f64>> {
+        match text.parse()? {
+            Work::Gemm { product, fused } => with_kind!(product.kind, T => {
+                let inputs = gemm::Inputs::<T>::new(product, fused);
+                let contenders = match self {
+                    Self::Host(host) => inputs.on_host(host)?,
+                    Self::Gpu(devices, vendor) => {
+                        let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
+                        ours.into_iter().chain(inputs.on_vendor(vendor)?).collect()
+                    }
+                };
+                let rate = match gemm::streams_weights(&product) {
+                    true => ((product.batch * product.lens()[1] * size_of::<T>()) as f64, "GB/s"),
+                    false => (2.0 * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
+                };
+                self.report(text, contenders, rate)
+            }),
+        }
+    }
+
+    fn report(
+        &self,
+        text: &str,
+        mut contenders: Vec<Contender<'_>>,
+        (amount, unit): (f64, &str),
+    ) -> Result<Vec<f64>> {
+        // OpenBLAS's threads spin for about a tenth of a second after a call.
+        let rest = Duration::from_millis(if matches!(self, Self::Host(_)) { 120 } else { 0 });
+        let times = medians(&mut contenders, rest)?;
+        let (ours, peers): (Vec<_>, Vec<_>) =
+            contenders.iter().zip(times).partition(|(contender, _)| contender.is_ours);
+        let (peer, best) =
+            peers.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).context("there is no peer")?;
+        let row = |(ours, time): (&Contender<'_>, f64)| {
+            let backend = ours.name.split(' ').next().unwrap_or_default();
+            println!(
+                "| {text} | {backend} | {} | {:.0} {unit} | {} | {} | {:.2} |",
+                show(time),
+                amount / time / 1e9,
+                peer.name,
+                show(best),
+                best / time
+            );
+            best / time
+        };
+        Ok(ours.into_iter().map(row).collect())
+    }
+}
+
+fn show(seconds: f64) -> String {
+    let (scale, unit) = [(1e3, "ms"), (1e6, "µs")]
+        .into_iter()
+        .find(|(scale, _)| seconds * scale >= 1.0)
+        .unwrap_or((1e9, "ns"));
+    format!("{:.*} {unit}", if seconds * scale < 10.0 { 2 } else { 1 }, seconds * scale)
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    // SAFETY: no other thread has started.
+    unsafe {
+        // Settings left in the environment must not slow the peer.
+        for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS"] {
+            std::env::remove_var(name);
+        }
+        if arguments.avx2 {
+            std::env::set_var("OPENBLAS_CORETYPE", "Haswell");
+        }
+    }
+    let machine = Machine::open(&arguments)?;
+    println!(
+        "{}\n\n| Work | Backend | Ours | Rate | Fastest peer | Its time | Ratio |\n|---|---|---|---|---|---|---|",
+        machine.describe()?
+    );
+    for name in &arguments.work {
+        let mut lists: Vec<_> = arguments
+            .dtype
+            .iter()
+            .map(|dtype| expand(name, dtype, matches!(machine, Machine::Gpu(..))))
+            .collect();
+        lists.dedup();
+        for list in lists {
+            let rows: Vec<_> = list
+                .iter()
+                .map(|text| machine.compare(text).with_context(|| text.clone()))
+                .collect::<Result<_>>()?;
+            for (column, device) in arguments.device.iter().enumerate().filter(|_| name == "shapes") {
+                let mean = (rows.iter().map(|row| row[column].ln()).sum::<f64>() / rows.len() as f64).exp();
+                println!("| geometric mean of the {} above | {device} | | | | | {mean:.2} |", rows.len());
+            }
+        }
+    }
+    Ok(())
+}

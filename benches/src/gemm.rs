@@ -1,0 +1,251 @@
+//! The contenders for a product. Each runs once and has its result checked before it is timed.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::{cast_slice, cast_slice_mut};
+use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, cpu};
+use orthant_peers::cublas::Routine;
+use orthant_peers::{Product, faer};
+
+use crate::Vendor;
+use crate::data::{Number, random};
+use crate::host::{Host, Threading};
+use crate::timing::Contender;
+
+/// The weights of a GEMV rotate among copies of this size in all, so that they come from memory.
+const ROTATED_BYTES: usize = 400 << 20;
+
+/// A product's random inputs.
+#[derive(Debug)]
+pub struct Inputs<T> {
+    product: Product,
+    a: Vec<T>,
+    /// `copies` of B, one after another.
+    b: Vec<T>,
+    copies: usize,
+    /// The bias and the residual.
+    epilogue: Option<[Vec<T>; 2]>,
+}
+
+/// Whether the time goes to reading the weights.
+pub fn streams_weights(product: &Product) -> bool {
+    product.size[0] <= 64 && product.lens()[1] >= 1 << 23
+}
+
+fn multiply<T: Number>(
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+    epilogue: Option<[MatRef<'_, T>; 2]>,
+    out: MatMut<'_, T>,
+) -> Result<()> {
+    let gemm = Gemm::new(a, b);
+    Ok(match epilogue {
+        None => gemm.run(out),
+        Some([bias, residual]) => {
+            gemm.bias(bias).activation(Activation::GeluTanh).residual(residual).run(out)
+        }
+    }?)
+}
+
+impl<T: Number> Inputs<T> {
+    /// With `fused`, Orthant also adds a bias, GELU and a residual.
+    pub fn new(product: Product, fused: bool) -> Self {
+        let [a_len, b_len, c_len] = product.lens().map(|len| len * product.batch);
+        let copies =
+            if streams_weights(&product) { ROTATED_BYTES.div_ceil(b_len * size_of::<T>()) } else { 1 };
+        let epilogue = fused.then(|| [random(3, product.size[2]), random(4, c_len)]);
+        Self { product, a: random(1, a_len), b: random(2, b_len).repeat(copies), copies, epilogue }
+    }
+
+    /// Of A, B, the output and the bias.
+    fn layouts(&self) -> [Layout; 4] {
+        let (Product { batch, size: [m, k, n], transposed, .. }, rows) = (self.product, Layout::row_major);
+        let stored = |shape, transposed| if transposed { Layout::col_major(shape) } else { rows(shape) };
+        [
+            stored([batch, m, k], transposed[0]),
+            stored([batch, k, n], transposed[1]),
+            rows([batch, m, n]),
+            rows([1, 1, n]),
+        ]
+    }
+
+    fn weights(&self, call: usize) -> &[T] {
+        let len = self.product.lens()[1] * self.product.batch;
+        &self.b[if self.copies == 1 { 0 } else { call % self.copies * len }..][..len]
+    }
+
+    fn out_len(&self) -> usize {
+        self.product.batch * self.product.lens()[2]
+    }
+
+    /// Compares the corners of `out`, and random elements, with sums in `f64`.
+    fn check(&self, who: &str, out: &[T], with_epilogue: bool) -> Result<()> {
+        let Product { size: [m, k, n], transposed, .. } = self.product;
+        let mut random = fastrand::Rng::with_seed(5);
+        for at in [0, n - 1, out.len() - n, out.len() - 1]
+            .into_iter()
+            .chain((0..100).map(|_| random.usize(..out.len())))
+        {
+            let (matrix, row, col) = (at / (m * n), at / n % m, at % n);
+            let term = |step: usize| -> f64 {
+                let a = self.a[matrix * m * k + if transposed[0] { step * m + row } else { row * k + step }];
+                a.into()
+                    * self.b[matrix * k * n + if transposed[1] { col * k + step } else { step * n + col }]
+                        .into()
+            };
+            let mut expected: f64 = (0..k).map(term).sum();
+            if let Some([bias, residual]) = self.epilogue.as_ref().filter(|_| with_epilogue) {
+                let x = expected + bias[col].into();
+                expected = x / 2.0 * (1.0 + (0.7978845608028654 * (x + 0.044715 * x.powi(3))).tanh())
+                    + residual[at].into();
+            }
+            // Tight enough that tf32 in place of f32 fails. Half types may round partial sums.
+            let unit = T::EPSILON.min(f32::EPSILON.into());
+            let allowed = (k + 32) as f64 * unit + 2.0 * T::EPSILON * (expected.abs() + (k as f64).sqrt());
+            let got: f64 = out[at].into();
+            ensure!((got - expected).abs() <= allowed, "{who} gave {got} for element {at}, not {expected}");
+        }
+        Ok(())
+    }
+
+    /// Orthant, with the matrices on `device`.
+    pub fn on_device(&self, device: &Device) -> Result<Contender<'static>> {
+        let [a_layout, b_layout, out_layout, bias_layout] = self.layouts();
+        // Uploaded in their stored shapes, as a user would.
+        let Product { batch, size: [m, k, n], transposed, .. } = self.product;
+        let stored =
+            |rows, cols, transposed| if transposed { [batch, cols, rows] } else { [batch, rows, cols] };
+        let a = Matrix::from_slice(device, stored(m, k, transposed[0]), &self.a)?;
+        let b: Vec<_> = (0..self.copies)
+            .map(|_| Matrix::from_slice(device, stored(k, n, transposed[1]), self.weights(0)))
+            .collect::<Result<_, _>>()?;
+        let epilogue = match &self.epilogue {
+            Some([bias, residual]) => Some([
+                Matrix::from_slice(device, [1, n], bias)?,
+                Matrix::from_slice(device, [batch, m, n], residual)?,
+            ]),
+            None => None,
+        };
+        let run = move |call: usize, out: &mut Matrix<T>| {
+            let epilogue = match &epilogue {
+                Some([bias, residual]) => Some([bias.view_as(bias_layout)?, residual.view_as(out_layout)?]),
+                None => None,
+            };
+            multiply(a.view_as(a_layout)?, b[call % b.len()].view_as(b_layout)?, epilogue, out.view_mut())
+        };
+        let (mut out, device) = (Matrix::zeros(device, [batch, m, n])?, device.clone());
+        run(0, &mut out)?;
+        self.check(device.name(), &out.to_vec()?, true)?;
+        Ok(Contender::queued(
+            device.name().into(),
+            true,
+            move |call| run(call, &mut out),
+            move || Ok(device.finish().wait()?),
+        ))
+    }
+
+    /// cuBLAS, through each routine that applies.
+    pub fn on_vendor<'a>(&self, Vendor { driver, cublas }: &'a Vendor) -> Result<Vec<Contender<'a>>> {
+        let b: Vec<_> =
+            (0..self.copies).map(|_| driver.upload(cast_slice(self.weights(0)))).collect::<Result<_>>()?;
+        let (product, inputs) = (self.product, Rc::new((driver.upload(cast_slice(&self.a))?, b)));
+        let contender = |&routine: &Routine| {
+            let (name, inputs, out) = (
+                format!("cuBLAS {routine:?}"),
+                inputs.clone(),
+                driver.allocate(self.out_len() * size_of::<T>())?,
+            );
+            cublas.multiply(routine, &product, [&inputs.0, &inputs.1[0], &out])?;
+            self.check(&name, &out.download()?, false)?;
+            let call = move |call: usize| {
+                cublas.multiply(routine, &product, [&inputs.0, &inputs.1[call % inputs.1.len()], &out])
+            };
+            Ok(Contender::queued(name, false, call, || driver.finish()))
+        };
+        Routine::for_product(&product).iter().map(contender).collect()
+    }
+
+    /// Orthant, faer and OpenBLAS, all on the same memory.
+    pub fn on_host<'a>(&'a self, host: &'a Host) -> Result<Vec<Contender<'a>>> {
+        ensure!(size_of::<T>() >= 4, "the CPU's peers have only f32 and f64");
+        let out = Rc::new(RefCell::new(vec![T::zeroed(); self.out_len()]));
+        let ([a_layout, b_layout, out_layout, bias_layout], device) = (self.layouts(), &host.device);
+        let ours = move |call: usize, out: &mut [T]| {
+            let epilogue = match &self.epilogue {
+                Some([bias, residual]) => {
+                    Some([cpu::view(bias, bias_layout)?, cpu::view(residual, out_layout)?])
+                }
+                None => None,
+            };
+            multiply(
+                cpu::view_on(device, &self.a, a_layout)?,
+                cpu::view_on(device, self.weights(call), b_layout)?,
+                epilogue,
+                cpu::view_mut_on(device, out, out_layout)?,
+            )
+        };
+        let mut contenders = vec![self.checked_on_host(device.name().into(), true, &out, || Ok(()), ours)?];
+        for threading in host.threadings(self.product.batch) {
+            let (product, openblas) = (self.product, host.openblas.multiply(self.product)?);
+            let with_faer =
+                self.shared(threading, move |a, b, c| faer::multiply(&product, threading.inside(), a, b, c));
+            contenders.push(self.checked_on_host(
+                threading.label("faer"),
+                false,
+                &out,
+                || Ok(()),
+                with_faer,
+            )?);
+            let prepare = move || host.openblas.set_threads(threading.inside());
+            contenders.push(self.checked_on_host(
+                threading.label("OpenBLAS"),
+                false,
+                &out,
+                prepare,
+                self.shared(threading, openblas),
+            )?);
+        }
+        Ok(contenders)
+    }
+
+    fn shared(
+        &self,
+        threading: Threading,
+        peer: impl Fn(&[u8], &[u8], &mut [u8]) + Sync,
+    ) -> impl Fn(usize, &mut [T]) -> Result<()> {
+        let [a_len, b_len, _] = self.product.lens();
+        move |call, out| {
+            threading.share(self.product.batch, out, |matrices, out| {
+                let (a, b) = (
+                    &self.a[matrices.start * a_len..matrices.end * a_len],
+                    &self.weights(call)[matrices.start * b_len..matrices.end * b_len],
+                );
+                peer(cast_slice(a), cast_slice(b), cast_slice_mut(out));
+            });
+            Ok(())
+        }
+    }
+
+    fn checked_on_host<'a>(
+        &self,
+        name: String,
+        is_ours: bool,
+        out: &Rc<RefCell<Vec<T>>>,
+        prepare: impl Fn() -> Result<()> + 'a,
+        run: impl Fn(usize, &mut [T]) -> Result<()> + 'a,
+    ) -> Result<Contender<'a>> {
+        out.borrow_mut().fill(T::of(f32::NAN));
+        prepare().and_then(|()| run(0, &mut out.borrow_mut())).with_context(|| name.clone())?;
+        self.check(&name, &out.borrow(), is_ours)?;
+        let out = out.clone();
+        let mut timed =
+            Contender::queued(name.clone(), is_ours, move |call| run(call, &mut out.borrow_mut()), || Ok(()));
+        Ok(Contender {
+            name,
+            is_ours,
+            run: Box::new(move |repeats| prepare().and_then(|()| (timed.run)(repeats))),
+        })
+    }
+}

@@ -1,0 +1,28 @@
+//! What the criterion benches and `compare` share: the work to time, its data, and the clock.
+
+pub mod data;
+pub mod gemm;
+pub mod host;
+pub mod timing;
+pub mod work;
+
+use anyhow::Result;
+use orthant_peers::cublas::Cublas;
+use orthant_peers::cuda::Driver;
+
+/// NVIDIA's libraries on GPU 0.
+#[derive(Debug)]
+pub struct Vendor {
+    /// Memory, and waiting.
+    pub driver: Driver,
+    /// Products, and batches of small factorizations.
+    pub cublas: Cublas,
+}
+
+impl Vendor {
+    /// Loads them.
+    pub fn open() -> Result<Self> {
+        let driver = Driver::open()?;
+        Ok(Self { cublas: Cublas::open(&driver)?, driver })
+    }
+}

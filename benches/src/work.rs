@@ -1,0 +1,117 @@
+//! Work to time, written as short words, and the named lists of it.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+use orthant_peers::{Kind, Product};
+
+/// One row of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// `gemm:f32:NT:MxKxN`, with `BATCHx` before the sizes if there is one. `fused:` in place of
+    /// `gemm:` adds a bias, GELU and a residual on our side only.
+    Gemm {
+        /// The product.
+        product: Product,
+        /// Whether ours has the epilogue.
+        fused: bool,
+    },
+}
+
+impl FromStr for Work {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let words: Vec<_> = text.split(':').collect();
+            let kind = match words.get(1).copied() {
+                Some("f16") => Kind::F16,
+                Some("bf16") => Kind::Bf16,
+                Some("f32") => Kind::F32,
+                Some("f64") => Kind::F64,
+                _ => bail!("its dtype is unknown"),
+            };
+            let sizes = words[words.len() - 1]
+                .split('x')
+                .map(|size| size.parse::<std::num::NonZero<usize>>().map(usize::from));
+            let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
+            Ok(match (&words[..], &sizes[..]) {
+                (
+                    [name @ ("gemm" | "fused"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
+                    [batch @ .., m, k, n],
+                ) if batch.len() <= 1 => {
+                    let transposed = [layout.starts_with('T'), layout.ends_with('T')];
+                    Self::Gemm {
+                        product: Product {
+                            kind,
+                            batch: batch.iter().product(),
+                            size: [*m, *k, *n],
+                            transposed,
+                        },
+                        fused: *name == "fused",
+                    }
+                }
+                _ => bail!("it is not like gemm:f32:NT:128x4096x4096"),
+            })
+        };
+        parse().with_context(|| format!("{text:?} is no list and no work"))
+    }
+}
+
+const CPU_SHAPES: &str = "NN:4x4x4 NN:8x8x8 NN:16x16x16 NN:32x32x32 NN:64x64x64 NN:128x128x128 NN:256x256x256 NN:512x512x512 \
+    NN:13x17x19 NN:101x103x107 NN:1001x513x767 NT:32x768x3072 NT:128x3072x768 NT:512x768x2304 NT:12x128x64x128 NN:12x128x128x64 \
+    NN:10000x4x4x4 TN:32x50000x32 NN:2048x32x2048 NN:100000x16x16";
+
+const GPU_SHAPES: &str = "NN:256x256x256 NN:512x512x512 NN:1024x1024x1024 NN:2048x2048x2048 NN:8192x8192x8192 NN:1000x1000x1000 \
+    NN:2049x1023x4097 NT:128x4096x4096 NT:512x4096x14336 NT:2048x14336x4096 NT:8192x768x3072 NT:1024x768x50257 NT:32x2048x128x2048 \
+    NN:32x2048x2048x128 NT:384x197x64x197 NN:10000x16x16x16 TN:128x65536x128 TN:768x16384x3072 NN:8192x64x8192 NN:262144x64x64";
+
+/// The weights of GEMVs, as k×n.
+const WEIGHTS: [&str; 4] = ["4096x4096", "4096x14336", "14336x4096", "768x50257"];
+
+/// The work in the list called `name`, in `dtype`, or else `name` itself.
+pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
+    let both_ways =
+        |op: &'static str, size: String| ["NN", "NT"].map(|layout| format!("{op}:{dtype}:{layout}:{size}"));
+    let cube = if on_gpu { "4096x4096x4096" } else { "2048x2048x2048" };
+    match name {
+        "products" => [("gemm", cube), ("fused", cube), ("gemm", "1x4096x14336")]
+            .into_iter()
+            .flat_map(|(op, size)| both_ways(op, size.into()))
+            .collect(),
+        "shapes" => (if on_gpu { GPU_SHAPES } else { CPU_SHAPES })
+            .split_whitespace()
+            .map(|shape| format!("gemm:{dtype}:{shape}"))
+            .collect(),
+        "gemv" => WEIGHTS
+            .into_iter()
+            .chain(on_gpu.then_some("3584x152064"))
+            .flat_map(|size| both_ways("gemm", format!("1x{size}")))
+            .collect(),
+        "rows" => [2, 4, 8, 16]
+            .into_iter()
+            .flat_map(|rows| both_ways("gemm", format!("{rows}x{}", WEIGHTS[1])))
+            .collect(),
+        _ => vec![name.into()],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_list_parses_and_nonsense_does_not() {
+        for list in ["products", "shapes", "gemv", "rows"] {
+            for on_gpu in [false, true] {
+                assert!(
+                    expand(list, "f32", on_gpu).iter().all(|work| work.parse::<Work>().is_ok()),
+                    "{list}"
+                );
+            }
+        }
+        for text in ["", "gemm:f32:NT:1x2", "gemm:f8:NN:1x1x1", "gemm:f32:NN:0x1x1", "gemm:f32:NX:1x1x1"] {
+            assert!(text.parse::<Work>().is_err(), "{text}");
+        }
+    }
+}

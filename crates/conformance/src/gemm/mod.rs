@@ -1,0 +1,7 @@
+//! Checks of `Gemm`.
+
+pub mod cases;
+pub mod contract;
+mod oracle;
+pub mod refusals;
+pub mod sweeps;

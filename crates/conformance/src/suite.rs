@@ -1,0 +1,95 @@
+//! Pairs each check with each target that it applies to.
+
+use libtest_mimic::Trial;
+use orthant::{DType, Device};
+
+use crate::target::{Backend, Role, TARGETS, Target, is_required};
+use crate::{devices, gemm, kernel_log, memory};
+
+/// What a check runs on.
+pub struct On {
+    pub device: Device,
+    pub target: &'static Target,
+}
+
+impl On {
+    /// The dtypes that the device can store.
+    pub fn dtypes(&self) -> Vec<DType> {
+        [DType::F32, DType::F16, DType::Bf16, DType::F64]
+            .into_iter()
+            .filter(|&dtype| self.device.supports(dtype))
+            .collect()
+    }
+}
+
+/// The targets that a check is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    All,
+    /// All but the one with tiny buffers.
+    Roomy,
+    /// Each backend's default device.
+    Defaults,
+    /// The default device of one backend.
+    Only(Backend),
+    /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
+    Large,
+}
+
+pub struct Check {
+    pub name: &'static str,
+    pub scope: Scope,
+    pub run: fn(&On),
+}
+
+/// Declares a module's `CHECKS`.
+macro_rules! checks {
+    ($($scope:expr => [$($check:ident),+ $(,)?]),+ $(,)?) => {
+        pub const CHECKS: &[$crate::suite::Check] = &[$($(
+            $crate::suite::Check { name: concat!(module_path!(), "::", stringify!($check)), scope: $scope, run: $check }
+        ),+),+];
+    };
+}
+pub(crate) use checks;
+
+impl Scope {
+    fn includes(self, target: &Target) -> bool {
+        match self {
+            Self::All => true,
+            Self::Roomy => target.role > Role::Tiny,
+            Self::Defaults | Self::Large => target.role == Role::Default,
+            Self::Only(backend) => target.role == Role::Default && target.backend == backend,
+        }
+    }
+}
+
+/// Every test of the suite.
+pub fn trials() -> Vec<Trial> {
+    kernel_log::install();
+    let modules = [
+        memory::CHECKS,
+        devices::CHECKS,
+        gemm::cases::CHECKS,
+        gemm::contract::CHECKS,
+        gemm::refusals::CHECKS,
+        gemm::sweeps::CHECKS,
+    ];
+    let runs_large = std::env::var("ORTHANT_TEST_LARGE").is_ok_and(|value| value == "1");
+    let mut trials = Vec::new();
+    for target in TARGETS {
+        let opened = (target.open)();
+        let is_missing = opened.as_ref().is_err_and(|reason| {
+            eprintln!("{}: {reason}", target.name);
+            matches!(reason, orthant::Error::Unavailable { .. }) && !is_required(target.backend.name())
+        });
+        for check in modules.into_iter().flatten().filter(|check| check.scope.includes(target)) {
+            let (opened, name) = (opened.clone(), check.name.trim_start_matches("orthant_conformance::"));
+            let trial = Trial::test(format!("{}::{name}", target.name), move || {
+                (check.run)(&On { device: opened?, target });
+                Ok(())
+            });
+            trials.push(trial.with_ignored_flag(is_missing || (check.scope == Scope::Large && !runs_large)));
+        }
+    }
+    trials
+}

@@ -1,0 +1,79 @@
+//! The devices that the suite runs on.
+
+use orthant::cpu::InstructionSet;
+use orthant::{Device, Result, cpu, cuda, wgpu};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Cpu,
+    Cuda,
+    Wgpu,
+}
+
+/// How much of the suite a target is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// Its buffers are so small that only small matrices are practical.
+    Tiny,
+    /// Other options for a backend.
+    Variant,
+    /// The device that users get by this name.
+    Default,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub name: &'static str,
+    pub backend: Backend,
+    pub role: Role,
+    pub open: fn() -> Result<Device>,
+}
+
+fn cpu_with(set: InstructionSet, threads: usize) -> Result<Device> {
+    cpu::Builder::new().instruction_set(set).threads(threads).build()
+}
+
+const fn target(name: &'static str, backend: Backend, role: Role, open: fn() -> Result<Device>) -> Target {
+    Target { name, backend, role, open }
+}
+
+pub const TARGETS: &[Target] = &[
+    target("cpu", Backend::Cpu, Role::Default, cpu::device),
+    target("cpu-portable", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Portable, 1)),
+    target("cpu-avx2", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Avx2, 3)),
+    target("cpu-avx512", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Avx512, 5)),
+    target("wgpu", Backend::Wgpu, Role::Default, wgpu::device),
+    target("wgpu-minimal", Backend::Wgpu, Role::Variant, || {
+        let builder = wgpu::Builder::new().default_limits().no_optional_features().runtime_checks();
+        wgpu::internals::with_processors(builder, 64).build()
+    }),
+    target("wgpu-4100-bytes", Backend::Wgpu, Role::Tiny, || {
+        wgpu::Builder::new().max_binding_size(4100).build()
+    }),
+    target("cuda", Backend::Cuda, Role::Default, cuda::device),
+];
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+        }
+    }
+
+    /// A new device whose kernel choice, on a GPU, assumes this many processors.
+    pub fn open_with_processors(self, processors: usize) -> Device {
+        match self {
+            Self::Cpu => cpu::Builder::new().build(),
+            Self::Cuda => cuda::internals::with_processors(cuda::Builder::new(), processors).build(),
+            Self::Wgpu => wgpu::internals::with_processors(wgpu::Builder::new(), processors).build(),
+        }
+        .unwrap()
+    }
+}
+
+/// Whether `ORTHANT_TEST_REQUIRE` names this backend, so that its absence is a failure.
+pub fn is_required(backend: &str) -> bool {
+    std::env::var("ORTHANT_TEST_REQUIRE").is_ok_and(|list| list.split(',').any(|name| name == backend))
+}

@@ -1,0 +1,65 @@
+use std::fmt::{self, Debug};
+
+use half::{bf16, f16};
+
+/// The type of a matrix's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// IEEE half precision, [`f16`](struct@f16).
+    F16,
+    /// The upper half of an `f32`, [`bf16`].
+    Bf16,
+    /// `f32`.
+    F32,
+    /// `f64`.
+    F64,
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(crate::ops::Format::from(*self).name())
+    }
+}
+
+mod seal {
+    /// Implemented only for types with no padding, for which every bit pattern is a value.
+    pub trait Sealed {}
+}
+
+/// A type that a matrix can hold. It is sealed.
+pub trait Element: seal::Sealed + Copy + Debug + PartialEq + Send + Sync + 'static {
+    /// The run-time name of this type.
+    const DTYPE: DType;
+}
+
+/// An element type that can be factored: `f32` or `f64`.
+pub trait Field: Element {
+    /// The type of magnitudes.
+    type Real: Field;
+}
+
+macro_rules! element {
+    ($type:ty, $dtype:ident) => {
+        impl seal::Sealed for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+        }
+    };
+}
+element!(f16, F16);
+element!(bf16, Bf16);
+element!(f32, F32);
+element!(f64, F64);
+
+impl Field for f32 {
+    type Real = f32;
+}
+impl Field for f64 {
+    type Real = f64;
+}
+
+pub(crate) fn as_bytes<T: Element>(values: &[T]) -> &[u8] {
+    // SAFETY: elements have no padding, and the bytes borrow from `values`.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}

@@ -1,0 +1,100 @@
+//! Elements in ordinary memory: results of reads, and the caller's own slices.
+
+use std::any::Any;
+use std::ptr::NonNull;
+
+use super::memory::checked_len;
+use super::{Format, HostPointer, Memory, Stored, View, error};
+use crate::error::{call, require};
+use crate::{Device, Element, Layout, MatMut, MatRef, Result, with_stored_type};
+
+trait Values: Any + Send {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+impl<T: Stored> Values for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
+/// A `Vec` of elements with its type erased, so that a read needs no second copy.
+pub struct HostValues {
+    format: Format,
+    values: Box<dyn Values>,
+}
+
+impl HostValues {
+    pub(crate) fn zeros(format: Format, shape: [usize; 3]) -> Result<Self> {
+        let len = checked_len(format, shape)?;
+        with_stored_type!(format, T => match bytemuck::try_zeroed_vec::<T>(len) {
+            Ok(values) => Ok(Self { format, values: Box::new(values) }),
+            Err(()) => Err(error::out_of_memory(format_args!("{} bytes on the host", len * format.bytes()))),
+        })
+    }
+
+    /// The elements, aligned for their format.
+    pub fn bytes(&self) -> &[u8] {
+        self.values.bytes()
+    }
+
+    /// The elements, aligned for their format.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.values.bytes_mut()
+    }
+
+    pub(crate) fn into_vec<T: Element>(self) -> Vec<T> {
+        let values: Box<dyn Any> = self.values;
+        *values.downcast().expect("a view's format is its element type's")
+    }
+
+    pub(crate) fn converted(self, format: Format) -> Result<Self> {
+        if format == self.format {
+            return Ok(self);
+        }
+        let mut converted = Self::zeros(format, [1, 1, self.bytes().len() / self.format.bytes()])?;
+        with_stored_type!(self.format, From => with_stored_type!(format, To => {
+            let from: &[From] = bytemuck::cast_slice(self.bytes());
+            let to: &mut [To] = bytemuck::cast_slice_mut(converted.bytes_mut());
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = To::nearest(from.widen()));
+        }));
+        Ok(converted)
+    }
+}
+
+impl std::fmt::Debug for HostValues {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "HostValues({} bytes of {})", self.bytes().len(), self.format.name())
+    }
+}
+
+#[inline]
+fn borrow<'a, T: Element>(device: &'a Device, data: NonNull<[T]>, checked: Layout) -> Result<MatRef<'a, T>> {
+    require!(device.0.is_host(), "{device:?} can't use the caller's memory; it is no CPU device");
+    let memory = Memory::Host(HostPointer(data.cast()));
+    Ok(MatRef::new(device, View::new(memory, T::DTYPE.into(), checked)))
+}
+
+/// A view of the caller's slice on a host device.
+#[inline]
+pub fn view_host<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layout) -> Result<MatRef<'a, T>> {
+    call("view", || borrow(device, data.into(), layout.within(data.len())?))
+}
+
+/// A mutable view of the caller's slice on a host device.
+#[inline]
+pub fn view_host_mut<'a, T: Element>(
+    device: &'a Device,
+    data: &'a mut [T],
+    layout: Layout,
+) -> Result<MatMut<'a, T>> {
+    call("view_mut", || {
+        let layout = layout.exclusively_within(data.len())?;
+        borrow(device, data.into(), layout).map(MatMut::new)
+    })
+}

@@ -1,0 +1,60 @@
+use std::fmt;
+
+/// How the factorization of one matrix went. Columns count from 0, and the first failure is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// The factors can be used.
+    Ok,
+    /// LU met a pivot that is exactly zero.
+    #[non_exhaustive]
+    Singular {
+        /// The column of that pivot.
+        column: usize,
+    },
+    /// Cholesky met a pivot that is not positive.
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The column of that pivot.
+        column: usize,
+    },
+    /// QR found a column that depends on those before it, to within rounding.
+    #[non_exhaustive]
+    RankDeficient {
+        /// That column, or that row of a matrix with more columns than rows.
+        column: usize,
+    },
+    /// The input holds a NaN or an infinity, or the factors overflowed.
+    NotFinite,
+}
+
+impl Status {
+    /// Whether the factors can be used.
+    pub fn is_ok(&self) -> bool {
+        *self == Self::Ok
+    }
+
+    /// The first failing column, where the failure has one.
+    pub fn column(&self) -> Option<usize> {
+        match *self {
+            Self::Singular { column }
+            | Self::NotPositiveDefinite { column }
+            | Self::RankDeficient { column } => Some(column),
+            Self::Ok | Self::NotFinite => None,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ok => write!(f, "ok"),
+            Self::Singular { column } => write!(f, "singular at column {column}"),
+            Self::NotPositiveDefinite { column } => {
+                write!(f, "not positive definite at column {column}")
+            }
+            Self::RankDeficient { column } => write!(f, "rank deficient at column {column}"),
+            Self::NotFinite => write!(f, "not finite"),
+        }
+    }
+}

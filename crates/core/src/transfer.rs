@@ -1,0 +1,62 @@
+//! The checks and routing behind `read`, `write` and `copy_from`.
+
+use crate::dtype::as_bytes;
+use crate::error::require;
+use crate::ops::{HostValues, View, broadcasts};
+use crate::{Device, Element, Pending, Result, Shape};
+
+/// Bounds the host memory of a copy between devices.
+const ELEMENTS_A_HOP: usize = 1 << 22;
+
+pub(crate) fn check_len(shape: Shape, len: usize) -> Result<()> {
+    require!(shape.len() == Some(len), "a slice of {len} elements doesn't fill the shape {shape}");
+    Ok(())
+}
+
+pub(crate) fn read<T: Element>(device: &Device, from: View<'_>) -> Result<Pending<Vec<T>>> {
+    Ok(read_values(device, from)?.then(|values| values.map(HostValues::into_vec)))
+}
+
+pub(crate) fn read_values(device: &Device, from: View<'_>) -> Result<Pending<HostValues>> {
+    let values = HostValues::zeros(from.format, from.shape)?;
+    if from.is_empty() {
+        return Ok(Pending::ready(Ok(values)));
+    }
+    device.0.read(from, values)
+}
+
+pub(crate) fn write<T: Element>(device: &Device, to: View<'_>, row_major: &[T]) -> Result<()> {
+    check_len(to.shape.into(), row_major.len())?;
+    if to.is_empty() {
+        return Ok(());
+    }
+    device.0.write(as_bytes(row_major), to)
+}
+
+pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, View<'_>)) -> Result<()> {
+    require!(
+        from.shape[1..] == to.shape[1..] && broadcasts(from.batch(), to.batch()),
+        "can't copy the shape {} into {}",
+        Shape::from(from.shape),
+        Shape::from(to.shape)
+    );
+    if to.is_empty() {
+        return Ok(());
+    }
+    let copy_alike = |from: View<'_>, to: View<'_>| {
+        if target.shares_memory_with(source) {
+            return target.0.copy(from, to);
+        }
+        to.pieces(ELEMENTS_A_HOP).try_for_each(|piece| {
+            let values = read_values(source, from.part(&piece))?.wait()?.converted(to.format)?;
+            target.0.write(values.bytes(), to.part(&piece))
+        })
+    };
+    match to.batch() / from.batch() {
+        1 => copy_alike(from, to),
+        group => (0..from.batch()).try_for_each(|i| {
+            let repeated = from.batches(i..i + 1).broadcast_to([group, to.rows(), to.cols()]);
+            copy_alike(repeated, to.batches(i * group..(i + 1) * group))
+        }),
+    }
+}

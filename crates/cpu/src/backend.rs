@@ -1,0 +1,87 @@
+use orthant_core::ops::{
+    self, Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View,
+};
+
+use crate::hardware::{self, Isa};
+use crate::memory::{self, Buffer};
+use crate::simd::with_simd;
+use crate::threads::Threads;
+use crate::{Pending, Result, copy, gemm};
+
+/// The CPU backend. Every call has finished when it returns.
+#[derive(Debug)]
+pub struct Cpu {
+    name: String,
+    pub isa: Isa,
+    pub threads: Threads,
+    pub level_2_bytes: usize,
+}
+
+impl Cpu {
+    pub fn new(isa: Isa, threads: Threads) -> Self {
+        Self {
+            name: format!("cpu ({:?})", isa.set()),
+            isa,
+            threads,
+            level_2_bytes: hardware::level_2_bytes(),
+        }
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new(Isa::best(), Threads::Callers)
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn supports(&self, _: Format) -> bool {
+        true
+    }
+
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    fn finish(&self) -> Result<Pending<()>> {
+        Ok(ops::ready(()))
+    }
+}
+
+impl MemoryOps for Cpu {
+    fn allocate(&self, format: Format, shape: [usize; 3], contents: Contents) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(Buffer::new(format.bytes_of(shape), contents)?))
+    }
+
+    fn write(&self, row_major: &[u8], to: View<'_>) -> Result<()> {
+        assert_eq!(row_major.len(), to.len() * to.format.bytes());
+        self.copy(memory::dense_view(row_major.as_ptr().cast_mut(), to.format, to.shape), to)
+    }
+
+    fn read(&self, from: View<'_>, mut into: HostValues) -> Result<Pending<HostValues>> {
+        assert_eq!(into.bytes().len(), from.len() * from.format.bytes());
+        self.copy(from, memory::dense_view(into.bytes_mut().as_mut_ptr(), from.format, from.shape))?;
+        Ok(ops::ready(into))
+    }
+
+    fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
+        // SAFETY: core has checked the views, and `with_simd` names a type that `isa` can run.
+        with_simd!(self.isa, to.format.real(), V => unsafe { copy::run::<V>(from, to) });
+        Ok(())
+    }
+}
+
+impl GemmOps for Cpu {
+    fn gemm(&self, op: &GemmOp<'_>) -> Result<()> {
+        // SAFETY: as in `copy`.
+        with_simd!(self.isa, op.real(), V => unsafe { gemm::run::<V>(self, &self.threads, op) })
+    }
+}

@@ -1,0 +1,97 @@
+//! Copies between views. The axes are ordered for the destination; a copy that transposes goes in
+//! square tiles, so that each cache line of the source is used while it is near.
+
+use std::mem::MaybeUninit;
+
+use orthant_core::ops::{Stored, View, chunks};
+use orthant_core::with_stored_type;
+
+use crate::memory::address;
+use crate::rows;
+use crate::simd::Simd;
+
+const TILE: usize = 32;
+
+/// # Safety
+/// `V` can run, and is the vector for `to`'s format. The views have one shape and don't overlap.
+pub unsafe fn run<V: Simd>(from: View<'_>, to: View<'_>) {
+    let axes = to.axes_by_stride();
+    let (from, to) = (from.with_axes(axes), to.with_axes(axes));
+    let contiguous = from.has_contiguous_rows() && to.has_contiguous_rows();
+    // SAFETY: the caller's promise, and each arm's condition.
+    unsafe {
+        if from.format == to.format && contiguous {
+            copy_rows(from, to);
+        } else if from.format == to.format {
+            with_stored_type!(to.format, T => convert(from, to, |value: T| value));
+        } else if from.format.real() == to.format.real() && contiguous {
+            convert_rows::<V>(from, to);
+        } else {
+            with_stored_type!(from.format, From => with_stored_type!(to.format, To => {
+                convert(from, to, |value: From| To::nearest(value.widen()));
+            }));
+        }
+    }
+}
+
+fn each_row(view: &View<'_>) -> impl Iterator<Item = [usize; 3]> {
+    (0..view.batch()).flat_map(|matrix| (0..view.rows()).map(move |row| [matrix, row, 0]))
+}
+
+/// The formats are the same, and rows are contiguous.
+unsafe fn copy_rows(from: View<'_>, to: View<'_>) {
+    let copy = |start: [usize; 3], len: usize| {
+        // SAFETY: `len` elements from `start` are contiguous in both views.
+        unsafe {
+            address::<u8>(&from, start).copy_to_nonoverlapping(address(&to, start), len * to.format.bytes())
+        }
+    };
+    if from.is_dense() && to.is_dense() {
+        return copy([0; 3], to.len());
+    }
+    each_row(&to).for_each(|row| copy(row, to.cols()));
+}
+
+/// `V` can run, and loads both formats.
+unsafe fn convert_rows<V: Simd>(from: View<'_>, to: View<'_>) {
+    const CHUNK: usize = 512;
+    let mut reals = [MaybeUninit::<V::Real>::uninit(); CHUNK];
+    // SAFETY: the caller's promise; each chunk is in both views and fits `reals`.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            || {
+                for [matrix, row, _] in each_row(&to) {
+                    for cols in chunks(to.cols(), CHUNK) {
+                        rows::load::<V>(
+                            &from,
+                            [matrix, row, cols.start],
+                            cols.len(),
+                            reals.as_mut_ptr().cast(),
+                        );
+                        rows::store::<V>(reals.as_ptr().cast(), cols.len(), &to, [matrix, row, cols.start]);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The types are those of the formats.
+unsafe fn convert<From: Copy, To>(from: View<'_>, to: View<'_>, change: impl Fn(From) -> To) {
+    let (from_step, to_step) = (from.strides[2], to.strides[2]);
+    for matrix in 0..to.batch() {
+        for rows in chunks(to.rows(), TILE) {
+            for cols in chunks(to.cols(), TILE) {
+                for row in rows.clone() {
+                    let start = [matrix, row, cols.start];
+                    let (from, to) = (address::<From>(&from, start), address::<To>(&to, start));
+                    for i in 0..cols.len() as isize {
+                        // SAFETY: the element is in both views.
+                        unsafe { *to.offset(i * to_step) = change(*from.offset(i * from_step)) }
+                    }
+                }
+            }
+        }
+    }
+}

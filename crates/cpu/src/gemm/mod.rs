@@ -1,0 +1,167 @@
+//! Matrix products: plans one, takes its workspace, and shares it among threads.
+
+mod blocked;
+mod dot;
+mod epilogue;
+mod microkernel;
+mod pack;
+mod plan;
+
+use orthant_core::ops::{GemmOp, Stored, chunks};
+
+use self::blocked::{Buffers, rows_of};
+use self::microkernel::{Strip, TILE_ROWS, multiply, tile_cols};
+use self::plan::{Kernel, Plan, Target};
+use crate::Result;
+use crate::backend::Cpu;
+use crate::memory::{CACHE_LINE, Scratch, address, dense_view};
+use crate::simd::Simd;
+use crate::threads::Threads;
+
+/// # Safety
+/// `V` can run, and is the vector for the formats of `op`, which core has checked.
+pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Result<()> {
+    let target = Target { lanes: V::LANES, tile_cols: tile_cols::<V>(), level_2_bytes: cpu.level_2_bytes };
+    let workers = threads.up_to(plan::deserved_threads(op, &target));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if needs_only_the_microkernel::<V>(op) && (workers == 1 || op.out.batch() >= 4 * workers) {
+            run_small::<V>(op, threads, workers);
+            return Ok(());
+        }
+        let op = if plan::prefers_transpose(op) { &op.t() } else { op };
+        match plan::slices_of_k(op, &target, workers) {
+            1 => run_shared::<V>(op, &plan::plan(op, &target, workers), threads, workers),
+            slices => run_sliced::<V>(op, &target, threads, slices),
+        }
+    }
+}
+
+#[inline(always)]
+fn needs_only_the_microkernel<V: Simd>(op: &GemmOp<'_>) -> bool {
+    let [_, _, n, k] = op.dimensions();
+    [&op.a.view, &op.b.view, &op.out]
+        .iter()
+        .all(|view| view.format == V::Real::FORMAT && view.has_contiguous_rows())
+        && op.epilogue.only_scales()
+        && n as u64 * k as u64 <= (plan::UNPACKED_BYTES / size_of::<V::Real>()) as u64
+        && (n > 2 || k <= 16)
+}
+
+/// Small products skip the planning, which would cost more than they do.
+#[inline(always)]
+unsafe fn run_small<V: Simd>(op: &GemmOp<'_>, threads: &Threads, workers: usize) {
+    let [batch, m, n, k] = op.dimensions();
+    let multiply_matrix = |matrix: usize| {
+        for rows in chunks(m, TILE_ROWS) {
+            let sums = rows_of(&op.out, [matrix, rows.start, 0]);
+            let strip = Strip {
+                rows: rows.len(),
+                cols: n,
+                depth: k,
+                a: rows_of(&op.a.view, [op.a.matrix_for(matrix), rows.start, 0]),
+                b: rows_of(&op.b.view, [op.b.matrix_for(matrix), 0, 0]),
+                b_tile_stride: tile_cols::<V>() as isize,
+                alpha: Stored::nearest(op.epilogue.alpha),
+                beta: Stored::nearest(op.epilogue.beta),
+                earlier: sums,
+                sums,
+            };
+            // SAFETY: all three operands hold contiguous reals, and each matrix has one thread.
+            unsafe { multiply::<V, V::Real>(&strip) };
+        }
+    };
+    log::debug!("{batch} of {m}×{k}×{n}: microkernel in place, on {workers} threads");
+    if workers == 1 {
+        return (0..batch).for_each(multiply_matrix);
+    }
+    let share = batch.div_ceil(4 * workers);
+    threads.for_each(workers, batch.div_ceil(share), &|_, task| {
+        (task * share..batch.min((task + 1) * share)).for_each(multiply_matrix);
+    });
+}
+
+fn scratch_bytes<V: Simd>(plan: &Plan) -> usize {
+    let reals = match plan.kernel {
+        Kernel::Blocked => Buffers::new(&plan.blocking).len,
+        Kernel::Dot => dot::scratch_len(&plan.blocking),
+    };
+    (reals * size_of::<V::Real>()).next_multiple_of(CACHE_LINE)
+}
+
+/// `scratch` has [`scratch_bytes`], and no other thread has it or this task.
+unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, plan: &Plan, task: usize, scratch: *mut V::Real) {
+    let [matrices, rows, cols] = plan.grid.task(task);
+    for matrix in matrices {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match plan.kernel {
+                Kernel::Blocked => {
+                    blocked::run::<V>(op, &plan.blocking, matrix, (rows.clone(), cols.clone()), scratch)
+                }
+                Kernel::Dot => dot::run::<V>(op, &plan.blocking, matrix, cols.clone(), scratch),
+            }
+        }
+    }
+}
+
+/// Each thread takes blocks of the output.
+unsafe fn run_shared<V: Simd>(op: &GemmOp<'_>, plan: &Plan, threads: &Threads, workers: usize) -> Result<()> {
+    log::debug!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
+    let each = scratch_bytes::<V>(plan);
+    let scratch = Scratch::take(workers * each)?;
+    threads.for_each(workers, plan.grid.tasks(), &|worker, task| {
+        // SAFETY: tasks don't overlap, and each worker has its own scratch.
+        unsafe { run_task::<V>(op, plan, task, scratch.at(worker * each)) }
+    });
+    Ok(())
+}
+
+/// Each thread takes a slice of k, and the caller adds their sums, in order, and finishes them.
+unsafe fn run_sliced<V: Simd>(
+    op: &GemmOp<'_>,
+    target: &Target,
+    threads: &Threads,
+    slices: usize,
+) -> Result<()> {
+    let [batch, m, n, k] = op.dimensions();
+    let sums_bytes = (op.out.len() * size_of::<V::Real>()).next_multiple_of(CACHE_LINE);
+    let sums = Scratch::take(slices * sums_bytes)?;
+    let slice = |index: usize| {
+        let edge = |index: usize| (k as u64 * index as u64 / slices as u64) as usize;
+        let into = dense_view(sums.at(index * sums_bytes), V::Real::FORMAT, op.out.shape);
+        op.partial_sums(edge(index)..edge(index + 1), 0.0, into)
+    };
+    let plan = plan::plan(&slice(0), target, 1);
+    log::debug!("{:?}: {plan:?}, in {slices} slices of k", op.dimensions());
+    let each = scratch_bytes::<V>(&plan);
+    let scratch = Scratch::take(slices * each)?;
+    if op.needed != orthant_core::ops::Band::ALL {
+        // SAFETY: it is the scratch just taken. Sums that are skipped are still added below.
+        unsafe { sums.at::<u8>(0).write_bytes(0, slices * sums_bytes) };
+    }
+    threads.for_each(slices, slices, &|worker, index| {
+        // SAFETY: each slice has its own sums, and each worker its own scratch.
+        unsafe { run_task::<V>(&slice(index), &plan, 0, scratch.at(worker * each)) }
+    });
+    let total = slice(0).out;
+    // SAFETY: the threads are done, and every slice holds `len` reals.
+    unsafe {
+        let reals = |index: usize| {
+            std::slice::from_raw_parts_mut(sums.at::<V::Real>(index * sums_bytes), total.len())
+        };
+        for index in 1..slices {
+            reals(0).iter_mut().zip(reals(index)).for_each(|(total, part)| *total = *total + *part);
+        }
+        for (matrix, row) in (0..batch).flat_map(|matrix| (0..m).map(move |row| (matrix, row))) {
+            epilogue::finish::<V>(
+                &op.epilogue,
+                &op.out,
+                [matrix, row],
+                0..n,
+                address(&total, [matrix, row, 0]),
+            );
+        }
+    }
+    Ok(())
+}

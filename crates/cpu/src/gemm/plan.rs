@@ -1,0 +1,223 @@
+//! Chooses a kernel, its blocks, and how threads share the work. It depends only on its arguments.
+
+use std::ops::Range;
+
+use orthant_core::ops::{GemmOp, View};
+
+use super::blocked::PACKED_A_ROWS;
+use super::microkernel::TILE_ROWS;
+
+/// Up to this many rows, B is read once and in place.
+const GEMV_ROWS: usize = 16;
+/// A matrix of B this small stays in cache as it lies, so packing it gains nothing.
+pub const UNPACKED_BYTES: usize = 48 << 10;
+/// The least work, in vector multiply-adds, that repays waking a thread.
+const WORK_A_THREAD: f64 = 300e3;
+/// All threads' packed blocks together stay under this.
+const PACKED_BYTES_IN_ALL: usize = 16 << 20;
+
+/// What a plan needs to know of the processor.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub lanes: usize,
+    pub tile_cols: usize,
+    pub level_2_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Blocked,
+    Dot,
+}
+
+/// The largest block that a thread works on at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocking {
+    pub height: usize,
+    /// A multiple of the tile's columns.
+    pub width: usize,
+    pub depth: usize,
+    pub packs_a: bool,
+    pub packs_b: bool,
+    /// Whether unfinished sums can wait in the output.
+    pub sums_in_output: bool,
+}
+
+/// The output in tasks of `size`: matrices, rows and columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    shape: [usize; 3],
+    size: [usize; 3],
+}
+
+impl Grid {
+    fn counts(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.shape[axis].div_ceil(self.size[axis]))
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.counts().iter().product()
+    }
+
+    pub fn task(&self, index: usize) -> [Range<usize>; 3] {
+        let [_, down, across] = self.counts();
+        let position = [index / (down * across), index / across % down, index % across];
+        [0, 1, 2].map(|axis| {
+            let start = position[axis] * self.size[axis];
+            start..self.shape[axis].min(start + self.size[axis])
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub kernel: Kernel,
+    pub blocking: Blocking,
+    pub grid: Grid,
+}
+
+/// Whether `op` runs better as its transpose: a GEMV wants its few rows in A, and any other
+/// product wants the output's rows contiguous.
+pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
+    let [_, m, n, k] = op.dimensions();
+    let streams = |weights: &View<'_>| weights.has_contiguous_rows() || weights.t().has_contiguous_rows();
+    if m <= GEMV_ROWS && n > m && k > GEMV_ROWS && streams(&op.b.view) {
+        return false;
+    }
+    // With a short k, the microkernel already reads the rows of A in place.
+    let few_columns = if k >= 16 * n { GEMV_ROWS } else { 2 };
+    (n <= few_columns && m > n && streams(&op.a.view)) || (n > 1 && m > 1 && !op.out.runs_along_rows())
+}
+
+/// How many threads the work repays, counting memory traffic too.
+pub fn deserved_threads(op: &GemmOp<'_>, target: &Target) -> usize {
+    let [batch, m, n, k] = op.dimensions().map(|len| len as f64);
+    let moved = 8.0 * (m * k + k * n + m * n);
+    (batch * ((m * n * k + moved) / target.lanes as f64 + 100.0) / WORK_A_THREAD) as usize
+}
+
+/// Into how many slices to cut k, because the output is too small to share.
+pub fn slices_of_k(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
+    let [batch, m, n, k] = op.dimensions();
+    let shares =
+        batch.saturating_mul(m.div_ceil(2 * PACKED_A_ROWS)).saturating_mul(n.div_ceil(2 * target.tile_cols));
+    if shares < threads { threads.min(k / 1024).max(1) } else { 1 }
+}
+
+/// The size of equal parts of `len` that are at most `most`, rounded up to a multiple of `unit`.
+fn even_parts(len: usize, most: usize, unit: usize) -> usize {
+    len.div_ceil(len.div_ceil(most).max(1)).max(1).next_multiple_of(unit)
+}
+
+pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
+    let [_, m, n, k] = op.dimensions();
+    let (a, b, real) = (&op.a.view, &op.b.view, op.real().format());
+    let in_place = |view: &View<'_>| view.format == real && view.has_contiguous_rows();
+    let (packs_a, sums_in_output) = (!in_place(a), in_place(&op.out));
+    let b_is_small = k.saturating_mul(n) <= UNPACKED_BYTES / b.format.bytes();
+    let cached_reals =
+        (target.level_2_bytes / 2).min(PACKED_BYTES_IN_ALL / threads).max(64 << 10) / real.bytes();
+
+    let dots = m <= GEMV_ROWS
+        && b.t().has_contiguous_rows()
+        && (m <= 2 || k >= 8 * m)
+        && (n == 1 || !b.has_contiguous_rows());
+    let (kernel, packs_b, height, most_width, depth) = if dots {
+        (Kernel::Dot, false, m, 384, even_parts(k, cached_reals / (m + 12), 16))
+    } else if m <= GEMV_ROWS && b.has_contiguous_rows() && !b_is_small {
+        // A few rows of B at a time, each long enough for the processor to see the stream.
+        let depth = if n <= 4 * target.tile_cols {
+            64
+        } else if m <= 2 {
+            8
+        } else {
+            16
+        };
+        (Kernel::Blocked, false, m, (16 << 10) / b.format.bytes() / m.div_ceil(TILE_ROWS), depth)
+    } else {
+        let depth = even_parts(k, 2 * cached_reals.isqrt() * 3 / 4, 16).min(k.max(1));
+        let most_width = (cached_reals / depth).clamp(target.tile_cols, 2048);
+        let packs_b = !(b_is_small && b.has_contiguous_rows() && (b.format == real || m <= GEMV_ROWS));
+        let height = if sums_in_output { m } else { even_parts(m, cached_reals / most_width, PACKED_A_ROWS) };
+        (Kernel::Blocked, packs_b, height, most_width / target.tile_cols * target.tile_cols, depth)
+    };
+    let grid = share(op, target, most_width, threads);
+    let width = even_parts(grid.size[2], most_width, target.tile_cols);
+    Plan { kernel, blocking: Blocking { height, width, depth, packs_a, packs_b, sums_in_output }, grid }
+}
+
+/// The grid that finishes soonest, when each task also pays to fetch its rows of A and to pack its
+/// columns of B.
+fn share(op: &GemmOp<'_>, target: &Target, most_width: usize, threads: usize) -> Grid {
+    let shape @ [batch, m, n] = op.out.shape;
+    if threads == 1 {
+        return Grid { shape, size: shape };
+    }
+    if batch >= 4 * threads {
+        return Grid { shape, size: [batch.div_ceil(8 * threads), m, n] };
+    }
+    let fewest_across = n.div_ceil(most_width);
+    let grids = (fewest_across..=fewest_across + threads).flat_map(|across| {
+        (1..=4).map(move |waves| {
+            let down = if m <= GEMV_ROWS { 1 } else { (waves * threads / (batch * across)).max(1) };
+            let rows = m.div_ceil(down).next_multiple_of(TILE_ROWS);
+            Grid { shape, size: [1, rows, n.div_ceil(across).next_multiple_of(target.tile_cols)] }
+        })
+    });
+    let time = |grid: &Grid| {
+        let [_, rows, cols] = grid.size.map(|len| len as u128);
+        grid.tasks().div_ceil(threads) as u128 * (rows * cols + 4 * rows + 16 * cols)
+    };
+    grids.min_by_key(time).expect("there is always a candidate")
+}
+
+#[cfg(test)]
+mod tests {
+    use orthant_core::ops::Format;
+
+    use super::*;
+    use crate::gemm::blocked::Buffers;
+    use crate::memory::dense_view;
+
+    const TARGET: Target = Target { lanes: 16, tile_cols: 64, level_2_bytes: 2 << 20 };
+
+    fn product(format: Format, [m, n, k]: [usize; 3], b_transposed: bool) -> GemmOp<'static> {
+        let view = |rows, cols| dense_view(std::ptr::dangling_mut(), format, [1, rows, cols]);
+        GemmOp::scaled(
+            1.0,
+            view(m, k),
+            if b_transposed { view(n, k).t() } else { view(k, n) },
+            0.0,
+            view(m, n),
+        )
+    }
+
+    #[test]
+    fn gemv_never_packs_its_weights() {
+        for format in Format::ALL {
+            for (m, b_transposed) in (1..=16).flat_map(|m| [(m, false), (m, true)]) {
+                let op = product(format, [m, 14336, 4096], b_transposed);
+                assert!(!prefers_transpose(&op) && prefers_transpose(&op.t()));
+                assert!(!plan(&op, &TARGET, 8).blocking.packs_b);
+            }
+        }
+    }
+
+    #[test]
+    fn workspace_is_under_64_mib_for_any_size_and_up_to_128_threads() {
+        for threads in [1, 2, 16, 64, 128] {
+            for size in [[2048; 3], [1 << 20; 3], [1 << 24, 1 << 16, 8]] {
+                let blocking = plan(&product(Format::F16, size, true), &TARGET, threads).blocking;
+                assert!(Buffers::new(&blocking).len * 4 * threads < 64 << 20, "{threads} {size:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_thread_gets_a_task_and_small_work_gets_none() {
+        for threads in [2, 3, 16, 64] {
+            assert!(plan(&product(Format::F32, [2048; 3], false), &TARGET, threads).grid.tasks() >= threads);
+        }
+        assert!(deserved_threads(&product(Format::F32, [128; 3], false), &TARGET) < 2);
+    }
+}

@@ -1,0 +1,80 @@
+//! What the processor has: instruction sets and cache.
+
+/// A family of CPU kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// Plain Rust, which runs anywhere.
+    Portable,
+    /// x86-64 with AVX2, FMA and F16C.
+    Avx2,
+    /// x86-64 with AVX-512 F, DQ, BW and VL.
+    Avx512,
+}
+
+/// An instruction set that this processor has. Holding one is the licence to run its kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct Isa(InstructionSet);
+
+impl Isa {
+    pub fn detect(set: InstructionSet) -> Option<Self> {
+        macro_rules! x86 {
+            ($($feature:tt),+) => {{
+                #[cfg(target_arch = "x86_64")]
+                let present = $(is_x86_feature_detected!($feature))&&+;
+                #[cfg(not(target_arch = "x86_64"))]
+                let present = false;
+                present
+            }};
+        }
+        let present = match set {
+            InstructionSet::Portable => true,
+            InstructionSet::Avx2 => x86!("avx2", "fma", "f16c"),
+            InstructionSet::Avx512 => {
+                x86!("avx2", "fma", "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl")
+            }
+        };
+        present.then_some(Self(set))
+    }
+
+    pub fn best() -> Self {
+        [InstructionSet::Avx512, InstructionSet::Avx2]
+            .into_iter()
+            .find_map(Self::detect)
+            .unwrap_or(Self(InstructionSet::Portable))
+    }
+
+    pub fn set(self) -> InstructionSet {
+        self.0
+    }
+}
+
+/// The size of one core's second-level cache.
+pub fn level_2_bytes() -> usize {
+    reported_level_2_bytes().unwrap_or(512 << 10).clamp(256 << 10, 2 << 20)
+}
+
+#[cfg(target_arch = "x86_64")]
+fn reported_level_2_bytes() -> Option<usize> {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    // Intel and AMD describe their caches alike, under different leaves.
+    [4, 0x8000_001d]
+        .into_iter()
+        .filter(|leaf| __cpuid(leaf & 0x8000_0000).eax >= *leaf)
+        .flat_map(|leaf| {
+            (0..8).map(move |cache| __cpuid_count(leaf, cache)).take_while(|cache| cache.eax & 31 != 0)
+        })
+        .find(|cache| cache.eax >> 5 & 7 == 2)
+        .map(|cache| {
+            let (ways, partitions, line) = (cache.ebx >> 22, cache.ebx >> 12 & 1023, cache.ebx & 4095);
+            [ways, partitions, line, cache.ecx]
+                .iter()
+                .fold(1, |bytes: usize, &n| bytes.saturating_mul(n as usize + 1))
+        })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn reported_level_2_bytes() -> Option<usize> {
+    None
+}

@@ -1,0 +1,79 @@
+// The GEMV: up to ROWS rows of A, with B read once and in place.
+//
+// A team of `members` threads shares four columns of one output, and its members take the 4×4 blocks
+// of those columns in turn. Each block feeds every row, and each quad of A feeds four columns. Members
+// are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
+// A holds `Real`, with its rows aligned to quads.
+#include "gemm/blocks.cuh"
+
+// Enough blocks to cover memory's latency, as far as the sums leave registers for them.
+constexpr int IN_FLIGHT = B_QUADS == ANY || sizeof(STORED) == 8 ? 1 : (ROWS <= 4 ? 8 : 4) / sizeof(STORED);
+// The rows that are added up at once.
+constexpr int ROUND = ROWS < 4 ? ROWS : 4;
+
+INLINE void add_block(const Params& p, const Real* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
+#pragma unroll
+    for (int row = 0; row < ROWS; row++) {
+        const Quad x = *reinterpret_cast<const Quad*>(a + min(row, p.m - 1) * p.a.row_stride + min(k, (depth - 1) & ~3u));
+#pragma unroll
+        for (int step = 0; step < 4; step++) {
+            const Real factor = k + step < depth ? x[step] : 0;
+#pragma unroll
+            for (int col = 0; col < 4; col++) sums[row][col] += factor * block.step[step][col];
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
+    __shared__ Quad partial[ROUND][THREADS];
+
+    const int thread = threadIdx.x, teams = THREADS / p.members;
+    const int member = thread / p.member_step % p.members;
+    const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread / p.members : thread % teams);
+    const u32 quads = (p.n + 3u) / 4;
+    // Spare teams sum nothing, but stay for the barriers.
+    const bool is_spare = team >= i64(p.batch) * p.slices * quads;
+    const u32 output = is_spare ? 0 : team / quads, col = team % quads * 4;
+    const Slice slice(p, output);
+    const u32 depth = is_spare ? 0 : slice.depth, stride = 4 * p.members;
+    const Real* a = p.a.at<Real>(output / p.slices, 0, slice.begin);
+    const Rows columns(p.b, output / p.slices, col, p.n, slice.begin);
+
+    Quad sums[ROWS] = {};
+#pragma unroll 1
+    for (u32 k = 4 * member; k < depth; k += IN_FLIGHT * stride) {
+        Fetched<STORED> fetched[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) fetched[i].fetch<B_QUADS>(p.b, columns, k + i * stride, depth);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            add_block(p, a, fetched[i].unpack<B_QUADS>(p.b, k + i * stride, depth), k + i * stride, depth, sums);
+        }
+    }
+
+    // Members in one warp add up by shuffles, and warps through shared memory.
+    int in_warp = 1;
+    for (; in_warp < p.members && in_warp * p.member_step < 32; in_warp *= 2) {
+#pragma unroll
+        for (int i = 0; i < 4 * ROWS; i++) sums[i / 4][i % 4] += __shfl_xor_sync(WHOLE_WARP, sums[i / 4][i % 4], in_warp * p.member_step);
+    }
+    const int leader = thread - member * p.member_step;
+#pragma unroll 1
+    for (int first = 0; first < p.m; first += ROUND) {
+        if (first > 0) __syncthreads();
+#pragma unroll
+        for (int row = 0; row < ROWS; row++) {
+            if (row / ROUND * ROUND == first) partial[row % ROUND][thread] = sums[row];
+        }
+        __syncthreads();
+        for (int i = member; i < ROUND && !is_spare; i += p.members) {
+            Quad total = {};
+            for (int other = 0; other < p.members; other += in_warp) {
+                const Quad part = partial[i][leader + other * p.member_step];
+#pragma unroll
+                for (int j = 0; j < 4; j++) total[j] += part[j];
+            }
+            finish(p, output, first + i, col, total);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+// The tiled GEMM on ordinary cores.
+//
+// A block computes EDGE×EDGE outputs; each thread holds 4×4 or 8×8 of them, and a warp is 4×8
+// threads. Two stages of DEPTH steps of k alternate in shared memory, k-major. Each loading thread
+// brings one 4×4 block a stage, fetched before the arithmetic and stored after it, transposed in
+// registers if need be. It assumes nothing about sizes.
+#include "gemm/blocks.cuh"
+
+constexpr int QUADS = EDGE / 4;
+// Threads along an edge, and quads that a thread takes along each.
+constexpr int SIDE = THREADS == 256 ? 16 : 8;
+constexpr int REACH = QUADS / SIDE;
+constexpr int BLOCKS = QUADS * DEPTH / 4;
+// Each quad of k starts this much later in the banks, so that transposing stores don't collide.
+constexpr int SKEW = 32 / DEPTH;
+constexpr int FACTOR = DEPTH * QUADS + DEPTH / 4 * SKEW;
+// Tiles run down bands this tall, so that blocks that run together share both factors in cache.
+constexpr u32 BAND = 8;
+
+using Sums = Quad[4 * REACH][REACH];
+
+INLINE int staged_at(int step, int quad) { return step * QUADS + step / 4 * SKEW + quad; }
+
+INLINE void multiply(const Quad* a, const Quad* b, Sums& sums) {
+#pragma unroll
+    for (int step = 0; step < DEPTH; step++) {
+        Quad left[REACH], right[REACH];
+#pragma unroll
+        for (int i = 0; i < REACH; i++) left[i] = a[staged_at(step, i * SIDE)], right[i] = b[staged_at(step, i * SIDE)];
+#pragma unroll
+        for (int row = 0; row < 4 * REACH; row++) {
+#pragma unroll
+            for (int col = 0; col < 4 * REACH; col++) sums[row][col / 4][col % 4] += left[row / 4][row % 4] * right[col / 4][col % 4];
+        }
+    }
+}
+
+// The whole tile lies within an output that needs only alpha and beta.
+INLINE void finish_plain(const Params& p, u32 output, int top, int left, Sums& sums) {
+#pragma unroll
+    for (int part = 0; part < REACH; part++) {
+        Real* corner = p.out.at<Real>(output, top + part * 4 * SIDE, left);
+        auto quad = [&](int row, int col) -> Quad& { return reinterpret_cast<Quad*>(corner + row * p.out.row_stride)[col * SIDE]; };
+        Quad old[4][REACH] = {};
+        if (p.beta != 0) {
+#pragma unroll
+            for (int i = 0; i < 4 * REACH; i++) old[i / REACH][i % REACH] = quad(i / REACH, i % REACH);
+        }
+#pragma unroll
+        for (int i = 0; i < 4 * REACH; i++) {
+            Quad values = sums[part * 4 + i / REACH][i % REACH];
+#pragma unroll
+            for (int j = 0; j < 4; j++) values[j] = Real(p.alpha) * values[j] + Real(p.beta) * old[i / REACH][i % REACH][j];
+            quad(i / REACH, i % REACH) = values;
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const __grid_constant__ Params p) {
+    __shared__ Quad staged[2][2][FACTOR];
+
+    const u32 down = (p.m + EDGE - 1u) / EDGE, across = (p.n + EDGE - 1u) / EDGE;
+    const u32 output = blockIdx.x / (down * across), tile = blockIdx.x % (down * across);
+    const u32 band_top = tile / (BAND * across) * BAND, band_height = min(BAND, down - band_top);
+    const u32 in_band = tile - band_top * across;
+    const u32 top = (band_top + in_band % band_height) * EDGE, left = in_band / band_height * EDGE;
+    const i64 diagonal = i64(left) - top;
+    if (diagonal + EDGE <= p.lowest || diagonal - EDGE >= p.highest) return;
+    const Slice slice(p, output);
+    const u32 depth = slice.depth;
+
+    const int thread = threadIdx.x, loader = thread % BLOCKS;
+    const bool loads_a = thread < BLOCKS, loads = thread < 2 * BLOCKS;
+    const bool along_k = (loads_a ? p.a.col_stride : p.b.col_stride) == 1;
+    const int block_quad = along_k ? loader / (DEPTH / 4) : loader % QUADS;
+    const int block_step = 4 * (along_k ? loader % (DEPTH / 4) : loader / QUADS);
+    const Rows rows = loads_a ? Rows(p.a, output / p.slices, top + 4 * block_quad, p.m, slice.begin)
+                              : Rows(p.b, output / p.slices, left + 4 * block_quad, p.n, slice.begin);
+    Quad* const own = &staged[0][!loads_a][staged_at(block_step, block_quad)];
+    Fetched<STORED> fetched;
+    auto fetch = [&](u32 k) {
+        if (loads_a) {
+            fetched.fetch<A_QUADS>(p.a, rows, k + block_step, depth);
+        } else if (loads) {
+            fetched.fetch<B_QUADS>(p.b, rows, k + block_step, depth);
+        }
+    };
+    auto stage = [&](u32 k, int buffer) {
+        auto store = [&](Block block) {
+#pragma unroll
+            for (int i = 0; i < 4; i++) own[buffer * 2 * FACTOR + i * QUADS] = block.step[i];
+        };
+        if (loads_a) {
+            store(fetched.unpack<A_QUADS>(p.a, k + block_step, depth));
+        } else if (loads) {
+            store(fetched.unpack<B_QUADS>(p.b, k + block_step, depth));
+        }
+    };
+
+    const int thread_row = thread / (4 * SIDE) * 4 + thread / 8 % 4, thread_col = thread / 32 % (SIDE / 8) * 8 + thread % 8;
+    Sums sums = {};
+    if (depth > 0) {
+        fetch(0);
+        stage(0, 0);
+    }
+    int buffer = 0;
+#pragma unroll 1
+    for (u32 k = 0; k < depth; k += DEPTH, buffer ^= 1) {
+        fetch(k + DEPTH);
+        __syncthreads();
+        multiply(&staged[buffer][0][thread_row], &staged[buffer][1][thread_col], sums);
+        stage(k + DEPTH, buffer ^ 1);
+    }
+
+    const u32 row = top + 4 * thread_row, col = left + 4 * thread_col;
+    if (p.is_plain && top + EDGE <= p.m && left + EDGE <= p.n) return finish_plain(p, output, row, col, sums);
+    // A loop over a copy in local memory, so that the epilogue is compiled once.
+    Quad waiting[4 * REACH * REACH];
+#pragma unroll
+    for (int i = 0; i < 4 * REACH * REACH; i++) waiting[i] = sums[i / REACH][i % REACH];
+#pragma unroll 1
+    for (int i = 0; i < 4 * REACH * REACH; i++) {
+        finish(p, output, row + i / (4 * REACH) * 4 * SIDE + i / REACH % 4, col + i % REACH * 4 * SIDE, waiting[i]);
+    }
+}

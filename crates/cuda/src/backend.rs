@@ -1,0 +1,88 @@
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use orthant_core::ops::{
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View, Waiter, lock,
+};
+
+use crate::compiler::Compiler;
+use crate::driver::{Context, DeviceBuffer};
+use crate::launcher::Launcher;
+use crate::{Pending, Result};
+
+/// The CUDA backend. All its work is on one stream.
+#[derive(Debug)]
+pub struct Cuda {
+    name: String,
+    context: Arc<Context>,
+    launcher: Mutex<Launcher>,
+    waiter: Waiter,
+}
+
+impl Cuda {
+    pub fn new(context: Arc<Context>, compiler: Compiler, processors: Option<usize>) -> Self {
+        Self {
+            name: format!("cuda ({})", context.card().name),
+            launcher: Mutex::new(Launcher::new(context.clone(), compiler, processors)),
+            context,
+            waiter: Waiter::default(),
+        }
+    }
+
+    fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {
+        self.context.check().map(|()| lock(&self.launcher))
+    }
+}
+
+impl Backend for Cuda {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn supports(&self, _: Format) -> bool {
+        true
+    }
+
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    fn is_lost(&self) -> bool {
+        self.context.check().is_err()
+    }
+
+    fn finish(&self) -> Result<Pending<()>> {
+        let done = self.context.event()?;
+        Ok(self.waiter.defer(move || done.wait()))
+    }
+}
+
+impl MemoryOps for Cuda {
+    fn allocate(&self, format: Format, shape: [usize; 3], contents: Contents) -> Result<Box<dyn Allocation>> {
+        self.context.check()?;
+        let buffer = DeviceBuffer::new(&self.context, format.bytes_of(shape))?;
+        match contents {
+            Contents::Zeros => buffer.clear()?,
+            Contents::Any => {}
+        }
+        Ok(Box::new(buffer))
+    }
+
+    fn write(&self, row_major: &[u8], to: View<'_>) -> Result<()> {
+        self.launcher()?.write(row_major, to)
+    }
+
+    fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>> {
+        let reading = self.launcher()?.read(from, into)?;
+        Ok(self.waiter.defer(move || reading.finish()))
+    }
+
+    fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
+        self.launcher()?.copy(from, to)
+    }
+}
+
+impl GemmOps for Cuda {
+    fn gemm(&self, op: &GemmOp<'_>) -> Result<()> {
+        self.launcher()?.gemm(op)
+    }
+}

@@ -1,0 +1,45 @@
+//! From a [`Kernel`] to a cubin, through the cache on disk or NVRTC.
+
+mod cache;
+mod nvrtc;
+
+use orthant_core::ops::error;
+
+use self::cache::Cache;
+#[cfg(feature = "internals")]
+pub use self::nvrtc::Compiled;
+pub use self::nvrtc::Nvrtc;
+use crate::Result;
+use crate::kernel::{FILES, Kernel};
+
+#[derive(Debug)]
+pub struct Compiler {
+    nvrtc: Nvrtc,
+    capability: u32,
+    cache: Cache,
+}
+
+impl Compiler {
+    /// A compiler for cards of `capability`, or the reason why there is none.
+    pub fn new(capability: u32) -> Result<Self, String> {
+        let nvrtc = Nvrtc::load()?;
+        nvrtc.check_knows(capability)?;
+        let sources = FILES.iter().flat_map(|&(name, text)| [name, text]);
+        let cache = Cache::new(cache::default_folder(), sources.chain([nvrtc.version().as_str()]));
+        Ok(Self { nvrtc, capability, cache })
+    }
+
+    pub fn cubin(&self, kernel: Kernel) -> Result<Vec<u8>> {
+        let key = nvrtc::options(kernel, self.capability).join(" ") + kernel.recipe().file;
+        if let Some(cubin) = self.cache.get(&key) {
+            return Ok(cubin);
+        }
+        let compiled = self
+            .nvrtc
+            .compile(kernel, self.capability)
+            .map_err(|log| error::backend(format_args!("{kernel:?} did not compile: {log}")))?;
+        log::debug!("compiled {kernel:?}: {}", compiled.log);
+        self.cache.put(&key, &compiled.cubin);
+        Ok(compiled.cubin)
+    }
+}

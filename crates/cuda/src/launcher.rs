@@ -1,0 +1,87 @@
+//! The stream's loaded kernels and workspace. One call holds them at a time.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use orthant_core::ops::tiling::Gpu;
+
+use crate::Result;
+use crate::compiler::Compiler;
+use crate::driver::{Context, DeviceBuffer, Function};
+use crate::kernel::Kernel;
+use crate::transfer::Staging;
+
+/// The most that one workspace holds.
+pub const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// The uses of workspace that can be live at once.
+#[derive(Clone, Copy, Debug)]
+pub enum Slot {
+    /// A copy of A that the GEMV can read.
+    A,
+    /// The sums of the slices of k.
+    Slices,
+    /// A piece of a read or a write whose view has gaps.
+    Transfer,
+}
+
+#[derive(Debug)]
+pub struct Launcher {
+    pub context: Arc<Context>,
+    pub gpu: Gpu,
+    pub staging: Staging,
+    compiler: Compiler,
+    functions: HashMap<Kernel, Function>,
+    workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
+}
+
+impl Launcher {
+    pub fn new(context: Arc<Context>, compiler: Compiler, processors: Option<usize>) -> Self {
+        let gpu =
+            Gpu { processors: processors.unwrap_or(context.card().processors), slice_bytes: WORKSPACE_BYTES };
+        Self {
+            context,
+            gpu,
+            staging: Staging::default(),
+            compiler,
+            functions: HashMap::new(),
+            workspaces: Default::default(),
+        }
+    }
+
+    /// At least `bytes`, with unknown contents. It only ever grows.
+    pub fn workspace(&mut self, slot: Slot, bytes: usize) -> Result<Arc<DeviceBuffer>> {
+        let held = &mut self.workspaces[slot as usize];
+        Ok(match held {
+            Some(buffer) if buffer.bytes() >= bytes => buffer.clone(),
+            _ => held.insert(Arc::new(DeviceBuffer::new(&self.context, bytes.next_power_of_two())?)).clone(),
+        })
+    }
+
+    /// The loaded kernel, which is compiled if this is its first use.
+    pub fn function(&mut self, kernel: Kernel) -> Result<&Function> {
+        Ok(match self.functions.entry(kernel) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(place) => {
+                let recipe = kernel.recipe();
+                place.insert(Function::load(
+                    &self.context,
+                    &self.compiler.cubin(kernel)?,
+                    recipe.entry,
+                    recipe.threads,
+                )?)
+            }
+        })
+    }
+
+    /// Queues `blocks` of `kernel`.
+    ///
+    /// # Safety
+    /// `params` is that kernel's argument, made from checked views that meet what it assumes.
+    pub unsafe fn launch<P>(&mut self, kernel: Kernel, blocks: usize, params: &P) -> Result<()> {
+        log::debug!("{kernel:?} in {blocks} blocks");
+        // SAFETY: the caller's promise; views borrow buffers, which are freed in stream order.
+        unsafe { self.function(kernel)?.launch(blocks, params) }
+    }
+}

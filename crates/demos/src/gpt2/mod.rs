@@ -1,0 +1,11 @@
+//! GPT-2, with every matrix product on an Orthant device.
+
+mod config;
+mod files;
+mod model;
+mod weights;
+
+pub use config::Config;
+pub use files::Files;
+pub use model::Model;
+pub use weights::Weights;

@@ -1,0 +1,88 @@
+use std::sync::{Mutex, MutexGuard};
+
+use orthant_core::ops::{
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View, Waiter, lock,
+};
+
+use crate::driver::{Link, Queue};
+use crate::recorder::Recorder;
+use crate::storage::Chunks;
+use crate::{Pending, Result};
+
+/// The WebGPU backend.
+#[derive(Debug)]
+pub struct WebGpu {
+    name: String,
+    has_f64: bool,
+    pub link: Link,
+    recorder: Mutex<Recorder>,
+    waiter: Waiter,
+}
+
+impl WebGpu {
+    pub fn new(queue: Queue, processors: Option<usize>) -> Self {
+        Self {
+            name: queue.adapter().name.clone(),
+            has_f64: queue.adapter().has_f64,
+            link: queue.link().clone(),
+            recorder: Mutex::new(Recorder::new(queue, processors)),
+            waiter: Waiter::default(),
+        }
+    }
+
+    fn recorder(&self) -> Result<MutexGuard<'_, Recorder>> {
+        self.link.check().map(|()| lock(&self.recorder))
+    }
+}
+
+impl Backend for WebGpu {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn supports(&self, format: Format) -> bool {
+        match format {
+            Format::F16 | Format::Bf16 | Format::F32 => true,
+            Format::F64 => self.has_f64,
+        }
+    }
+
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    fn is_lost(&self) -> bool {
+        self.link.check().is_err()
+    }
+
+    fn finish(&self) -> Result<Pending<()>> {
+        let (submission, link) = (self.recorder()?.queue.submit()?, self.link.clone());
+        Ok(self.waiter.defer(move || link.wait(&submission)))
+    }
+}
+
+impl MemoryOps for WebGpu {
+    /// WebGPU always gives zeros.
+    fn allocate(&self, format: Format, shape: [usize; 3], _: Contents) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(Chunks::new(&mut self.recorder()?.queue, format, shape)?))
+    }
+
+    fn write(&self, row_major: &[u8], to: View<'_>) -> Result<()> {
+        self.recorder()?.write(row_major, to)
+    }
+
+    fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>> {
+        let (reading, link) = (self.recorder()?.read(from, into)?, self.link.clone());
+        Ok(self.waiter.defer(move || reading.finish(&link)))
+    }
+
+    fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
+        self.recorder()?.all_or_nothing(|recorder| recorder.copy(from, to))
+    }
+}
+
+impl GemmOps for WebGpu {
+    fn gemm(&self, op: &GemmOp<'_>) -> Result<()> {
+        self.recorder()?.gemm(op)
+    }
+}

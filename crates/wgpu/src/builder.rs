@@ -1,0 +1,101 @@
+use orthant_core::ops::{self, OpenDevices};
+
+use crate::backend::WebGpu;
+use crate::driver::{self, Request};
+use crate::{Device, Result};
+
+/// Options for a new WebGPU device.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    request: Request,
+    processors: Option<usize>,
+}
+
+impl Builder {
+    /// The options of [`device`](crate::device).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Which adapter to use. Discrete GPUs come first, then integrated ones, then software.
+    pub fn index(mut self, index: usize) -> Self {
+        self.request.index = index;
+        self
+    }
+
+    /// Keeps to WebGPU's default limits, whatever the adapter allows.
+    pub fn default_limits(mut self) -> Self {
+        self.request.default_limits = true;
+        self
+    }
+
+    /// Uses none of the adapter's optional features. Such a device has no `f64`.
+    pub fn no_optional_features(mut self) -> Self {
+        self.request.no_optional_features = true;
+        self
+    }
+
+    /// Lowers the largest buffer binding to this many bytes, at least 1024. Larger matrices span
+    /// several buffers.
+    pub fn max_binding_size(mut self, bytes: u64) -> Self {
+        self.request.max_binding_size = Some(bytes);
+        self
+    }
+
+    /// Keeps wgpu's bounds and loop checks in the kernels. Every access is bounded without them.
+    pub fn runtime_checks(mut self) -> Self {
+        self.request.runtime_checks = true;
+        self
+    }
+
+    /// Opens the device.
+    ///
+    /// # Errors
+    /// There is no such adapter, it can't be opened, or an option is out of range.
+    pub fn build(self) -> Result<Device> {
+        pollster::block_on(self.build_async())
+    }
+
+    /// Like [`build`](Self::build), without blocking.
+    ///
+    /// # Errors
+    /// Those of [`build`](Self::build).
+    pub async fn build_async(self) -> Result<Device> {
+        Ok(ops::device(self.backend().await?))
+    }
+
+    async fn backend(self) -> Result<WebGpu> {
+        Ok(WebGpu::new(driver::open(&self.request).await?, self.processors))
+    }
+}
+
+/// Adapter `index` with the default options, shared with whoever has it open.
+pub async fn shared(index: usize, allow_software: bool) -> Result<Device> {
+    static HARDWARE: OpenDevices = OpenDevices::new();
+    static SOFTWARE: OpenDevices = OpenDevices::new();
+    if let Some(device) = HARDWARE.get(index).or_else(|| SOFTWARE.get(index).filter(|_| allow_software)) {
+        return Ok(device);
+    }
+    let queue =
+        driver::open(&Request { index, hardware_only: !allow_software, ..Request::default() }).await?;
+    let open = if queue.adapter().class == driver::Class::Software { &SOFTWARE } else { &HARDWARE };
+    Ok(open.share(index, ops::device(WebGpu::new(queue, None))))
+}
+
+#[cfg(feature = "internals")]
+pub mod internals {
+    use super::{Builder, Device, Result, ops};
+
+    /// Makes kernel choice assume this many processors, so that small tests reach every kernel.
+    pub fn with_processors(builder: Builder, processors: usize) -> Builder {
+        Builder { processors: Some(processors), ..builder }
+    }
+
+    /// A device, and a function that destroys it as a driver might.
+    pub fn build_destructible(builder: Builder) -> Result<(Device, impl Fn())> {
+        let backend = pollster::block_on(builder.backend())?;
+        let link = backend.link.clone();
+        Ok((ops::device(backend), move || link.destroy()))
+    }
+}

@@ -1,0 +1,67 @@
+//! Copies between views on the device.
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::View;
+use orthant_core::ops::tiling::Patches;
+use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
+
+use crate::Result;
+use crate::params::Operand;
+use crate::recorder::{Recorder, Slot};
+use crate::storage::{Bound, Cut, bind};
+
+/// `Params` in `copy.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    source: Operand,
+    out: Operand,
+    shape: [u32; 3],
+    lanes: u32,
+}
+
+/// Multiply-adds that take about as long as moving one element.
+const WORK_AN_ELEMENT: f64 = 64.0;
+
+impl Recorder {
+    /// Copies between any two views of one shape that share no element.
+    pub fn copy(&mut self, mut from: View<'_>, mut to: View<'_>) -> Result<()> {
+        loop {
+            let cut = match (bind(from), bind(to)) {
+                (None, _) => Cut::at_buffer_end(&from),
+                (_, None) => Cut::at_buffer_end(&to),
+                (Some(source), Some(target)) if source.buffer != target.buffer => {
+                    return self.launch_copy(source, target);
+                }
+                _ if from.len() * from.format.bytes() > self.workspace_bytes => Cut::in_half(from.shape),
+                _ => {
+                    let between = self.workspace(Slot::Transfer, from.format, from.shape)?;
+                    self.copy(from, between.dense())?;
+                    return self.copy(between.dense(), to);
+                }
+            };
+            let ([from_head, from_rest], [to_head, to_rest]) = (cut.split(&from), cut.split(&to));
+            self.copy(from_head, to_head)?;
+            (from, to) = (from_rest, to_rest);
+        }
+    }
+
+    fn launch_copy(&mut self, from: Bound<'_>, to: Bound<'_>) -> Result<()> {
+        let Patches { from: source, to: out, lanes, workgroups } =
+            Patches::new(from.view, to.view, ELEMENTWISE_THREADS);
+        let params = Params {
+            source: source.into(),
+            out: out.into(),
+            shape: out.shape.map(|len| len as u32),
+            lanes: lanes as u32,
+        };
+        let kernel = Kernel::Copy { from: source.format.real(), to: out.format.real() };
+        self.dispatch(
+            kernel,
+            &params,
+            &[to.buffer, from.buffer],
+            workgroups,
+            out.len() as f64 * WORK_AN_ELEMENT,
+        )
+    }
+}

@@ -1,0 +1,191 @@
+//! Dispatches one piece of a product, whose operands each lie in one buffer.
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::tiling::{self, GEMV_ROWS, Launch};
+use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
+use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
+
+use crate::Result;
+use crate::driver::Buffer;
+use crate::params::{Operand, scalar};
+use crate::recorder::{Recorder, Slot, Workspace};
+use crate::storage::{Bound, bind};
+
+/// `Params` in `gemm/epilogue.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    a: Operand,
+    b: Operand,
+    out: Operand,
+    terms: [Operand; 3],
+    alpha: [u32; 2],
+    beta: [u32; 2],
+    dimensions: [u32; 4],
+    slices: u32,
+    slice_depth: u32,
+    members: u32,
+    member_step: u32,
+    band: [i32; 2],
+    activation: u32,
+    workgroups: u32,
+}
+
+/// The format of the copy that a kernel needs in place of an input, if it needs one: because the
+/// input shares the output's buffer, or because it is an A that the GEMV can't read.
+pub fn staged_format(slot: Slot, input: &Bound<'_>, out: &Bound<'_>) -> Option<Format> {
+    if matches!(slot, Slot::A) && out.view.rows() <= GEMV_ROWS {
+        let in_place = tiling::gemv_reads_in_place(&input.view) && input.buffer != out.buffer;
+        return (!in_place).then_some(input.view.format.real().format());
+    }
+    (input.buffer == out.buffer).then_some(input.view.format)
+}
+
+fn bound(view: View<'_>) -> Bound<'_> {
+    bind(view).expect("the product was cut to fit")
+}
+
+/// A copy of an input.
+struct Staged {
+    workspace: Workspace,
+    transposed: bool,
+}
+
+impl Staged {
+    fn view(&self) -> View<'_> {
+        if self.transposed { self.workspace.aligned().t() } else { self.workspace.aligned() }
+    }
+
+    /// `input`, or its copy if it has one.
+    fn replace<'a>(staged: &'a Option<Self>, input: Input<'a>) -> Input<'a> {
+        input.map(|view| staged.as_ref().map_or(view, Self::view))
+    }
+}
+
+/// A product with its offsets counted within its buffers, and those buffers in binding order.
+struct BoundOp<'a> {
+    op: GemmOp<'a>,
+    buffers: [Option<&'a Buffer>; 6],
+}
+
+impl<'a> BoundOp<'a> {
+    fn new(op: &GemmOp<'a>) -> Self {
+        let rebased = |input: Input<'a>| input.map(|view| bound(view).view);
+        let Epilogue { bias, gate, residual, .. } = op.epilogue;
+        let inputs = [Some(Input::new(op.out, op.out.batch())), Some(op.a), Some(op.b), bias, gate, residual];
+        Self {
+            op: GemmOp {
+                a: rebased(op.a),
+                b: rebased(op.b),
+                out: bound(op.out).view,
+                epilogue: op.epilogue.map(rebased),
+                ..*op
+            },
+            buffers: inputs.map(|input| bound(input?.view).buffer),
+        }
+    }
+
+    fn params(&self) -> Params {
+        // Without tensor cores there is nothing to gain by rounding the inputs.
+        let GemmOp { a, b, out, epilogue, may_round_inputs: _, needed } = self.op;
+        let Epilogue { alpha, beta, bias, activation, gate, residual } = epilogue;
+        Params {
+            a: a.into(),
+            b: b.map(View::t).into(),
+            out: out.into(),
+            terms: [bias, gate, residual].map(|term| term.map(Operand::from).unwrap_or_default()),
+            alpha: scalar(alpha, self.op.real()),
+            beta: scalar(beta, self.op.real()),
+            dimensions: self.op.dimensions().map(|len| len as u32),
+            band: needed.clamped(),
+            activation: activation.map_or(0, |activation| activation as u32),
+            ..Zeroable::zeroed()
+        }
+    }
+}
+
+impl Recorder {
+    fn stage(&mut self, slot: Slot, input: Option<Input<'_>>, out: &Bound<'_>) -> Result<Option<Staged>> {
+        let Some(Input { view, .. }) = input else { return Ok(None) };
+        let Some(format) = staged_format(slot, &bound(view), out) else { return Ok(None) };
+        let transposed = !view.runs_along_rows() && view.rows() > GEMV_ROWS;
+        let shape = if transposed { view.t().shape } else { view.shape };
+        let staged = Staged { workspace: self.workspace(slot, format, shape)?, transposed };
+        self.copy(view, staged.view())?;
+        Ok(Some(staged))
+    }
+
+    /// Calls `launch` with `op`, after it has replaced the inputs that need copies.
+    fn with_staged(
+        &mut self,
+        op: &GemmOp<'_>,
+        launch: impl FnOnce(&mut Self, &GemmOp<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (out, epilogue) = (bound(op.out), op.epilogue);
+        let a = self.stage(Slot::A, Some(op.a), &out)?;
+        let b = self.stage(Slot::B, Some(op.b), &out)?;
+        let bias = self.stage(Slot::Bias, epilogue.bias, &out)?;
+        let gate = self.stage(Slot::Gate, epilogue.gate, &out)?;
+        let residual = self.stage(Slot::Residual, epilogue.residual, &out)?;
+        let epilogue = Epilogue {
+            bias: epilogue.bias.map(|term| Staged::replace(&bias, term)),
+            gate: epilogue.gate.map(|term| Staged::replace(&gate, term)),
+            residual: epilogue.residual.map(|term| Staged::replace(&residual, term)),
+            ..epilogue
+        };
+        launch(self, &GemmOp { a: Staged::replace(&a, op.a), b: Staged::replace(&b, op.b), epilogue, ..*op })
+    }
+
+    pub(super) fn launch_product(&mut self, op: &GemmOp<'_>) -> Result<()> {
+        self.with_staged(op, |recorder, op| {
+            let [batch, m, n, k] = op.dimensions();
+            let whole = BoundOp::new(op);
+            let launch = tiling::choose(&whole.op, &recorder.gpu);
+            if launch.slices == 1 {
+                return recorder.dispatch_product(&whole, batch, &launch);
+            }
+            let sums = recorder.workspace(Slot::Slices, op.real().format(), [batch * launch.slices, m, n])?;
+            recorder.dispatch_product(
+                &BoundOp::new(&op.partial_sums(0..k, 0.0, sums.aligned())),
+                batch,
+                &launch,
+            )?;
+            recorder.dispatch_finish(op, sums.aligned())
+        })
+    }
+
+    /// Applies the epilogue of `op` to `sums`.
+    pub(super) fn launch_finish(&mut self, op: &GemmOp<'_>, sums: View<'_>) -> Result<()> {
+        let (a, b) = (op.a.map(|a| a.columns(0..0)), op.b.map(|b| b.row_range(0..0)));
+        self.with_staged(&GemmOp { a, b, ..*op }, |recorder, op| recorder.dispatch_finish(op, sums))
+    }
+
+    fn dispatch_product(&mut self, product: &BoundOp<'_>, batch: usize, launch: &Launch) -> Result<()> {
+        let BoundOp { op, buffers } = product;
+        let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
+        let mut params = Params {
+            slices: slices as u32,
+            slice_depth: slice_depth as u32,
+            members: members as u32,
+            member_step: member_step as u32,
+            workgroups: workgroups as u32,
+            ..product.params()
+        };
+        params.dimensions[0] = batch as u32;
+        let quad_output = matches!(kernel, tiling::Kernel::Tiled { .. })
+            && op.out.format == op.real().format()
+            && op.out.has_rows_aligned_to(4);
+        // Reading a weight takes about as long as using it for a GEMV's worth of rows.
+        let work = op.work() / slices as f64 * (GEMV_ROWS as f64 / op.out.rows() as f64).max(1.0);
+        self.dispatch(Kernel::Product { kernel, quad_output }, &params, buffers, workgroups, work)
+    }
+
+    fn dispatch_finish(&mut self, op: &GemmOp<'_>, sums: View<'_>) -> Result<()> {
+        let [batch, m, n, _] = op.dimensions();
+        let a = Input::new(sums, sums.batch());
+        let finishing = BoundOp::new(&GemmOp { a, b: a, ..*op });
+        let params = Params { slices: (sums.batch() / batch) as u32, ..finishing.params() };
+        let workgroups = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);
+        self.dispatch(Kernel::Finish(op.real()), &params, &finishing.buffers, workgroups, sums.len() as f64)
+    }
+}

@@ -1,0 +1,119 @@
+//! The queue together with the workspace that operations share. One call holds it at a time.
+
+use std::sync::Arc;
+
+use orthant_core::ops::tiling::Gpu;
+use orthant_core::ops::{Allocation, Format, View};
+use orthant_shaders::Kernel;
+
+use crate::Result;
+use crate::driver::{Buffer, Class, Queue};
+use crate::storage::Chunks;
+
+/// The most that one workspace holds. Work that needs more is cut smaller.
+const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// The uses of workspace that can be live at once. Each is a buffer of its own, since a dispatch
+/// can't bind one buffer both to read and to write.
+#[derive(Clone, Copy, Debug)]
+pub enum Slot {
+    A,
+    B,
+    Bias,
+    Gate,
+    Residual,
+    /// The sums of the slices of k within one dispatch.
+    Slices,
+    /// Sums that build up over several dispatches.
+    Sums,
+    /// A piece of a read, a write, or a copy within a buffer.
+    Transfer,
+}
+
+/// A borrowed workspace, with unknown contents.
+#[derive(Debug)]
+pub struct Workspace {
+    chunks: Arc<Chunks>,
+    format: Format,
+    shape: [usize; 3],
+}
+
+impl Workspace {
+    /// With each row aligned to quads.
+    pub fn aligned(&self) -> View<'_> {
+        View::quad_aligned(self.chunks.memory(), self.format, self.shape)
+    }
+
+    pub fn dense(&self) -> View<'_> {
+        View::dense(self.chunks.memory(), self.format, self.shape)
+    }
+}
+
+#[derive(Debug)]
+pub struct Recorder {
+    pub queue: Queue,
+    pub gpu: Gpu,
+    pub workspace_bytes: usize,
+    /// The most multiply-adds in one dispatch: a fraction of a second, so that no watchdog fires.
+    pub work_a_dispatch: f64,
+    workspaces: [Option<Arc<Chunks>>; Slot::Transfer as usize + 1],
+    is_rehearsing: bool,
+}
+
+impl Recorder {
+    pub fn new(queue: Queue, processors: Option<usize>) -> Self {
+        // WebGPU doesn't say how large a GPU is. Guessing high costs a small one little.
+        let (guess, work_a_dispatch) = match queue.adapter().class {
+            Class::Discrete => (128, 1.5e11),
+            Class::Integrated => (16, 2e10),
+            Class::Software => (1, 2e10),
+        };
+        let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
+        let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
+        Self {
+            queue,
+            gpu,
+            workspace_bytes,
+            work_a_dispatch,
+            workspaces: Default::default(),
+            is_rehearsing: false,
+        }
+    }
+
+    /// Room for `shape`, dense or aligned as far as that fits in `workspace_bytes`.
+    pub fn workspace(&mut self, slot: Slot, format: Format, shape: [usize; 3]) -> Result<Workspace> {
+        let bytes =
+            View::quad_aligned_bytes(format, shape).next_power_of_two().clamp(1024, self.workspace_bytes);
+        let held = &mut self.workspaces[slot as usize];
+        let chunks = match held {
+            Some(chunks) if chunks.chunk_bytes() >= bytes => chunks,
+            _ => held.insert(Arc::new(Chunks::single(self.queue.buffer(bytes)?, bytes))),
+        };
+        Ok(Workspace { chunks: chunks.clone(), format, shape })
+    }
+
+    /// Runs work that writes its output in several steps. A rehearsal first takes all its workspace
+    /// and compiles all its kernels, so that it can't fail half way.
+    pub fn all_or_nothing(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
+        let outer = std::mem::replace(&mut self.is_rehearsing, true);
+        let rehearsal = work(self);
+        self.is_rehearsing = outer;
+        if outer { rehearsal } else { rehearsal.and_then(|()| work(self)) }
+    }
+
+    /// See [`Queue::dispatch`].
+    pub fn dispatch(
+        &mut self,
+        kernel: Kernel,
+        params: &impl bytemuck::Pod,
+        buffers: &[Option<&Buffer>],
+        workgroups: usize,
+        work: f64,
+    ) -> Result<()> {
+        if self.is_rehearsing {
+            return self.queue.prepare(kernel);
+        }
+        log::debug!("{kernel:?} in {workgroups} workgroups");
+        self.queue.dispatch(kernel, bytemuck::bytes_of(params), buffers, workgroups, work)
+    }
+}

@@ -1,0 +1,133 @@
+use std::fmt;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, UndefinedBehavior};
+
+use crate::Kernel;
+
+macro_rules! files {
+    ($($name:literal),+ $(,)?) => { [$(($name, include_str!(concat!("../wgsl/", $name)))),+] };
+}
+
+const FILES: &[(&str, &str)] = &files![
+    "common/access.wgsl",
+    "common/activations.wgsl",
+    "common/formats.wgsl",
+    "common/operand.wgsl",
+    "common/real.wgsl",
+    "copy.wgsl",
+    "gemm/blocks.wgsl",
+    "gemm/epilogue.wgsl",
+    "gemm/finish.wgsl",
+    "gemm/gemv.wgsl",
+    "gemm/tiled.wgsl",
+];
+
+/// Each line of WGSL ends in a comment that starts with this and names its file and line.
+const MARK: &str = "/*@";
+
+/// A line of a template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// The path under `wgsl/`.
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// A template that could not be rendered.
+#[derive(Clone, Debug)]
+pub struct TemplateError {
+    /// Where the fault is.
+    pub origin: Option<Origin>,
+    /// What it is.
+    pub message: String,
+}
+
+impl fmt::Display for TemplateError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.origin {
+            Some(origin) => write!(f, "{origin}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for TemplateError {}
+
+impl From<minijinja::Error> for TemplateError {
+    fn from(error: minijinja::Error) -> Self {
+        // A fault in an included file is the innermost cause.
+        let mut cause = &error;
+        while let Some(inner) = std::error::Error::source(cause).and_then(|inner| inner.downcast_ref()) {
+            cause = inner;
+        }
+        Self {
+            origin: cause.name().zip(cause.line()).map(|(file, line)| Origin { file: file.into(), line }),
+            message: format!("{}: {}", cause.kind(), cause.detail().unwrap_or("in the template")),
+        }
+    }
+}
+
+/// The WGSL of one kernel. Its entry point is `main`.
+#[derive(Clone, Debug)]
+pub struct Shader {
+    /// The whole module.
+    pub source: String,
+}
+
+impl Shader {
+    /// The template line that made the byte at `offset` of the source.
+    pub fn origin(&self, offset: usize) -> Option<Origin> {
+        let (_, mark) = self.source.get(offset..)?.split_once(MARK)?;
+        let (file, line) = mark.split_once("*/")?.0.split_once(':')?;
+        Some(Origin { file: file.into(), line: line.parse().ok()? })
+    }
+}
+
+/// Renders kernels from the templates, each of which it parses when it is first used.
+#[derive(Debug)]
+pub struct Composer(Environment<'static>);
+
+impl Default for Composer {
+    fn default() -> Self {
+        Self::editing(|_, text| text.into())
+    }
+}
+
+impl Composer {
+    /// A composer that passes each template's name and text through `edit`, to test the checker.
+    pub fn editing(edit: impl Fn(&str, &str) -> String + Send + Sync + 'static) -> Self {
+        let mut environment = Environment::new();
+        let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
+        environment.set_syntax(syntax.expect("the delimiters are the default ones"));
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_loader(move |name| {
+            Ok(FILES.iter().find(|(file, _)| *file == name).map(|(_, text)| marked(name, &edit(name, text))))
+        });
+        Self(environment)
+    }
+
+    /// The shader for `kernel`.
+    pub fn compose(&self, kernel: Kernel) -> Result<Shader, TemplateError> {
+        let (file, context) = kernel.template();
+        Ok(Shader { source: self.0.get_template(file)?.render(context)? })
+    }
+}
+
+fn marked(name: &str, text: &str) -> String {
+    let mark = |(index, line): (usize, &str)| {
+        if line.ends_with("%}") || line.ends_with("#}") || line.is_empty() {
+            format!("{line}\n")
+        } else {
+            format!("{line} {MARK}{name}:{}*/\n", index + 1)
+        }
+    };
+    text.lines().enumerate().map(mark).collect()
+}

@@ -1,0 +1,10 @@
+//! Internal to Orthant: its WGSL kernels, and the composer that turns their templates into shaders.
+//!
+//! [`Kernel::all`] lists every variant, and a shader can only be composed from a [`Kernel`], so
+//! checking that list checks all that ever runs. This crate changes freely between releases.
+
+mod compose;
+mod kernel;
+
+pub use compose::{Composer, Origin, Shader, TemplateError};
+pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel};

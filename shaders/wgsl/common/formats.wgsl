@@ -1,0 +1,43 @@
+// Conversions between f32 and the 16-bit formats, which are held two to a word.
+
+fn word_shift(format: u32) -> vec4<u32> {
+    return vec4(u32(format != FULL));
+}
+
+// The bits of each element, from the word that holds it.
+fn element_bits(words: vec4<u32>, places: vec4<u32>, format: u32) -> vec4<u32> {
+    if format == FULL {
+        return words;
+    }
+    return (words >> ((places & vec4(1u)) * 16u)) & vec4(0xffffu);
+}
+
+fn decode(bits: vec4<u32>, format: u32) -> vec4<f32> {
+    if format == F16 {
+        return vec4(unpack2x16float(bits.x | (bits.y << 16u)), unpack2x16float(bits.z | (bits.w << 16u)));
+    }
+    return bitcast<vec4<f32>>(bits << vec4(select(0u, 16u, format == BF16)));
+}
+
+// Drops `count` bits, rounding to nearest with ties to even.
+fn round_off(bits: vec4<u32>, count: vec4<u32>) -> vec4<u32> {
+    return (bits + (vec4(1u) << (count - 1u)) - 1u + ((bits >> count) & vec4(1u))) >> count;
+}
+
+// `pack2x16float` promises neither rounding to nearest nor infinity on overflow, so round by hand.
+fn encode(values: vec4<f32>, format: u32) -> vec4<u32> {
+    let bits = bitcast<vec4<u32>>(values);
+    if format == FULL {
+        return bits;
+    }
+    let sign = (bits >> vec4(16u)) & vec4(0x8000u);
+    let size = bits & vec4(0x7fffffffu);
+    let nan = size > vec4(0x7f800000u);
+    if format == BF16 {
+        return sign | select(round_off(size, vec4(16u)), vec4(0x7fc0u), nan);
+    }
+    let exponent = size >> vec4(23u);
+    let normal = min(round_off(size - (112u << 23u), vec4(13u)), vec4(0x7c00u));
+    let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 126u - clamp(exponent, vec4(100u), vec4(112u)));
+    return sign | select(select(normal, subnormal, exponent <= vec4(112u)), vec4(0x7e00u), nan);
+}

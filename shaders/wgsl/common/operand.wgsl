@@ -1,0 +1,29 @@
+// Where a view's elements lie in its binding. Places count elements, and wrap for negative strides.
+
+const ABSENT = 0u;
+const F16 = 1u;
+const BF16 = 2u;
+// The format is `Real`.
+const FULL = 3u;
+
+struct Operand {
+    offset: u32,
+    batch_stride: u32,
+    row_stride: u32,
+    col_stride: u32,
+    // Output `i` uses matrix `(i + phase) / group`.
+    group: u32,
+    phase: u32,
+    format: u32,
+    zero: u32,
+}
+
+fn matrix_start(operand: Operand, output: u32) -> u32 {
+    return operand.offset + (output + operand.phase) / operand.group * operand.batch_stride;
+}
+
+// The places of four columns of a row. Those from `count` on repeat the last, to stay in bounds.
+fn quad_places(operand: Operand, output: u32, row: u32, col: u32, count: u32) -> vec4<u32> {
+    let cols = col + min(vec4(0u, 1u, 2u, 3u), vec4(count - 1u));
+    return matrix_start(operand, output) + row * operand.row_stride + cols * operand.col_stride;
+}

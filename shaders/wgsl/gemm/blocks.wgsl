@@ -1,0 +1,89 @@
+{# Loads of a 4×4 block of A or B: four rows from `outer` by four steps of k. #}
+{# `fetch_NAME` only starts the loads, and `unpack_NAME` is the first to use them, so that #}
+{# arithmetic can run between the two. `quads` is "inner", "outer", or "none" for any strides. #}
+{% from "common/access.wgsl" import any_element, fetch %}
+
+{% macro held_type(real, format, quads) %}
+{{ "vec4<" ~ any_element(real) ~ ">" if quads == "none" else ("Quad" if format == real else "vec2<u32>") }}
+{% endmacro %}
+
+{% macro block_types(real, format, quads) %}
+struct Fetched {
+{% for i in range(4) %}
+    line{{ i }}: {{ held_type(real, format, quads) }},
+{% endfor %}
+    // Bit `i` of each lane says which half of its word in line `i` holds a 16-bit element.
+    halves: vec4<u32>,
+}
+
+// One quad for each step of k. Steps past the end are zero; rows past the end hold anything.
+struct Block {
+    k0: Quad,
+    k1: Quad,
+    k2: Quad,
+    k3: Quad,
+}
+
+{% if quads != "none" %}
+fn widen(held: {{ held_type(real, format, quads) }}) -> Quad {
+{% if format == "f16" %}
+    return Quad(unpack2x16float(held.x), unpack2x16float(held.y));
+{% elif format == "bf16" %}
+    return bitcast<Quad>(vec4(held.x << 16u, held.x & 0xffff0000u, held.y << 16u, held.y & 0xffff0000u));
+{% else %}
+    return held;
+{% endif %}
+}
+{% endif %}
+{% endmacro %}
+
+{% macro block_loads(name, binding, len, real, format, quads) %}
+@group(0) @binding({{ binding }}) var<storage, read> {{ name }}: array<{{ any_element(real) if quads == "none" else held_type(real, format, quads) }}>;
+
+// Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
+fn fetch_{{ name }}(start: u32, outer: u32, k: u32, end: u32) -> Fetched {
+    let operand = params.{{ name }};
+    let rows = min(outer + vec4(0u, 1u, 2u, 3u), vec4({{ len }} - 1u));
+    let steps = min(k + vec4(0u, 1u, 2u, 3u), vec4(end - 1u));
+    var fetched: Fetched;
+{% if quads == "none" %}
+{% for i in range(4) %}
+    let places{{ i }} = start + rows * operand.row_stride + steps[{{ i }}] * operand.col_stride;
+    fetched.line{{ i }} = {{ fetch(name, real, "places" ~ i, "operand.format") }};
+    fetched.halves |= (places{{ i }} & vec4(1u)) << vec4({{ i }}u);
+{% endfor %}
+{% else %}
+{% if quads == "inner" %}
+    let at = (start + rows * operand.row_stride + steps.x) / 4u;
+{% else %}
+    let at = (start + steps * operand.col_stride + rows.x) / 4u;
+{% endif %}
+{% for i in range(4) %}
+    fetched.line{{ i }} = {{ name }}[at[{{ i }}]];
+{% endfor %}
+{% endif %}
+    return fetched;
+}
+
+fn unpack_{{ name }}(fetched: Fetched, k: u32, end: u32) -> Block {
+{% for i in range(4) %}
+{% if quads != "none" %}
+    let line{{ i }} = widen(fetched.line{{ i }});
+{% elif real == "f64" %}
+    let line{{ i }} = fetched.line{{ i }};
+{% else %}
+    let bits{{ i }} = element_bits(fetched.line{{ i }}, fetched.halves >> vec4({{ i }}u), params.{{ name }}.format);
+    let line{{ i }} = decode(bits{{ i }}, params.{{ name }}.format);
+{% endif %}
+{% endfor %}
+    return Block(
+{% for i in range(4) %}
+{% if quads == "inner" %}
+        select(Quad(), Quad(line0[{{ i }}], line1[{{ i }}], line2[{{ i }}], line3[{{ i }}]), k + {{ i }}u < end),
+{% else %}
+        select(Quad(), line{{ i }}, k + {{ i }}u < end),
+{% endif %}
+{% endfor %}
+    );
+}
+{% endmacro %}

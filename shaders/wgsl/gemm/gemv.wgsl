@@ -1,0 +1,89 @@
+// The GEMV: up to 16 rows of A, with B read once and in place.
+//
+// A team of `members` threads shares four columns of one output, and its members take the 4×4 blocks
+// of those columns in turn. Each block feeds every row, and each quad of A feeds four columns. Members
+// are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
+// Teams add up through workgroup memory, so it assumes nothing about subgroups. A holds `Real`, with
+// its rows aligned to quads.
+{% from "gemm/blocks.wgsl" import block_types, block_loads %}
+{% include "gemm/epilogue.wgsl" %}
+{{ block_types(real, format, b_quads) }}
+{{ block_loads("b", 3, "params.n", real, format, b_quads) }}
+
+@group(0) @binding(2) var<storage, read> a: array<Quad>;
+
+const THREADS = {{ threads }}u;
+// The rows that are added up at once.
+const ROUND = {{ round }}u;
+
+var<workgroup> partial: array<Quad, ROUND * THREADS>;
+
+fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32) -> Quad {
+    let held = a[(a_start + min(row, params.m - 1u) * params.a.row_stride + min(k, end - 1u)) / 4u];
+    let x = select(Quad(), held, k + vec4(0u, 1u, 2u, 3u) < vec4(end));
+    return fma(Quad(x.w), block.k3, fma(Quad(x.z), block.k2, fma(Quad(x.y), block.k1, fma(Quad(x.x), block.k0, sums))));
+}
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let teams = THREADS / params.members;
+    let member = thread / params.member_step % params.members;
+    let team = unfolded(workgroup, grid) * teams + select(thread % teams, thread / params.members, params.member_step == 1u);
+    let quads = (params.n + 3u) / 4u;
+    let output = team / quads;
+    let col = team % quads * 4u;
+    // Spare teams sum nothing, but stay for the barriers.
+    let is_spare = output >= params.batch * params.slices;
+    let begin = output % params.slices * params.slice_depth;
+    let end = select(min(params.k, begin + params.slice_depth), 0u, is_spare);
+    let a_start = matrix_start(params.a, output / params.slices);
+    let b_start = matrix_start(params.b, output / params.slices);
+    let stride = 4u * params.members;
+
+{% for row in range(rows) %}
+    var sums_{{ row }} = Quad();
+{% endfor %}
+    for (var k = begin + 4u * member; k < end; k += {{ in_flight }}u * stride) {
+{% for i in range(in_flight) %}
+        let k{{ i }} = k + {{ i }}u * stride;
+        let fetched{{ i }} = fetch_b(b_start, col, k{{ i }}, end);
+{% endfor %}
+{% for i in range(in_flight) %}
+        let block{{ i }} = unpack_b(fetched{{ i }}, k{{ i }}, end);
+{% for row in range(rows) %}
+        sums_{{ row }} = add_block(sums_{{ row }}, a_start, {{ row }}u, block{{ i }}, k{{ i }}, end);
+{% endfor %}
+{% endfor %}
+    }
+
+    let leader = thread - member * params.member_step;
+    for (var first = 0u; first < params.m; first += ROUND) {
+        workgroupBarrier();
+        switch first {
+{% for first in range(0, rows, round) %}
+            case {{ first }}u: {
+{% for i in range(round) %}
+                partial[{{ i }}u * THREADS + thread] = sums_{{ first + i }};
+{% endfor %}
+            }
+{% endfor %}
+            default: {}
+        }
+        workgroupBarrier();
+        for (var half = params.members / 2u; half > 0u; half /= 2u) {
+            if member < half {
+{% for i in range(round) %}
+                partial[{{ i }}u * THREADS + thread] += partial[{{ i }}u * THREADS + thread + half * params.member_step];
+{% endfor %}
+            }
+            workgroupBarrier();
+        }
+        for (var i = member; i < ROUND && !is_spare; i += params.members) {
+            finish(output, first + i, col, partial[i * THREADS + leader]);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Composes, validates and translates every WGSL variant, with no GPU.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use naga::{Module, Span, back};
+use orthant_shaders::{Composer, Kernel, Shader};
+use rayon::prelude::*;
+
+/// WebGPU's default limit, which every kernel keeps to.
+const WORKGROUP_BYTES: u32 = 16 << 10;
+
+/// An error that starts with the template line behind `span`.
+fn located(shader: &Shader, span: Option<Span>, fault: impl Into<anyhow::Error>) -> anyhow::Error {
+    let origin = span.and_then(|span| shader.origin(span.to_range()?.start));
+    fault.into().context(origin.map_or("in no one line".into(), |origin| format!("shaders/wgsl/{origin}")))
+}
+
+fn validate(shader: &Shader, needs_f64: bool) -> Result<(Module, ModuleInfo)> {
+    let module = naga::front::wgsl::parse_str(&shader.source).map_err(|fault| {
+        located(shader, fault.labels().next().map(|(span, _)| span), anyhow!("{}", fault.message()))
+    })?;
+    let optional = if needs_f64 { Capabilities::FLOAT64 } else { Capabilities::empty() };
+    let info = Validator::new(ValidationFlags::all(), Capabilities::default() | optional)
+        .validate(&module)
+        .map_err(|fault| {
+        located(shader, fault.spans().last().map(|(span, _)| *span), fault.into_inner())
+    })?;
+    let shared = module
+        .global_variables
+        .iter()
+        .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let bytes: u32 = shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
+    ensure!(bytes <= WORKGROUP_BYTES, "it uses {bytes} bytes of workgroup memory");
+    Ok((module, info))
+}
+
+fn translate(module: &Module, info: &ModuleInfo, needs_f64: bool) -> Result<()> {
+    back::spv::write_vec(module, info, &Default::default(), None).context("to SPIR-V")?;
+    // wgpu offers f64 on Vulkan only.
+    if !needs_f64 {
+        let options = back::msl::Options { lang_version: (2, 1), ..Default::default() };
+        back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
+        let (options, pipeline) = Default::default();
+        back::hlsl::Writer::new(&mut String::new(), &options, &pipeline)
+            .write(module, info, None)
+            .context("to HLSL")?;
+    }
+    Ok(())
+}
+
+fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
+    let checks = || {
+        let (module, info) = validate(&composer.compose(kernel)?, kernel.needs_f64())?;
+        translate(&module, &info, kernel.needs_f64())
+    };
+    checks().with_context(|| format!("{kernel:?}"))
+}
+
+pub fn run() -> Result<()> {
+    let (composer, kernels) = (Composer::default(), Kernel::all());
+    kernels.par_iter().try_for_each(|&kernel| check(&composer, kernel))?;
+    println!("{} shader variants are valid, and translate", kernels.len());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The report on the first kernel, after `line` is put in as line 3 of an included file.
+    fn report(line: &'static str) -> String {
+        let composer = Composer::editing(move |file, text| {
+            let mut lines: Vec<_> = text.lines().collect();
+            if file == "common/operand.wgsl" {
+                lines.insert(2, line);
+            }
+            lines.join("\n")
+        });
+        check(&composer, Kernel::all()[0]).map_or_else(|fault| format!("{fault:#}"), |()| "valid".into())
+    }
+
+    #[test]
+    fn a_fault_is_named_by_its_file_and_line() {
+        assert_eq!(report("fn harmless() {}"), "valid");
+        for broken in [
+            "fn syntax( {}",
+            "fn types() -> u32 { return 1.5f; }",
+            "fn unknown() { missing(); }",
+            "fn invalid(x: vec2<u32>, y: vec3<u32>) { let z = x + y; }",
+            "const TEMPLATE = {{ undefined_name }};",
+        ] {
+            let report = report(broken);
+            assert!(report.contains("common/operand.wgsl:3:"), "{broken}: {report}");
+        }
+    }
+}

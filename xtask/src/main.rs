@@ -1,0 +1,32 @@
+//! Development tasks, one to a file: `cargo xtask --help`.
+
+mod cargo;
+mod check_kernels;
+mod check_shaders;
+mod compare;
+mod gpu_bundle;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Validates every WGSL variant, and translates it to SPIR-V, MSL and HLSL. Needs no GPU
+    CheckShaders,
+    /// Compiles every CUDA variant with NVRTC, and reports registers and spills. Needs no GPU
+    CheckKernels(check_kernels::Options),
+    /// Gathers the tests, benchmarks and demos for a GPU host that has no Rust
+    GpuBundle,
+    /// Times Orthant beside its peers, and prints a table of ratios
+    #[command(disable_help_flag = true)]
+    Compare(compare::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::CheckShaders => check_shaders::run(),
+        Task::CheckKernels(options) => check_kernels::run(&options),
+        Task::GpuBundle => gpu_bundle::run(),
+        Task::Compare(options) => compare::run(&options),
+    }
+}
