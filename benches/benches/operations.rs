@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use orthant_benches::work::Work;
-use orthant_benches::{gemm, with_kind};
+use orthant_benches::{factor, gemm, with_kind, with_real};
 
 const WORK: &[&str] = &[
     "gemm:f32:NN:4x4x4",
@@ -15,6 +15,16 @@ const WORK: &[&str] = &[
     "gemm:f32:NT:1x2048x2048",
     "gemm:f32:NN:1x2048x2048",
     "gemm:f16:NT:8x2048x2048",
+    "lu:f32:256x256",
+    "cholesky:f64:256x256",
+    "qr:f32:256x256",
+    "qr:f32:8192x16",
+    "lu:f32:1000x8x8",
+    "cholesky:f32:1000x8x8",
+    "qr:f64:1000x8x8",
+    "lu:f32:solve1:256x256",
+    "cholesky:f32:solve64:256x256",
+    "qr:f32:solve1:8192x16",
 ];
 
 fn operations(criterion: &mut Criterion) {
@@ -29,6 +39,9 @@ fn operations(criterion: &mut Criterion) {
             let prepare = || match text.parse().unwrap() {
                 Work::Gemm { product, fused } => {
                     with_kind!(product.kind, T => gemm::Inputs::<T>::new(product, fused).on_device(&device))
+                }
+                Work::Factor { factoring, cols } => {
+                    with_real!(factoring.kind, T => factor::Inputs::<T>::new(factoring, cols).on_device(&device))
                 }
             };
             group.bench_function(*text, |bencher| {

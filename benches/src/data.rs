@@ -50,6 +50,20 @@ macro_rules! with_kind {
     };
 }
 
+/// Like [`with_kind`], for a kind that is `f32` or `f64`.
+#[macro_export]
+macro_rules! with_real {
+    ($kind:expr, $type:ident => $body:expr) => {
+        if $kind == orthant_peers::Kind::F64 {
+            type $type = f64;
+            $body
+        } else {
+            type $type = f32;
+            $body
+        }
+    };
+}
+
 /// Values spread evenly from −1 to 1, the same ones for the same seed.
 pub fn random<T: Number>(seed: u64, len: usize) -> Vec<T> {
     let mut values = bytemuck::zeroed_vec(len);

@@ -147,7 +147,7 @@ impl<T: Number> Inputs<T> {
     }
 
     /// cuBLAS, through each routine that applies.
-    pub fn on_vendor<'a>(&self, Vendor { driver, cublas }: &'a Vendor) -> Result<Vec<Contender<'a>>> {
+    pub fn on_vendor<'a>(&self, Vendor { driver, cublas, .. }: &'a Vendor) -> Result<Vec<Contender<'a>>> {
         let b: Vec<_> =
             (0..self.copies).map(|_| driver.upload(cast_slice(self.weights(0)))).collect::<Result<_>>()?;
         let (product, inputs) = (self.product, Rc::new((driver.upload(cast_slice(&self.a))?, b)));

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
-use orthant_peers::{Kind, Product};
+use anyhow::{Context, Result, bail, ensure};
+use orthant_peers::{Factoring, Kind, Method, Product};
 
 /// One row of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,14 @@ pub enum Work {
         product: Product,
         /// Whether ours has the epilogue.
         fused: bool,
+    },
+    /// `lu:f32:MxN`, or `cholesky:` or `qr:`, with `BATCHx` before the sizes if there is one.
+    /// `lu:f32:solve3:MxN` is a solve with the factors, for 3 right-hand sides.
+    Factor {
+        /// The factorization.
+        factoring: Factoring,
+        /// The right-hand sides of the solve, or 0.
+        cols: usize,
     },
 }
 
@@ -51,7 +59,32 @@ impl FromStr for Work {
                         fused: *name == "fused",
                     }
                 }
-                _ => bail!("it is not like gemm:f32:NT:128x4096x4096"),
+                ([name @ ("lu" | "cholesky" | "qr"), _, solve @ .., _], [batch @ .., m, n])
+                    if batch.len() <= 1 =>
+                {
+                    let method = match *name {
+                        "lu" => Method::Lu,
+                        "cholesky" => Method::Cholesky,
+                        _ => Method::Qr,
+                    };
+                    ensure!(
+                        kind.bytes() >= 4 && (m == n || (m > n && method == Method::Qr)),
+                        "the peers can't factor that"
+                    );
+                    let cols = match solve {
+                        [] => 0,
+                        _ => solve
+                            .join(":")
+                            .strip_prefix("solve")
+                            .context("its solve is not like solve3")?
+                            .parse()?,
+                    };
+                    Self::Factor {
+                        factoring: Factoring { method, kind, batch: batch.iter().product(), size: [*m, *n] },
+                        cols,
+                    }
+                }
+                _ => bail!("it is not like gemm:f32:NT:128x4096x4096 or lu:f64:2048x2048"),
             })
         };
         parse().with_context(|| format!("{text:?} is no list and no work"))
@@ -74,7 +107,25 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
     let both_ways =
         |op: &'static str, size: String| ["NN", "NT"].map(|layout| format!("{op}:{dtype}:{layout}:{size}"));
     let cube = if on_gpu { "4096x4096x4096" } else { "2048x2048x2048" };
+    let each_method = |sizes: &str| -> Vec<_> {
+        sizes
+            .split(' ')
+            .flat_map(|size| ["lu", "cholesky", "qr"].map(|method| format!("{method}:{dtype}:{size}")))
+            .collect()
+    };
+    let square = if on_gpu { "4096x4096" } else { "2048x2048" };
     match name {
+        "factors" => each_method(if on_gpu {
+            "1024x1024 4096x4096 16384x16384"
+        } else {
+            "256x256 1024x1024 2048x2048 4096x4096"
+        }),
+        "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
+        "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
+        "solves" => {
+            let small = ["lu", "cholesky"].map(|method| format!("{method}:{dtype}:solve1:10000x32x32"));
+            each_method(&format!("solve1:{square} solve1024:{square}")).into_iter().chain(small).collect()
+        }
         "products" => [("gemm", cube), ("fused", cube), ("gemm", "1x4096x14336")]
             .into_iter()
             .flat_map(|(op, size)| both_ways(op, size.into()))
@@ -102,7 +153,7 @@ mod tests {
 
     #[test]
     fn every_list_parses_and_nonsense_does_not() {
-        for list in ["products", "shapes", "gemv", "rows"] {
+        for list in ["products", "shapes", "gemv", "rows", "factors", "batches", "tall", "solves"] {
             for on_gpu in [false, true] {
                 assert!(
                     expand(list, "f32", on_gpu).iter().all(|work| work.parse::<Work>().is_ok()),

@@ -1,7 +1,10 @@
 use minijinja::{Value, context};
 use orthant_core::ops::activation::{self, GELU_TANH, LN_2, TANH_SERIES};
+use orthant_core::ops::factor::Method;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
 use orthant_core::ops::{Format, Real};
+
+use crate::Room;
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -25,6 +28,23 @@ pub enum Kernel {
         /// Of the destination.
         to: Real,
     },
+    /// Factors small matrices, or panels.
+    Factor {
+        /// Which factorization.
+        method: Method,
+        /// The type of the elements.
+        real: Real,
+        /// The size of its workgroup.
+        room: Room,
+    },
+    /// Solves with small factors.
+    Solve(Real),
+    /// Fills, moves or tests elements.
+    Elementwise(Real),
+    /// Tests R's columns.
+    Rank(Real),
+    /// Multiplies out a diagonal.
+    Determinant(Real),
 }
 
 /// Binding 0 is a uniform of parameters. Writable storage follows it, and then read-only storage.
@@ -49,6 +69,14 @@ impl Kernel {
         for real in Real::ALL {
             all.push(Self::Finish(real));
             all.extend(Real::ALL.map(|to| Self::Copy { from: real, to }));
+            all.extend(
+                Method::ALL
+                    .into_iter()
+                    .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, real, room })),
+            );
+            all.extend(
+                [Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant].map(|step| step(real)),
+            );
         }
         all
     }
@@ -62,9 +90,20 @@ impl Kernel {
     fn real(self) -> Real {
         match self {
             Self::Product { kernel, quad_output: _ } => kernel.real(),
-            Self::Finish(real) | Self::Copy { from: real, to: Real::F32 } => real,
+            Self::Finish(real)
+            | Self::Copy { from: real, to: Real::F32 }
+            | Self::Factor { method: _, real, room: _ }
+            | Self::Solve(real)
+            | Self::Elementwise(real)
+            | Self::Rank(real)
+            | Self::Determinant(real) => real,
             Self::Copy { from: _, to: Real::F64 } => Real::F64,
         }
+    }
+
+    /// The most workgroup memory that it may use: WebGPU's default limit, unless it is chosen by the limit.
+    pub fn workgroup_bytes(self) -> usize {
+        if let Self::Factor { room, .. } = self { room.bytes() } else { Room::Kib16.bytes() }
     }
 
     /// What it binds.
@@ -72,6 +111,11 @@ impl Kernel {
         match self {
             Self::Product { .. } | Self::Finish(_) => Bindings { written: 1, read: 5 },
             Self::Copy { .. } => Bindings { written: 1, read: 1 },
+            Self::Factor { .. } => Bindings { written: 4, read: 1 },
+            Self::Solve(_) => Bindings { written: 1, read: 4 },
+            Self::Elementwise(_) => Bindings { written: 2, read: 2 },
+            Self::Rank(_) => Bindings { written: 2, read: 1 },
+            Self::Determinant(_) => Bindings { written: 1, read: 2 },
         }
     }
 
@@ -108,6 +152,18 @@ impl Kernel {
                 "copy.wgsl",
                 context! { source => from.format().name(), to => to.format().name(), threads => ELEMENTWISE_THREADS },
             ),
+            Self::Factor { method, real, room } => (
+                match method {
+                    Method::Lu => "factor/lu.wgsl",
+                    Method::Cholesky => "factor/cholesky.wgsl",
+                    Method::Qr => "factor/qr.wgsl",
+                },
+                context! { threads => room.threads(), quads => room.quads(real) },
+            ),
+            Self::Solve(_) => ("factor/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Elementwise(_) => ("factor/elementwise.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Rank(_) => ("factor/rank.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Determinant(_) => ("factor/determinant.wgsl", context! { threads => ELEMENTWISE_THREADS }),
         };
         (file, context! { ..own, ..constants(self.real()) })
     }

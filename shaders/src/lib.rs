@@ -5,6 +5,8 @@
 
 mod compose;
 mod kernel;
+mod room;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel};
+pub use room::Room;

@@ -6,20 +6,17 @@ use naga::{Module, Span, back};
 use orthant_shaders::{Composer, Kernel, Shader};
 use rayon::prelude::*;
 
-/// WebGPU's default limit, which every kernel keeps to.
-const WORKGROUP_BYTES: u32 = 16 << 10;
-
 /// An error that starts with the template line behind `span`.
 fn located(shader: &Shader, span: Option<Span>, fault: impl Into<anyhow::Error>) -> anyhow::Error {
     let origin = span.and_then(|span| shader.origin(span.to_range()?.start));
     fault.into().context(origin.map_or("in no one line".into(), |origin| format!("shaders/wgsl/{origin}")))
 }
 
-fn validate(shader: &Shader, needs_f64: bool) -> Result<(Module, ModuleInfo)> {
+fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     let module = naga::front::wgsl::parse_str(&shader.source).map_err(|fault| {
         located(shader, fault.labels().next().map(|(span, _)| span), anyhow!("{}", fault.message()))
     })?;
-    let optional = if needs_f64 { Capabilities::FLOAT64 } else { Capabilities::empty() };
+    let optional = if kernel.needs_f64() { Capabilities::FLOAT64 } else { Capabilities::empty() };
     let info = Validator::new(ValidationFlags::all(), Capabilities::default() | optional)
         .validate(&module)
         .map_err(|fault| {
@@ -30,7 +27,7 @@ fn validate(shader: &Shader, needs_f64: bool) -> Result<(Module, ModuleInfo)> {
         .iter()
         .filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
     let bytes: u32 = shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).sum();
-    ensure!(bytes <= WORKGROUP_BYTES, "it uses {bytes} bytes of workgroup memory");
+    ensure!(bytes as usize <= kernel.workgroup_bytes(), "it uses {bytes} bytes of workgroup memory");
     Ok((module, info))
 }
 
@@ -50,7 +47,7 @@ fn translate(module: &Module, info: &ModuleInfo, needs_f64: bool) -> Result<()> 
 
 fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
     let checks = || {
-        let (module, info) = validate(&composer.compose(kernel)?, kernel.needs_f64())?;
+        let (module, info) = validate(&composer.compose(kernel)?, kernel)?;
         translate(&module, &info, kernel.needs_f64())
     };
     checks().with_context(|| format!("{kernel:?}"))

@@ -70,7 +70,7 @@ pub struct Buffer<'a> {
     pub(crate) bytes: usize,
 }
 
-impl Buffer<'_> {
+impl<'a> Buffer<'a> {
     /// The contents, once queued work is done.
     pub fn download<T: bytemuck::Pod>(&self) -> Result<Vec<T>> {
         let mut values = bytemuck::zeroed_vec::<T>(self.bytes / size_of::<T>());
@@ -79,6 +79,22 @@ impl Buffer<'_> {
             call!(self.driver.0, "cuMemcpyDtoH_v2", values.as_mut_ptr() => *mut T, self.address => u64, size_of_val(&values[..]) => usize)?
         };
         Ok(values)
+    }
+
+    /// Queues a copy of `from`, which has this size.
+    pub fn restore(&self, from: &Self) -> Result<()> {
+        ensure!(from.bytes == self.bytes, "the buffers differ in size");
+        // SAFETY: both sides have that many bytes.
+        unsafe {
+            call!(self.driver.0, "cuMemcpyDtoD_v2", self.address => u64, from.address => u64, self.bytes => usize)
+        }
+    }
+
+    /// The addresses of its `count` equal parts, on the device.
+    pub(crate) fn pointers(&self, count: usize) -> Result<Buffer<'a>> {
+        let addresses: Vec<_> =
+            (0..count).map(|part| self.address + (self.bytes / count * part) as u64).collect();
+        self.driver.upload(bytemuck::cast_slice(&addresses))
     }
 
     fn free(&self) -> Result<()> {

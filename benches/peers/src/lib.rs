@@ -5,7 +5,9 @@
 
 pub mod cublas;
 pub mod cuda;
+pub mod cusolver;
 pub mod faer;
+pub mod lapack;
 mod library;
 pub mod openblas;
 
@@ -69,3 +71,59 @@ impl Product {
         inputs.zip(bytemuck::cast_slice_mut(c).chunks_exact_mut(c_len))
     }
 }
+
+/// A factorization.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Method {
+    Lu,
+    Cholesky,
+    Qr,
+}
+
+/// The factorization of each matrix of a batch. Peers get them column-major with no gaps, and work in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Factoring {
+    /// Which one.
+    pub method: Method,
+    /// `f32` or `f64`.
+    pub kind: Kind,
+    /// The number of matrices.
+    pub batch: usize,
+    /// Rows, and no more columns. Only QR has fewer.
+    pub size: [usize; 2],
+}
+
+/// A routine on the CPU that factors matrices of one size. Its methods take any number of them.
+pub trait Factorizer<T>: Sync {
+    /// The elements that it keeps beside each matrix.
+    fn extra_len(&self) -> usize;
+
+    /// Replaces the matrices with their factors.
+    fn factor(&self, matrices: &mut [T], extras: &mut [T]);
+
+    /// Replaces the top of each matrix's `cols` right-hand sides with their solutions.
+    fn solve(&self, factors: &[T], extras: &[T], cols: usize, sides: &mut [T]);
+}
+
+/// `f32` or `f64`.
+pub trait Real: ::faer::traits::RealField + bytemuck::Pod + Into<f64> {
+    /// The first letter of its routines in LAPACK.
+    const LETTER: char;
+
+    /// faer's routine, compiled here so that its callers needn't.
+    fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>>;
+}
+
+macro_rules! real {
+    ($($type:ty: $letter:literal),+) => {$(
+        impl Real for $type {
+            const LETTER: char = $letter;
+
+            fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>> {
+                Box::new(faer::Faer::new::<Self>(factoring, threads))
+            }
+        }
+    )+};
+}
+real!(f32: 's', f64: 'd');

@@ -18,7 +18,7 @@ pub type Multiply = Box<dyn Fn(&[u8], &[u8], &mut [u8]) + Sync>;
 
 /// The library that `ORTHANT_OPENBLAS` names, or else the system's.
 #[derive(Debug)]
-pub struct OpenBlas(Library);
+pub struct OpenBlas(pub(crate) Library);
 
 impl OpenBlas {
     /// Loads it.

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use orthant::Device;
 use orthant::cpu::InstructionSet;
 use orthant_benches::host::Host;
 use orthant_benches::timing::{Contender, medians};
 use orthant_benches::work::{Work, expand};
-use orthant_benches::{Vendor, gemm, with_kind};
+use orthant_benches::{Vendor, factor, gemm, with_kind, with_real};
 
 /// Times Orthant beside faer and OpenBLAS on the CPU, or beside NVIDIA's libraries on GPU 0.
 /// A ratio is the fastest peer's time over ours, so above 1 is a win
@@ -28,7 +28,7 @@ struct Arguments {
     /// Keeps us and OpenBLAS to AVX2
     #[arg(long)]
     avx2: bool,
-    /// Lists (products, shapes, gemv, rows), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -80,6 +80,15 @@ impl Machine {
                     false => (2.0 * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
                 };
                 self.report(text, contenders, rate)
+            }),
+            Work::Factor { factoring, cols } => with_real!(factoring.kind, T => {
+                let inputs = factor::Inputs::<T>::new(factoring, cols);
+                let (devices, peers) = match self {
+                    Self::Host(host) => (std::slice::from_ref(&host.device), inputs.on_host(host)?),
+                    Self::Gpu(devices, vendor) => (&devices[..], vec![inputs.on_vendor(vendor)?]),
+                };
+                let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
+                self.report(text, ours.into_iter().chain(peers).collect(), (factor::flops(&factoring, cols), "GFLOP/s"))
             }),
         }
     }
@@ -138,6 +147,7 @@ fn main() -> Result<()> {
         "{}\n\n| Work | Backend | Ours | Rate | Fastest peer | Its time | Ratio |\n|---|---|---|---|---|---|---|",
         machine.describe()?
     );
+    let mut failures = 0;
     for name in &arguments.work {
         let mut lists: Vec<_> = arguments
             .dtype
@@ -146,15 +156,18 @@ fn main() -> Result<()> {
             .collect();
         lists.dedup();
         for list in lists {
-            let rows: Vec<_> = list
-                .iter()
-                .map(|text| machine.compare(text).with_context(|| text.clone()))
-                .collect::<Result<_>>()?;
+            // One row that fails doesn't cost the rest of the table.
+            let compare = |text: &String| {
+                machine.compare(text).inspect_err(|error| println!("| {text} | failed: {error:#} |")).ok()
+            };
+            let rows: Vec<_> = list.iter().filter_map(compare).collect();
+            failures += list.len() - rows.len();
             for (column, device) in arguments.device.iter().enumerate().filter(|_| name == "shapes") {
                 let mean = (rows.iter().map(|row| row[column].ln()).sum::<f64>() / rows.len() as f64).exp();
                 println!("| geometric mean of the {} above | {device} | | | | | {mean:.2} |", rows.len());
             }
         }
     }
+    ensure!(failures == 0, "{failures} rows failed");
     Ok(())
 }

@@ -7,6 +7,7 @@
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
 
 mod devices;
+mod factor;
 mod gemm;
 mod kernel_log;
 mod memory;

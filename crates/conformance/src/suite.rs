@@ -4,7 +4,7 @@ use libtest_mimic::Trial;
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target, is_required};
-use crate::{devices, gemm, kernel_log, memory};
+use crate::{devices, factor, gemm, kernel_log, memory};
 
 /// What a check runs on.
 pub struct On {
@@ -13,6 +13,12 @@ pub struct On {
 }
 
 impl On {
+    /// Whether it is a GPU emulated in software, or has tiny buffers, and so needs smaller work.
+    pub fn is_slow(&self) -> bool {
+        self.target.role == Role::Tiny
+            || ["llvmpipe", "SwiftShader"].iter().any(|name| self.device.name().contains(name))
+    }
+
     /// The dtypes that the device can store.
     pub fn dtypes(&self) -> Vec<DType> {
         [DType::F32, DType::F16, DType::Bf16, DType::F64]
@@ -73,6 +79,10 @@ pub fn trials() -> Vec<Trial> {
         gemm::contract::CHECKS,
         gemm::refusals::CHECKS,
         gemm::sweeps::CHECKS,
+        factor::cases::CHECKS,
+        factor::contract::CHECKS,
+        factor::refusals::CHECKS,
+        factor::sweeps::CHECKS,
     ];
     let runs_large = std::env::var("ORTHANT_TEST_LARGE").is_ok_and(|value| value == "1");
     let mut trials = Vec::new();

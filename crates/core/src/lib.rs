@@ -10,6 +10,7 @@
 mod device;
 mod dtype;
 mod error;
+mod factor;
 mod gemm;
 mod layout;
 mod mat_mut;
@@ -35,6 +36,7 @@ pub mod api {
     pub use crate::device::Device;
     pub use crate::dtype::{DType, Element, Field};
     pub use crate::error::{Error, Result};
+    pub use crate::factor::{Cholesky, Lu, Qr, Triangular};
     pub use crate::gemm::{Activation, Gemm, Precision, matmul};
     pub use crate::layout::Layout;
     pub use crate::mat_mut::MatMut;

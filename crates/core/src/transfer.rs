@@ -2,7 +2,7 @@
 
 use crate::dtype::as_bytes;
 use crate::error::require;
-use crate::ops::{HostValues, View, broadcasts};
+use crate::ops::{HostValues, Input, View, broadcasts, copy_grouped};
 use crate::{Device, Element, Pending, Result, Shape};
 
 /// Bounds the host memory of a copy between devices.
@@ -52,11 +52,5 @@ pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, 
             target.0.write(values.bytes(), to.part(&piece))
         })
     };
-    match to.batch() / from.batch() {
-        1 => copy_alike(from, to),
-        group => (0..from.batch()).try_for_each(|i| {
-            let repeated = from.batches(i..i + 1).broadcast_to([group, to.rows(), to.cols()]);
-            copy_alike(repeated, to.batches(i * group..(i + 1) * group))
-        }),
-    }
+    copy_grouped(Input::new(from, to.batch()), to, copy_alike)
 }

@@ -15,16 +15,24 @@ pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
     pub level_2_bytes: usize,
+    /// The same with one thread, if this has more.
+    serial: Option<Box<Self>>,
 }
 
 impl Cpu {
     pub fn new(isa: Isa, threads: Threads) -> Self {
         Self {
             name: format!("cpu ({:?})", isa.set()),
+            serial: (!matches!(threads, Threads::One)).then(|| Box::new(Self::new(isa, Threads::One))),
             isa,
             threads,
             level_2_bytes: hardware::level_2_bytes(),
         }
+    }
+
+    /// The backend for a task that is already one of many.
+    pub fn serial(&self) -> &Self {
+        self.serial.as_deref().unwrap_or(self)
     }
 }
 
@@ -73,8 +81,10 @@ impl MemoryOps for Cpu {
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
-        // SAFETY: core has checked the views, and `with_simd` names a type that `isa` can run.
-        with_simd!(self.isa, to.format.real(), V => unsafe { copy::run::<V>(from, to) });
+        self.threads.for_each_part(&to, &|part| {
+            // SAFETY: core has checked the views, and `with_simd` names a type that `isa` can run.
+            with_simd!(self.isa, to.format.real(), V => unsafe { copy::run::<V>(from.part(&part), to.part(&part)) });
+        });
         Ok(())
     }
 }

@@ -8,20 +8,28 @@ use orthant_core::with_stored_type;
 
 use crate::memory::address;
 use crate::rows;
-use crate::simd::Simd;
+use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
 
 const TILE: usize = 32;
 
 /// # Safety
 /// `V` can run, and is the vector for `to`'s format. The views have one shape and don't overlap.
 pub unsafe fn run<V: Simd>(from: View<'_>, to: View<'_>) {
-    let axes = to.axes_by_stride();
+    let mut axes = to.axes_by_stride();
+    if from.strides[axes[0]] == 1 && from.shape[axes[0]] > 1 {
+        axes.swap(0, 1);
+    }
     let (from, to) = (from.with_axes(axes), to.with_axes(axes));
     let contiguous = from.has_contiguous_rows() && to.has_contiguous_rows();
     // SAFETY: the caller's promise, and each arm's condition.
     unsafe {
         if from.format == to.format && contiguous {
             copy_rows(from, to);
+        } else if [from.format, to.format] == [V::Real::FORMAT; 2]
+            && from.strides[1] == 1
+            && to.has_contiguous_rows()
+        {
+            transpose_squares::<V>(from, to);
         } else if from.format == to.format {
             with_stored_type!(to.format, T => convert(from, to, |value: T| value));
         } else if from.format.real() == to.format.real() && contiguous {
@@ -70,6 +78,43 @@ unsafe fn convert_rows<V: Simd>(from: View<'_>, to: View<'_>) {
                             reals.as_mut_ptr().cast(),
                         );
                         rows::store::<V>(reals.as_ptr().cast(), cols.len(), &to, [matrix, row, cols.start]);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// `V` can run. Both hold its reals: `from` with contiguous columns, and `to` with contiguous rows.
+unsafe fn transpose_squares<V: Simd>(from: View<'_>, to: View<'_>) {
+    let (from_step, to_step) = (from.strides[2], to.strides[1]);
+    // SAFETY: the caller's promise. A square that hangs over an edge repeats the last column.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            || {
+                for matrix in 0..to.batch() {
+                    for band in chunks(to.cols(), 4 * TILE) {
+                        for rows in chunks(to.rows(), V::LANES) {
+                            for col in band.clone().step_by(V::LANES) {
+                                let (corner, cols) =
+                                    ([matrix, rows.start, col], V::LANES.min(band.end - col));
+                                let (from, to) =
+                                    (address::<V::Real>(&from, corner), address::<V::Real>(&to, corner));
+                                let mut square = [V::splat(V::Real::ZERO); MOST_LANES];
+                                for (i, line) in square.iter_mut().enumerate().take(V::LANES) {
+                                    let column = from.offset(i.min(cols - 1) as isize * from_step);
+                                    prefetch(column.wrapping_add(2 * V::LANES));
+                                    *line = V::load_from(column, rows.len());
+                                }
+                                transpose(&mut square);
+                                for (i, line) in square.iter().enumerate().take(V::LANES) {
+                                    if i < rows.len() {
+                                        line.store_to(to.offset(i as isize * to_step), cols);
+                                    }
+                                }
+                            }
+                        }
                     }
                 }
             },

@@ -15,6 +15,7 @@
 mod backend;
 mod builder;
 mod copy;
+mod factor;
 mod gemm;
 mod hardware;
 mod memory;

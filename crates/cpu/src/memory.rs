@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use orthant_core::ops::{Allocation, Contents, Format, HostPointer, Memory, View, error, lock};
+use orthant_core::ops::{Allocation, Contents, Format, HostPointer, Memory, Stored, View, error, lock};
 
 use crate::Result;
 
@@ -63,6 +63,12 @@ impl Drop for Buffer {
 pub fn dense_view<'a>(start: *mut u8, format: Format, shape: [usize; 3]) -> View<'a> {
     let start = NonNull::new(start).expect("it points into an allocation");
     View::dense(Memory::Host(HostPointer(start)), format, shape)
+}
+
+/// Like [`dense_view`], with any strides.
+#[inline]
+pub fn strided_view<'a, T: Stored>(start: *mut T, shape: [usize; 3], strides: [usize; 3]) -> View<'a> {
+    View { strides: strides.map(|stride| stride as isize), ..dense_view(start.cast(), T::FORMAT, shape) }
 }
 
 /// The address of one element of a view, or of the place where it would be.

@@ -1,7 +1,15 @@
 //! Spreading tasks over threads.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use orthant_core::ops::{Part, View, chunks};
+
+use crate::Result;
+
+/// The least memory traffic that repays waking a thread.
+const BYTES_A_THREAD: usize = 512 << 10;
 
 /// Where a device's work runs.
 #[derive(Debug)]
@@ -42,6 +50,41 @@ impl Threads {
             Self::One | Self::Callers => fork(0..workers, &work),
             Self::Own(pool) => pool.install(|| fork(0..workers, &work)),
         }
+    }
+
+    /// Like [`for_each`](Self::for_each), and gives the first error.
+    pub fn try_for_each(
+        &self,
+        workers: usize,
+        tasks: usize,
+        run: &(dyn Fn(usize) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let failure = OnceLock::new();
+        self.for_each(workers, tasks, &|_, task| {
+            if failure.get().is_none()
+                && let Err(error) = run(task)
+            {
+                failure.get_or_init(|| error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Calls `run` on parts that cover `view`, for work that is bound by memory.
+    pub fn for_each_part(&self, view: &View<'_>, run: &(dyn Fn(Part) + Sync)) {
+        let whole = view.shape.map(|len| 0..len);
+        let workers = self.up_to(view.format.bytes_of(view.shape) / BYTES_A_THREAD);
+        if workers == 1 {
+            return run(whole);
+        }
+        let axes = view.axes_by_stride();
+        let axis = axes.into_iter().find(|&axis| view.shape[axis] >= 64).unwrap_or(axes[2]);
+        let share = view.shape[axis].div_ceil(8 * workers).next_multiple_of(16);
+        self.for_each(workers, chunks(view.shape[axis], share).count(), &|_, task| {
+            let mut part = whole.clone();
+            part[axis] = task * share..view.shape[axis].min((task + 1) * share);
+            run(part);
+        });
     }
 }
 

@@ -34,7 +34,8 @@ fn allocated_by(work: impl FnOnce()) -> usize {
 
 /// The bytes that a first and a second call allocate.
 fn two_products(device: &Device, [m, k, n]: [usize; 3]) -> [usize; 2] {
-    let (a, b) = (Matrix::<f32>::zeros(device, [k, m]).unwrap(), Matrix::<bf16>::zeros(device, [n, k]).unwrap());
+    let (a, b) =
+        (Matrix::<f32>::zeros(device, [k, m]).unwrap(), Matrix::<bf16>::zeros(device, [n, k]).unwrap());
     let mut out = Matrix::<bf16>::zeros(device, [m, n]).unwrap();
     let product = Gemm::new(a.t(), b.t()).activation(Activation::Gelu);
     [(); 2].map(|()| allocated_by(|| product.run(&mut out).unwrap()))
@@ -42,7 +43,8 @@ fn two_products(device: &Device, [m, k, n]: [usize; 3]) -> [usize; 2] {
 
 #[test]
 fn workspace_is_bounded_and_reused() {
-    let (alone, crowd) = (Builder::new().threads(1).build().unwrap(), Builder::new().threads(16).build().unwrap());
+    let (alone, crowd) =
+        (Builder::new().threads(1).build().unwrap(), Builder::new().threads(16).build().unwrap());
     for size in [[2048; 3], [9000, 64, 9000], [1, 4096, 8192], [32, 200_000, 32], [4; 3]] {
         let [first, second] = two_products(&alone, size);
         assert!(first < 64 << 20 && second == 0, "{size:?}: {first}, then {second}");

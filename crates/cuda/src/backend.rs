@@ -5,7 +5,7 @@ use orthant_core::ops::{
 };
 
 use crate::compiler::Compiler;
-use crate::driver::{Context, DeviceBuffer};
+use crate::driver::{Card, Context, DeviceBuffer};
 use crate::launcher::Launcher;
 use crate::{Pending, Result};
 
@@ -13,6 +13,8 @@ use crate::{Pending, Result};
 #[derive(Debug)]
 pub struct Cuda {
     name: String,
+    /// As kernel choice sees it.
+    pub card: Card,
     context: Arc<Context>,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
@@ -20,15 +22,18 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn new(context: Arc<Context>, compiler: Compiler, processors: Option<usize>) -> Self {
+        let mut card = context.card().clone();
+        card.processors = processors.map_or(card.processors, |fewer| fewer.min(card.processors));
         Self {
-            name: format!("cuda ({})", context.card().name),
-            launcher: Mutex::new(Launcher::new(context.clone(), compiler, processors)),
+            name: format!("cuda ({})", card.name),
+            launcher: Mutex::new(Launcher::new(context.clone(), compiler, card.processors)),
+            card,
             context,
             waiter: Waiter::default(),
         }
     }
 
-    fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {
+    pub fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {
         self.context.check().map(|()| lock(&self.launcher))
     }
 }

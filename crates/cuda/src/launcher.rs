@@ -8,7 +8,8 @@ use orthant_core::ops::tiling::Gpu;
 
 use crate::Result;
 use crate::compiler::Compiler;
-use crate::driver::{Context, DeviceBuffer, Function};
+use crate::driver::{Context, DeviceBuffer, Function, Grid};
+use crate::factor::Exchange;
 use crate::kernel::Kernel;
 use crate::transfer::Staging;
 
@@ -31,19 +32,20 @@ pub struct Launcher {
     pub context: Arc<Context>,
     pub gpu: Gpu,
     pub staging: Staging,
+    pub exchange: Option<Exchange>,
     compiler: Compiler,
     functions: HashMap<Kernel, Function>,
     workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
 }
 
 impl Launcher {
-    pub fn new(context: Arc<Context>, compiler: Compiler, processors: Option<usize>) -> Self {
-        let gpu =
-            Gpu { processors: processors.unwrap_or(context.card().processors), slice_bytes: WORKSPACE_BYTES };
+    pub fn new(context: Arc<Context>, compiler: Compiler, processors: usize) -> Self {
+        let gpu = Gpu { processors, slice_bytes: WORKSPACE_BYTES };
         Self {
             context,
             gpu,
             staging: Staging::default(),
+            exchange: None,
             compiler,
             functions: HashMap::new(),
             workspaces: Default::default(),
@@ -80,8 +82,24 @@ impl Launcher {
     /// # Safety
     /// `params` is that kernel's argument, made from checked views that meet what it assumes.
     pub unsafe fn launch<P>(&mut self, kernel: Kernel, blocks: usize, params: &P) -> Result<()> {
-        log::debug!("{kernel:?} in {blocks} blocks");
+        let threads = self.function(kernel)?.threads();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.launch_grid(
+                kernel,
+                &Grid { blocks, threads, shared_bytes: 0, is_cooperative: false },
+                params,
+            )
+        }
+    }
+
+    /// Like [`launch`](Self::launch), for a kernel whose blocks vary.
+    ///
+    /// # Safety
+    /// As for `launch`, and the grid is the one that `params` implies.
+    pub unsafe fn launch_grid<P>(&mut self, kernel: Kernel, grid: &Grid, params: &P) -> Result<()> {
+        log::debug!("{kernel:?} in {grid:?}");
         // SAFETY: the caller's promise; views borrow buffers, which are freed in stream order.
-        unsafe { self.function(kernel)?.launch(blocks, params) }
+        unsafe { self.function(kernel)?.launch(grid, params) }
     }
 }

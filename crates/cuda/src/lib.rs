@@ -20,6 +20,7 @@ mod builder;
 mod compiler;
 mod copy;
 mod driver;
+mod factor;
 mod gemm;
 mod kernel;
 mod launcher;

@@ -40,6 +40,6 @@ impl From<Input<'_>> for Operand {
 
 impl From<View<'_>> for Operand {
     fn from(view: View<'_>) -> Self {
-        Input { view, group: 1, phase: 0 }.into()
+        Input::from(view).into()
     }
 }

@@ -1,13 +1,14 @@
 use std::sync::{Mutex, MutexGuard};
 
+use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View, Waiter, lock,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Real, View, Waiter, lock,
 };
 
 use crate::driver::{Link, Queue};
 use crate::recorder::Recorder;
 use crate::storage::Chunks;
-use crate::{Pending, Result};
+use crate::{Pending, Result, factor};
 
 /// The WebGPU backend.
 #[derive(Debug)]
@@ -15,22 +16,29 @@ pub struct WebGpu {
     name: String,
     has_f64: bool,
     pub link: Link,
+    limits: [Limits; 2],
     recorder: Mutex<Recorder>,
     waiter: Waiter,
 }
 
 impl WebGpu {
     pub fn new(queue: Queue, processors: Option<usize>) -> Self {
+        let recorder = Recorder::new(queue, processors);
         Self {
-            name: queue.adapter().name.clone(),
-            has_f64: queue.adapter().has_f64,
-            link: queue.link().clone(),
-            recorder: Mutex::new(Recorder::new(queue, processors)),
+            name: recorder.queue.adapter().name.clone(),
+            has_f64: recorder.queue.adapter().has_f64,
+            link: recorder.queue.link().clone(),
+            limits: Real::ALL.map(|real| factor::limits(&recorder, real)),
+            recorder: Mutex::new(recorder),
             waiter: Waiter::default(),
         }
     }
 
-    fn recorder(&self) -> Result<MutexGuard<'_, Recorder>> {
+    pub fn limits(&self, real: Real) -> &Limits {
+        &self.limits[real as usize]
+    }
+
+    pub fn recorder(&self) -> Result<MutexGuard<'_, Recorder>> {
         self.link.check().map(|()| lock(&self.recorder))
     }
 }

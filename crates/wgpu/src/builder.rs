@@ -92,6 +92,13 @@ pub mod internals {
         Builder { processors: Some(processors), ..builder }
     }
 
+    /// A device, and the workgroup memory that it has.
+    pub fn build_with_workgroup_bytes(builder: Builder) -> Result<(Device, usize)> {
+        let backend = pollster::block_on(builder.backend())?;
+        let bytes = backend.recorder()?.queue.adapter().workgroup_bytes;
+        Ok((ops::device(backend), bytes))
+    }
+
     /// A device, and a function that destroys it as a driver might.
     pub fn build_destructible(builder: Builder) -> Result<(Device, impl Fn())> {
         let backend = pollster::block_on(builder.backend())?;

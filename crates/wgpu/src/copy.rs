@@ -21,7 +21,7 @@ struct Params {
 }
 
 /// Multiply-adds that take about as long as moving one element.
-const WORK_AN_ELEMENT: f64 = 64.0;
+pub const WORK_AN_ELEMENT: f64 = 64.0;
 
 impl Recorder {
     /// Copies between any two views of one shape that share no element.

@@ -22,12 +22,17 @@ pub enum Slot {
     Bias,
     Gate,
     Residual,
-    /// The sums of the slices of k within one dispatch.
+    /// The sums of the slices of k within one dispatch, or a stepped panel's notes.
     Slices,
-    /// Sums that build up over several dispatches.
+    /// Sums that build up over several dispatches, or rows on their way to other places.
     Sums,
     /// A piece of a read, a write, or a copy within a buffer.
     Transfer,
+}
+
+impl Slot {
+    /// For copies of a dispatch's operands.
+    pub const OPERANDS: [Self; 5] = [Self::A, Self::B, Self::Bias, Self::Gate, Self::Residual];
 }
 
 /// A borrowed workspace, with unknown contents.

@@ -1,10 +1,10 @@
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Format, GemmOps, MemoryOps, lock};
+use super::{FactorOps, Format, GemmOps, MemoryOps, lock};
 use crate::{Device, Pending, Result};
 
 /// Everything that a [`Device`] can do. Calls take effect in order, whichever thread makes them.
-pub trait Backend: MemoryOps + GemmOps + Send + Sync {
+pub trait Backend: MemoryOps + GemmOps + FactorOps + Send + Sync {
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;
 

@@ -64,6 +64,14 @@ impl Real {
     /// Both types.
     pub const ALL: [Self; 2] = [Self::F32, Self::F64];
 
+    /// The distance from 1 to the next value.
+    pub fn epsilon(self) -> f64 {
+        match self {
+            Self::F32 => f32::EPSILON.into(),
+            Self::F64 => f64::EPSILON,
+        }
+    }
+
     /// The format that stores this type unchanged.
     #[inline]
     pub const fn format(self) -> Format {

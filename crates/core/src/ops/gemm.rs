@@ -70,6 +70,15 @@ impl Band {
     pub const ALL: Self = Self { lowest: -(1 << 40), highest: 1 << 40 };
     /// The lower triangle, with the diagonal.
     pub const LOWER: Self = Self { highest: 0, ..Self::ALL };
+    /// The upper triangle, with the diagonal.
+    pub const UPPER: Self = Self { lowest: 0, ..Self::ALL };
+
+    /// The columns of `row` that are in the band, out of `cols`.
+    #[inline]
+    pub fn columns(&self, row: usize, cols: usize) -> Range<usize> {
+        let within = |col: i64| col.clamp(0, cols as i64) as usize;
+        within(row as i64 + self.lowest)..within(row as i64 + self.highest + 1)
+    }
 
     /// Whether any element of this block is in the band.
     #[inline]
@@ -100,6 +109,14 @@ impl Band {
     }
 }
 
+impl<'a> From<View<'a>> for Input<'a> {
+    /// One matrix for each output.
+    #[inline]
+    fn from(view: View<'a>) -> Self {
+        Self { view, group: 1, phase: 0 }
+    }
+}
+
 impl<'a> Input<'a> {
     /// `view` as an input to `outputs` matrices, a number that its batch divides.
     #[inline]
@@ -121,8 +138,10 @@ impl<'a> Input<'a> {
         Self { view: change(self.view), ..self }
     }
 
+    /// The input to some of the outputs, at least one.
     #[inline]
-    fn serving(self, outputs: &Range<usize>) -> Self {
+    #[must_use]
+    pub fn serving(self, outputs: &Range<usize>) -> Self {
         let matrices = self.matrix_for(outputs.start)..self.matrix_for(outputs.end - 1) + 1;
         let phase = outputs.start + self.phase - matrices.start * self.group;
         Self { view: self.view.batches(matrices), group: self.group, phase }
@@ -174,10 +193,10 @@ impl<'a> Epilogue<'a> {
 impl<'a> GemmOp<'a> {
     /// `out = alpha·A·B + beta·out`, in full precision.
     #[inline]
-    pub fn scaled(alpha: f64, a: View<'a>, b: View<'a>, beta: f64, out: View<'a>) -> Self {
+    pub fn scaled(alpha: f64, a: impl Into<Input<'a>>, b: View<'a>, beta: f64, out: View<'a>) -> Self {
         Self {
-            a: Input::new(a, out.batch()),
-            b: Input::new(b, out.batch()),
+            a: a.into(),
+            b: b.into(),
             out,
             epilogue: Epilogue::scaled(alpha, beta),
             may_round_inputs: false,

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::ptr::NonNull;
 
-use super::{Backend, Format, HostValues, View, error};
+use super::{Backend, Format, HostValues, Input, View, error};
 use crate::{Pending, Result, Shape};
 
 /// Allocation, and copies.
@@ -19,6 +19,23 @@ pub trait MemoryOps {
     /// Copies between views of one shape. It keeps every bit within a format, and rounds to
     /// nearest between formats.
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()>;
+}
+
+/// Gives each matrix of `to` its own from `from`, by calling `copy` on views of one shape.
+pub fn copy_grouped(
+    from: Input<'_>,
+    to: View<'_>,
+    mut copy: impl FnMut(View<'_>, View<'_>) -> Result<()>,
+) -> Result<()> {
+    if from.group == 1 {
+        return copy(from.view, to);
+    }
+    (0..from.view.batch()).try_for_each(|matrix| {
+        let served = (matrix * from.group).saturating_sub(from.phase)
+            ..to.batch().min((matrix + 1) * from.group - from.phase);
+        let to = to.batches(served);
+        copy(from.view.batches(matrix..matrix + 1).broadcast_to(to.shape), to)
+    })
 }
 
 /// What new storage must hold.

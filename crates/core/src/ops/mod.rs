@@ -7,21 +7,27 @@
 
 pub mod activation;
 mod backend;
+pub mod blocked;
 pub mod error;
+pub mod factor;
 mod format;
 mod gemm;
 mod host;
 mod memory;
+mod pool;
+pub mod teams;
 pub mod tiling;
 mod view;
 mod wait;
 
 pub use activation::Activation;
 pub use backend::{Backend, OpenDevices, device};
+pub use factor::FactorOps;
 pub use format::{Format, Real, Stored};
 pub use gemm::{Band, Epilogue, GemmOp, GemmOps, Input};
 pub use host::{HostValues, view_host, view_host_mut};
-pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage};
+pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage, copy_grouped};
+pub use pool::{Loan, Pool, padded_row};
 pub use view::{Part, View, chunks};
 pub use wait::{Wait, Waiter, ready, waiting};
 

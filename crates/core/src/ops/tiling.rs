@@ -283,15 +283,14 @@ impl<'a> Patches<'a> {
     pub fn new(from: View<'a>, to: View<'a>, threads: usize) -> Self {
         let axes = to.axes_by_stride();
         let (from, to) = (from.with_axes(axes), to.with_axes(axes));
-        let [batch, rows, cols] = to.shape;
-        let lanes =
-            cols.div_ceil(4).next_power_of_two().min(if from.runs_along_rows() { threads } else { 8 });
-        Self {
-            from,
-            to,
-            lanes,
-            workgroups: cols.div_ceil(4 * lanes) * (batch * rows).div_ceil(threads / lanes),
-        }
+        let (lanes, workgroups) = Self::grid(to.shape, from.runs_along_rows(), threads);
+        Self { from, to, lanes, workgroups }
+    }
+
+    /// The lanes and the workgroups for `shape`, where every operand runs along rows or where one doesn't.
+    pub fn grid([batch, rows, cols]: [usize; 3], along_rows: bool, threads: usize) -> (usize, usize) {
+        let lanes = cols.div_ceil(4).next_power_of_two().min(if along_rows { threads } else { 8 });
+        (lanes, cols.div_ceil(4 * lanes) * (batch * rows).div_ceil(threads / lanes))
     }
 }
 

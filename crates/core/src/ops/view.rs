@@ -219,6 +219,24 @@ impl<'a> View<'a> {
         ]
     }
 
+    /// Each matrix's diagonal, as a row.
+    #[must_use]
+    pub fn diagonal(self) -> Self {
+        let [s0, s1, s2] = self.strides;
+        Self {
+            shape: [self.batch(), 1, self.rows().min(self.cols())],
+            strides: [s0, 0, s1.wrapping_add(s2)],
+            ..self
+        }
+    }
+
+    /// The only matrix as a batch of `count` tiles of `rows`, and the rows below them.
+    pub fn tiles(self, count: usize, rows: usize) -> (Self, Self) {
+        assert_eq!(self.batch(), 1);
+        let ([_, s1, s2], rest) = (self.strides, self.row_range(count * rows..self.rows()));
+        (Self { shape: [count, rows, self.cols()], strides: [s1 * rows as isize, s1, s2], ..self }, rest)
+    }
+
     /// Repeats each axis of length 1 to fill `shape`.
     #[inline]
     #[must_use]

@@ -71,6 +71,12 @@ impl Simd for F32x8 {
     }
 
     #[inline(always)]
+    fn sqrt(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm256_sqrt_ps(self.0)) }
+    }
+
+    #[inline(always)]
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe { Self(_mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, limit.0))) }
@@ -189,6 +195,12 @@ impl Simd for F64x4 {
     fn abs(self) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe { Self(_mm256_andnot_pd(_mm256_set1_pd(-0.0), self.0)) }
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm256_sqrt_pd(self.0)) }
     }
 
     #[inline(always)]

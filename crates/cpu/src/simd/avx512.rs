@@ -69,6 +69,12 @@ impl Simd for F32x16 {
     }
 
     #[inline(always)]
+    fn sqrt(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm512_sqrt_ps(self.0)) }
+    }
+
+    #[inline(always)]
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe {
@@ -185,6 +191,12 @@ impl Simd for F64x8 {
     fn abs(self) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe { Self(_mm512_abs_pd(self.0)) }
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm512_sqrt_pd(self.0)) }
     }
 
     #[inline(always)]

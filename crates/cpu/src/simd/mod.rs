@@ -25,10 +25,15 @@ impl<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + Div<Output 
 pub trait Float: Stored + Arithmetic + Neg<Output = Self> + PartialOrd {
     const ZERO: Self;
     const ONE: Self;
+    const NAN: Self;
+    /// The smallest normal number. Its inverse is normal too.
+    const TINY: Self;
     const MANTISSA_BITS: u32;
     const EXPONENT_BIAS: u32;
 
     fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    fn is_finite(self) -> bool;
     /// See [`Simd::mantissa_as_exponent`].
     fn mantissa_as_exponent(self) -> Self;
 }
@@ -38,12 +43,24 @@ macro_rules! float {
         impl Float for $type {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
+            const NAN: Self = Self::NAN;
+            const TINY: Self = Self::MIN_POSITIVE;
             const MANTISSA_BITS: u32 = Self::MANTISSA_DIGITS - 1;
             const EXPONENT_BIAS: u32 = Self::MAX_EXP as u32 - 1;
 
             #[inline(always)]
             fn abs(self) -> Self {
                 self.abs()
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+
+            #[inline(always)]
+            fn is_finite(self) -> bool {
+                self.is_finite()
             }
 
             #[inline(always)]
@@ -80,6 +97,7 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     /// `self·factor + addend`.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
     /// `then` in the lanes where `self < limit`, which a NaN is not, and `otherwise` in the rest.
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self;
     /// Shifts the low bits of each mantissa into the exponent field.
@@ -144,6 +162,12 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
                 }
             }
         }
+    }
+
+    /// The larger in each lane, or `self` if either is a NaN.
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        self.if_below(other, other, self)
     }
 
     /// The lanes, followed by zeros.

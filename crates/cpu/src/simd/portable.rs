@@ -76,6 +76,11 @@ impl<T: Float, const N: usize> Simd for Lanes<T, N> {
     }
 
     #[inline(always)]
+    fn sqrt(self) -> Self {
+        Self(self.0.map(T::sqrt))
+    }
+
+    #[inline(always)]
     fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
         Self(from_fn(|i| if self.0[i] < limit.0[i] { then.0[i] } else { otherwise.0[i] }))
     }

@@ -26,9 +26,10 @@ const SYMBOLS: &[&str] = &[
     "cuEventDestroy_v2",
     "cuEventRecord",
     "cuEventSynchronize",
+    "cuFuncGetAttribute",
     "cuFuncSetAttribute",
     "cuInit",
-    "cuLaunchKernel",
+    "cuLaunchKernelEx",
     "cuMemAllocFromPoolAsync",
     "cuMemAlloc_v2",
     "cuMemFreeAsync",
@@ -59,6 +60,8 @@ pub struct Card {
     pub capability: u32,
     pub processors: usize,
     pub memory_bytes: usize,
+    /// The most shared memory that a block can ask for.
+    pub shared_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -126,6 +129,7 @@ fn describe(device: sys::CUdevice) -> Result<Card, String> {
         capability: (10 * major + minor) as u32,
         processors: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         memory_bytes,
+        shared_bytes: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
     })
 }
 

@@ -4,9 +4,9 @@ mod context;
 mod memory;
 mod module;
 
-pub use context::{Context, Event};
+pub use context::{Card, Context, Event};
 pub use memory::{DeviceBuffer, PinnedBuffer};
-pub use module::Function;
+pub use module::{Function, Grid};
 
 /// The first of `symbols` that `library` lacks.
 pub fn missing_symbol(library: &libloading::Library, symbols: &[&'static str]) -> Option<&'static str> {

@@ -4,18 +4,29 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
 use orthant_core::ops::error;
 
 use super::{Context, call};
 use crate::Result;
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub blocks: usize,
+    pub threads: usize,
+    /// Beyond what the kernel declares.
+    pub shared_bytes: usize,
+    /// Whether its blocks wait for one another, and so must all run at once.
+    pub is_cooperative: bool,
+}
 
 /// The one kernel of a loaded cubin.
 #[derive(Debug)]
 pub struct Function {
     module: sys::CUmodule,
     handle: sys::CUfunction,
-    threads: u32,
+    threads: usize,
     context: Arc<Context>,
 }
 
@@ -26,44 +37,69 @@ impl Function {
     /// `cubin` is NVRTC's output, unchanged.
     pub fn load(context: &Arc<Context>, cubin: &[u8], entry: &str, threads: usize) -> Result<Self> {
         let entry = CString::new(entry).expect("names hold no NUL");
-        let mut module = ptr::null_mut();
+        let (mut module, mut declared) = (ptr::null_mut(), 0);
         // SAFETY: the image is a whole cubin, and the name is a C string.
         unsafe {
             call!(context, cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
-            let mut function =
-                Self { module, handle: ptr::null_mut(), threads: threads as u32, context: context.clone() };
-            call!(context, cuModuleGetFunction(&mut function.handle, module, entry.as_ptr()))
-                .map(|()| function)
+            let mut function = Self { module, handle: ptr::null_mut(), threads, context: context.clone() };
+            call!(context, cuModuleGetFunction(&mut function.handle, module, entry.as_ptr()))?;
+            call!(
+                context,
+                cuFuncGetAttribute(
+                    &mut declared,
+                    Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                    function.handle
+                )
+            )?;
+            let rest = context.card().shared_bytes as i32 - declared;
+            call!(
+                context,
+                cuFuncSetAttribute(
+                    function.handle,
+                    Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    rest
+                )
+            )?;
+            Ok(function)
         }
     }
 
-    /// Queues `blocks` of the kernel.
+    /// The most threads of a block.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Queues the kernel.
     ///
     /// # Safety
     /// `params` is the kernel's one argument, and describes memory that is valid in stream order.
-    pub unsafe fn launch<P>(&self, blocks: usize, params: &P) -> Result<()> {
+    pub unsafe fn launch<P>(&self, grid: &Grid, params: &P) -> Result<()> {
+        let Grid { blocks, threads, shared_bytes, is_cooperative } = *grid;
         let blocks = i32::try_from(blocks).map_err(|_| {
             error::unsupported(format_args!("{blocks} blocks are more than one launch can have"))
         })?;
         let mut arguments = [ptr::from_ref(params).cast::<c_void>().cast_mut()];
-        let Self { handle, threads, context, .. } = self;
-        // SAFETY: the caller's promise. The driver copies the argument before it returns.
+        // SAFETY: all zeros is a valid attribute. The rest is the caller's promise; the driver copies
+        // the argument before it returns.
         unsafe {
+            let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+            attribute.value.cooperative = 1;
+            let config = sys::CUlaunchConfig {
+                gridDimX: blocks as u32,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: threads as u32,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: shared_bytes as u32,
+                hStream: self.context.stream,
+                attrs: &mut attribute,
+                numAttrs: is_cooperative.into(),
+            };
             call!(
-                context,
-                cuLaunchKernel(
-                    *handle,
-                    blocks as u32,
-                    1,
-                    1,
-                    *threads,
-                    1,
-                    1,
-                    0,
-                    context.stream,
-                    arguments.as_mut_ptr(),
-                    ptr::null_mut()
-                )
+                self.context,
+                cuLaunchKernelEx(&config, self.handle, arguments.as_mut_ptr(), ptr::null_mut())
             )
         }
     }

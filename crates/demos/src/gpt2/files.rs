@@ -21,7 +21,8 @@ impl Files {
             return Ok(Self::Folder(model.into()));
         }
         let is_word = |part: &str| {
-            part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            part.starts_with(char::is_alphanumeric)
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         ensure!(
             model.split('/').count() <= 2 && model.split('/').all(is_word),
@@ -34,8 +35,9 @@ impl Files {
     pub fn get(&self, file: &str) -> Result<PathBuf> {
         match self {
             Self::Folder(folder) => Ok(folder.join(file)),
-            Self::Hub(name) => fetch(name, file)
-                .map_err(|cause| anyhow!("{name} is no folder, and its {file} can't be fetched from Hugging Face: {cause}")),
+            Self::Hub(name) => fetch(name, file).map_err(|cause| {
+                anyhow!("{name} is no folder, and its {file} can't be fetched from Hugging Face: {cause}")
+            }),
         }
     }
 }
@@ -59,11 +61,15 @@ struct Bar(ProgressBar);
 impl ProgressHandler for Bar {
     fn on_progress(&self, event: &ProgressEvent) {
         match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => self.0.set_length(*total_bytes),
+            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
+                self.0.set_length(*total_bytes)
+            }
             ProgressEvent::Download(DownloadEvent::Progress { files }) => {
                 files.iter().for_each(|file| self.0.set_position(file.bytes_completed));
             }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => self.0.set_position(*bytes_completed),
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => {
+                self.0.set_position(*bytes_completed)
+            }
             _ => {}
         }
     }

@@ -38,6 +38,7 @@ pub struct Adapter {
     /// The largest buffer that can be bound whole: a multiple of [`BUFFER_UNIT`].
     pub buffer_bytes: usize,
     pub workgroups_an_axis: usize,
+    pub workgroup_bytes: usize,
     pub runtime_checks: bool,
 }
 
@@ -128,6 +129,7 @@ pub async fn open(request: &Request) -> Result<Queue> {
         has_f64: features.contains(wgpu::Features::SHADER_F64),
         buffer_bytes: largest as usize / BUFFER_UNIT * BUFFER_UNIT,
         workgroups_an_axis: limits.max_compute_workgroups_per_dimension as usize,
+        workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         runtime_checks,
     };
     Queue::new(Link::new(device), queue, adapter)

@@ -46,8 +46,8 @@ pub struct Queue {
     adapter: Adapter,
     pipelines: Pipelines,
     params: wgpu::Buffer,
-    /// Fills the read-only bindings that a dispatch doesn't use.
-    unused: wgpu::Buffer,
+    /// One for each binding that a dispatch may leave out, since a written buffer can't be bound twice.
+    unused: Vec<wgpu::Buffer>,
     batch: Batch,
     /// Each with the bytes that it uploads.
     in_flight: VecDeque<(Submission, usize)>,
@@ -74,7 +74,9 @@ impl Queue {
                 DISPATCHES_A_SUBMISSION * PARAMS_BYTES,
                 BufferUsages::UNIFORM | BufferUsages::COPY_DST,
             )?,
-            unused: create(&link, BUFFER_UNIT, BufferUsages::STORAGE)?,
+            unused: (0..MOST_BINDINGS)
+                .map(|_| create(&link, BUFFER_UNIT, BufferUsages::STORAGE))
+                .collect::<Result<_>>()?,
             pipelines: Pipelines::new(adapter.runtime_checks),
             batch: Batch::default(),
             in_flight: VecDeque::new(),
@@ -133,7 +135,8 @@ impl Queue {
             };
             let storage = buffers
                 .iter()
-                .map(|buffer| buffer.map_or(&self.unused, |buffer| &buffer.0).as_entire_binding());
+                .zip(&self.unused)
+                .map(|(buffer, unused)| buffer.map_or(unused, |buffer| &buffer.0).as_entire_binding());
             let entries: Vec<_> = (0..)
                 .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
                 .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })

@@ -1,0 +1,14 @@
+//! LU, Cholesky, QR and triangular solves: the checks of their arguments, and their storage.
+
+mod cholesky;
+mod factorization;
+mod lu;
+mod packed;
+mod qr;
+mod tree;
+mod triangular;
+
+pub use cholesky::Cholesky;
+pub use lu::Lu;
+pub use qr::Qr;
+pub use triangular::Triangular;

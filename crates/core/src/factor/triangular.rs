@@ -1,0 +1,81 @@
+use super::factorization::Factorization;
+use crate::error::{call, require};
+use crate::ops::factor::{SolveOp, System};
+use crate::ops::{Input, Pool, broadcasts};
+use crate::{Field, MatMut, MatRef, Result};
+
+/// One triangle of each square matrix of a batch. The other triangle is never read.
+///
+/// It keeps no status: a zero on its diagonal gives values that are not finite.
+#[derive(Clone, Copy, Debug)]
+pub struct Triangular<'a, T: Field> {
+    matrices: MatRef<'a, T>,
+    is_lower: bool,
+    unit: bool,
+    /// The factorization that it is part of.
+    owner: Option<&'a Factorization<T>>,
+}
+
+impl<'a, T: Field> Triangular<'a, T> {
+    /// The diagonal of `a` and what lies below it.
+    pub fn lower(a: impl Into<MatRef<'a, T>>) -> Self {
+        Self { matrices: a.into(), is_lower: true, unit: false, owner: None }
+    }
+
+    /// The diagonal of `a` and what lies above it.
+    pub fn upper(a: impl Into<MatRef<'a, T>>) -> Self {
+        Self { is_lower: false, ..Self::lower(a) }
+    }
+
+    pub(super) fn of(self, owner: &'a Factorization<T>) -> Self {
+        Self { owner: Some(owner), ..self }
+    }
+
+    /// Takes the diagonal as ones, and never reads it.
+    #[must_use]
+    pub fn unit_diagonal(self) -> Self {
+        Self { unit: true, ..self }
+    }
+
+    /// The transpose, with no copy.
+    #[must_use]
+    pub fn t(self) -> Self {
+        Self { matrices: self.matrices.t(), is_lower: !self.is_lower, ..self }
+    }
+
+    /// Replaces B with the X of `A·X = B`. For `X·A = B`, use the transposes of both.
+    ///
+    /// A's batch broadcasts to B's, as in a [`Gemm`](crate::Gemm).
+    ///
+    /// # Errors
+    /// Shapes or devices don't fit together; no memory for workspace; a failed device.
+    pub fn solve_in_place<'b>(&self, b: impl Into<MatMut<'b, T>>) -> Result<()> {
+        let (Self { matrices: a, is_lower, unit, owner }, b) = (*self, b.into().inner);
+        call("Triangular::solve_in_place", || {
+            require!(
+                a.raw.shape[1..] == [b.raw.rows(); 2],
+                "A is {} and B is {}, but they must be n×n and n×k",
+                a.shape(),
+                b.shape()
+            );
+            require!(
+                broadcasts(a.raw.batch(), b.raw.batch()),
+                "A has a batch of {}, which doesn't divide B's {}",
+                a.raw.batch(),
+                b.raw.batch()
+            );
+            b.device.check_reaches("A", a.device)?;
+            owner.map_or(Ok(()), Factorization::check_whole)?;
+            if b.raw.is_empty() {
+                return Ok(());
+            }
+            let system = if is_lower { System::Lower { unit } } else { System::Upper { unit } };
+            b.device.0.solve(&SolveOp::in_place(
+                system,
+                Input::new(a.raw, b.raw.batch()),
+                b.raw,
+                &Pool::default(),
+            ))
+        })
+    }
+}

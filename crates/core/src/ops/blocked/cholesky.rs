@@ -1,0 +1,50 @@
+//! `A = L·Lᵀ`. Updates compute only the lower triangle.
+
+use std::ops::Range;
+
+use super::{Steps, halves, subtraction, sweep};
+use crate::Result;
+use crate::ops::factor::{Blocks, Check, FactorOp, Fill, Method, PanelOp, SolveOp, System};
+use crate::ops::{Backend, Band, GemmOp};
+
+pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
+    op.source.map_or(Ok(()), |source| on.fill(&Fill::band(source, Band::LOWER), op.factors))?;
+    // Before the sweep, since a matrix that fails is filled with NaN from there on.
+    op.records.map_or(Ok(()), |records| on.check(&Check::Finite(Band::LOWER), op.factors, records))?;
+    sweep(on, &Cholesky { op, panel: blocks.panel }, op.factors.shape, blocks.step)
+}
+
+struct Cholesky<'a> {
+    op: &'a FactorOp<'a>,
+    panel: usize,
+}
+
+impl Steps for Cholesky<'_> {
+    fn factor(&self, on: &dyn Backend, cols: Range<usize>) -> Result<()> {
+        if let Some([left, right]) = halves(&cols, self.panel) {
+            self.factor(on, left.clone())?;
+            self.update(on, left, right.clone())?;
+            return self.factor(on, right);
+        }
+        let FactorOp { factors: a, records, pool, .. } = *self.op;
+        let (square, below) =
+            (a.block(cols.clone(), cols.clone()), a.block(cols.end..a.rows(), cols.clone()));
+        on.factor_panel(&PanelOp {
+            method: Method::Cholesky,
+            panel: square,
+            first: cols.start,
+            extra: None,
+            records,
+        })?;
+        if below.is_empty() {
+            return Ok(());
+        }
+        on.solve(&SolveOp::in_place(System::Lower { unit: false }, square, below.t(), pool))
+    }
+
+    fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {
+        let (a, rows) = (self.op.factors, cols.start..self.op.factors.rows());
+        let (left, right) = (a.block(rows.clone(), done.clone()), a.block(cols.clone(), done).t());
+        on.gemm(&GemmOp { needed: Band::LOWER, ..subtraction(left, right, a.block(rows, cols)) })
+    }
+}

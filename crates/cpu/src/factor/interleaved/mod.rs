@@ -1,0 +1,166 @@
+//! Batches of small matrices, one to each lane of a vector.
+//!
+//! As many matrices as there are lanes are copied so that each element is one vector. The textbook
+//! algorithms then run on those vectors, with no shuffles, no remainders and no branch on a value.
+//! Lanes never mix, so a matrix that fails leaves the others right.
+
+mod factor;
+mod solve;
+
+use orthant_core::ops::factor::{FactorOp, SolveOp};
+use orthant_core::ops::{Input, View};
+
+pub use self::factor::factor;
+pub use self::solve::solve;
+use crate::copy;
+use crate::memory::{address, strided_view};
+use crate::simd::{Float, Simd, prefetch};
+
+/// Beyond this, a vector of matrices is far from fitting the first-level cache.
+const LARGEST: usize = 32;
+
+/// Up to 12 rows, idle lanes cost less than the blocked code's calls do.
+fn is_worth_lanes(batch: usize, size: usize) -> bool {
+    size <= 12 || (size <= LARGEST && batch >= 4)
+}
+
+pub fn takes_factor(op: &FactorOp<'_>) -> bool {
+    let [batch, m, n] = op.matrices().shape;
+    is_worth_lanes(batch, m.max(n))
+}
+
+pub fn takes_solve(op: &SolveOp<'_>) -> bool {
+    let [batch, _, cols] = op.x.shape;
+    is_worth_lanes(batch, op.size()[0]) && cols <= (2 * batch).min(8)
+}
+
+/// A matrix of vectors, with contiguous rows. Every method needs to be inlined into `V::enable`.
+struct Lanes<V> {
+    start: *mut V,
+    rows: usize,
+    cols: usize,
+}
+
+impl<V: Simd> Lanes<V> {
+    /// Matrices of these sizes, one after another in the memory at `start`.
+    fn carve<const N: usize>(mut start: *mut V, sizes: [[usize; 2]; N]) -> [Self; N] {
+        sizes.map(|[rows, cols]| {
+            start = start.wrapping_add(rows * cols);
+            Self { start: start.wrapping_sub(rows * cols), rows, cols }
+        })
+    }
+
+    fn bytes(sizes: &[[usize; 2]]) -> usize {
+        sizes.iter().map(|[rows, cols]| rows * cols * size_of::<V>()).sum()
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, col: usize) -> *mut V {
+        self.start.wrapping_add(row * self.cols + col)
+    }
+
+    /// The top left of the first lanes, and `other`, as views that copy quickly.
+    fn paired_with<'a>(&self, other: View<'a>) -> (View<'a>, View<'a>) {
+        let [batch, rows, cols] = other.shape;
+        let view =
+            |shape| strided_view(self.start.cast::<V::Real>(), shape, [1, self.cols * V::LANES, V::LANES]);
+        if cols == self.cols && other.batches(0..1).is_dense() {
+            let shape = [batch, 1, rows * cols];
+            return (view(shape), View { shape, strides: [other.strides[0], 0, 1], ..other });
+        }
+        (view(other.shape), other)
+    }
+
+    /// Copies the matrices for `count` outputs to the top left. Spare lanes get zeros.
+    unsafe fn load(&self, from: Input<'_>, count: usize) {
+        // SAFETY: the caller's promise that they fit, and that `V` can run.
+        unsafe {
+            if count < V::LANES {
+                self.start.write_bytes(0, self.rows * self.cols);
+            }
+            let (to, view) = self.paired_with(from.view);
+            let _ = orthant_core::ops::copy_grouped(
+                Input { view, ..from },
+                View { shape: [count, to.rows(), to.cols()], ..to },
+                |from, to| {
+                    copy::run::<V>(from, to);
+                    Ok(())
+                },
+            );
+        }
+    }
+
+    /// Copies the top left of the first lanes to `to`.
+    unsafe fn store(&self, to: View<'_>) {
+        let (from, to) = self.paired_with(to);
+        // SAFETY: the caller's promise that it fits, and that `V` can run.
+        unsafe { copy::run::<V>(from, to) };
+    }
+}
+
+/// Vectors at equal distances.
+#[derive(Clone, Copy)]
+struct Line<V> {
+    start: *mut V,
+    step: usize,
+}
+
+impl<V: Simd> Lanes<V> {
+    /// Row `row`, from column `col` on.
+    #[inline(always)]
+    fn row(&self, row: usize, col: usize) -> Line<V> {
+        Line { start: self.at(row, col), step: 1 }
+    }
+
+    /// Column `col`, from row `row` down.
+    #[inline(always)]
+    fn column(&self, row: usize, col: usize) -> Line<V> {
+        Line { start: self.at(row, col), step: self.cols }
+    }
+}
+
+impl<V: Simd> Line<V> {
+    #[inline(always)]
+    fn at(self, index: usize) -> *mut V {
+        self.start.wrapping_add(index * self.step)
+    }
+
+    /// For each `i < len`, subtracts from element `i` the product of `depth` elements of `weights` with
+    /// those of `first` moved on by `i·apart`.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant bounds keep the sums in registers")]
+    unsafe fn subtract_products(
+        self,
+        len: usize,
+        (first, apart): (Self, usize),
+        weights: Self,
+        depth: usize,
+    ) {
+        // SAFETY: the caller's promise that all these are in their matrices. Spare sums repeat the last.
+        unsafe {
+            for start in (0..len).step_by(4) {
+                let index = [0, 1, 2, 3].map(|i| (start + i).min(len - 1));
+                let mut sums = [V::splat(V::Real::ZERO); 4];
+                for k in 0..depth {
+                    let weight = *weights.at(k);
+                    for i in 0..4 {
+                        sums[i] = weight.mul_add(*first.at(k).add(index[i] * apart), sums[i]);
+                    }
+                }
+                for i in 0..4 {
+                    if start + i < len {
+                        *self.at(start + i) = *self.at(start + i) - sums[i];
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Fetches one of `shares` of the memory that some matrices lie in, if they lie close together.
+#[inline(always)]
+fn prefetch_share(matrices: &View<'_>, share: usize, shares: usize) {
+    let lines = matrices.format.bytes_of(matrices.shape).div_ceil(64 * shares);
+    let start = address::<[u8; 64]>(matrices, [0; 3]).wrapping_add(share * lines);
+    (0..lines).for_each(|line| prefetch(start.wrapping_add(line)));
+}

@@ -1,0 +1,41 @@
+// The steps of a factorization that only move or test elements, in any strides. A block takes a patch
+// as in `copy.cu`, and a thread takes four columns that are `lanes` apart.
+#include "factor/numbers.cuh"
+
+enum Task : u32 { BAND, ROW_NUMBERS, NAN_IF_FAILED, CHECK_FINITE, GATHER };
+
+struct Params {
+    // `guide` is the records, or the order.
+    Operand from, to, guide;
+    i64 lowest, highest, ones;
+    u32 batch, rows, cols, lanes, first;
+    Task task;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_constant__ Params p) {
+    const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
+    const u32 left = blockIdx.x % across * 4 * p.lanes + threadIdx.x % p.lanes;
+    const i64 line = i64(blockIdx.x / across) * (THREADS / p.lanes) + threadIdx.x / p.lanes;
+    if (line >= i64(p.batch) * p.rows) return;
+    const u32 matrix = p.batch == 1 ? 0 : line / p.rows, row = line - i64(matrix) * p.rows;
+    if (p.task == NAN_IF_FAILED && *p.guide.at<u32>(matrix, 0, 0) == 0) return;
+    const u32 source = p.task == GATHER ? decode_row(*p.guide.at<Real>(matrix, row, 0)) : row;
+    const Real otherwise = p.task == NAN_IF_FAILED ? not_a_number() : p.task == ROW_NUMBERS ? encode_row(p.first + row) : 0;
+
+    Real values[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const i64 col = i64(left) + i * p.lanes, diagonal = col - row;
+        const bool reads = p.from.format != ABSENT && col < p.cols && diagonal >= p.lowest && diagonal <= p.highest;
+        values[i] = reads ? *p.from.at<Real>(matrix, source, col) : diagonal == p.ones ? 1 : otherwise;
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const u32 col = left + i * p.lanes;
+        if (p.task == CHECK_FINITE) {
+            if (!isfinite(values[i])) *p.guide.at<u32>(matrix, 0, 0) = NOT_FINITE;
+        } else if (col < p.cols) {
+            *p.to.at<Real>(matrix, row, col) = values[i];
+        }
+    }
+}

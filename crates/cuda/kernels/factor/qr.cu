@@ -1,0 +1,78 @@
+// Householder QR, right-looking, on the tiles of `tile.cuh`.
+//
+// A step measures its column in a power of two near its largest element, so no square overflows or vanishes.
+// One round of dot products gives the norm, what the reflector takes from each later column, and its
+// coupling with each earlier one.
+#include "factor/exchange.cuh"
+
+// The inverse of the largest power of two that is at most `value`, which lies from TINY to HUGE.
+INLINE f32 inverse_power_of_two(f32 value) { return __int_as_float(0x7f000000 - (__float_as_int(value) & 0x7f800000)); }
+INLINE f64 inverse_power_of_two(f64 value) { return __hiloint2double(0x7fe00000 - (__double2hiint(value) & 0x7ff00000), 0); }
+
+INLINE Real dot_with_vector(const Tile& tile, int step) {
+    const Pack* own = tile.col == step ? tile.vector : tile.column(min(tile.col, tile.p.cols - 1));
+    Pack sums = {};
+#pragma unroll 4
+    for (int pack = tile.own_pack_from(step); pack < tile.packs; pack += tile.groups) {
+        Pack a = own[pack], b = tile.vector[pack];
+#pragma unroll
+        for (int i = 0; i < PACK; i++) sums[i] += a[i] * b[i];
+    }
+#pragma unroll
+    for (int i = 1; i < PACK; i++) sums[0] += sums[i];
+    return sums[0];
+}
+
+INLINE void check_rank(Tile& tile) {
+    if (tile.group > 0 || tile.col >= tile.steps()) return;
+    const Divisor divisor(tile.at(tile.col, tile.col));
+    Real ratios = 0;
+    for (int row = 0; row <= tile.col; row++) {
+        const Real ratio = divisor.divide(tile.at(row, tile.col));
+        ratios += ratio * ratio;
+    }
+    if (!(ratios < Real(tile.p.rank_limit))) tile.status = failure_at(tile.col);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+    Tile tile(p);
+    tile.load<false>();
+    for (int step = 0; step < tile.steps(); step++) {
+        const Real size = fmax(fmin(magnitude(tile.largest(step)), HUGE / Real(p.headroom)) * Real(p.headroom), TINY);
+        const Real own_scale = inverse_power_of_two(size);
+        Heads heads = {};
+        if (tile.index == 0) heads = {tile.at(step, tile.col), tile.at(step, step)};
+        tile.map_column(tile.column(step), tile.vector, step, [&](Real value, int row) { return row > step ? value * own_scale : 0; });
+        tile.sync();
+        tile.partial[tile.member] = dot_with_vector(tile, step);
+        tile.sync();
+        // This column's product with the scaled one, the scale, and the scaled one's squares.
+        Note note = {0, own_scale, 0};
+#pragma unroll 4
+        for (int group = 0; group < tile.groups; group++) {
+            note.value += tile.partial[group * p.lanes + tile.col], note.other += tile.partial[group * p.lanes + step];
+        }
+        if (p.tiles > 1) {
+            Exchange(tile, step).agree(step, note, heads, [](Note a, Note b) {
+                const Real scale = fmin(a.size, b.size), of_a = scale * inverse_power_of_two(a.size), of_b = scale * inverse_power_of_two(b.size);
+                return Note{a.value * of_a + b.value * of_b, scale, a.other * of_a * of_a + b.other * of_b * of_b};
+            });
+        }
+
+        const Real head = heads.diagonal * note.size, norm = sqrt(head * head + note.other);
+        // A column of zeros is reflected as if it were a unit vector.
+        const Real diagonal = head < 0 ? norm : -norm, inverse = norm == 0 ? Real(0) : 1 / (head - diagonal);
+        const Real inverse_tau = norm == 0 ? Real(0.5) : -diagonal * inverse;
+        const Real product = heads.own + note.value * inverse, factor = note.size * inverse_power_of_two(own_scale) * inverse;
+        if (tile.leads_column() && tile.col <= step) *p.extra.at<Real>(tile.matrix, step, tile.col) = tile.col == step ? inverse_tau : product;
+        tile.keep_vector(step, factor, diagonal * inverse_power_of_two(note.size));
+        if (tile.has_column() && tile.col > step) {
+            const Real weight = product / inverse_tau;
+            if (tile.owns(step)) tile.at(step, tile.col) = heads.own - weight;
+            tile.subtract<true>(step + 1, weight, factor);
+        }
+        tile.sync();
+    }
+    if (p.is_whole) check_rank(tile);
+    tile.store<false>();
+}

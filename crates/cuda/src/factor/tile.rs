@@ -1,0 +1,215 @@
+//! Launches the kernels that factor tiles: whole small matrices, and panels of any height.
+
+use std::sync::Arc;
+
+use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
+use orthant_core::ops::teams::{Limits, Tile, headroom};
+use orthant_core::ops::{Real, View, chunks};
+
+use crate::Result;
+use crate::driver::{Card, Context, DeviceBuffer, Grid};
+use crate::kernel::{Kernel, TEAM_THREADS};
+use crate::launcher::Launcher;
+use crate::params::Operand;
+
+const PACK_BYTES: usize = 16;
+/// What the kernels declare for themselves, at most.
+const STATIC_BYTES: usize = 2 << 10;
+/// The threads of a block whose teams are within warps.
+const SHARED_BLOCK_THREADS: usize = 128;
+/// Up to this many packs, one block's step is quicker than an exchange among several.
+const LONE_PACKS: usize = 8448;
+/// The packs that each block of a tall panel should have.
+const SHARED_PACKS: usize = 2048;
+/// With more blocks to a panel, reading their notes takes longer than the arithmetic they save.
+const USUAL_TILES: usize = 32;
+/// `NOTE_LEN` in `exchange.cuh`, in the words of an `f64`.
+const NOTE_BYTES: usize = 36 * 16;
+
+/// `Params` in `factor/tile.cuh`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Params {
+    source: Operand,
+    factors: Operand,
+    extra: Operand,
+    records: Operand,
+    exchange: u64,
+    spill: u64,
+    headroom: f64,
+    rank_limit: f64,
+    shape: [u32; 3],
+    first: u32,
+    tiles: u32,
+    tile_rows: u32,
+    pitch: u32,
+    lanes: u32,
+    members: u32,
+    tag: u32,
+    is_whole: u32,
+}
+
+/// The shared memory that a thread has besides the tile.
+fn thread_bytes(real: Real) -> usize {
+    3 * real.format().bytes() + 4
+}
+
+pub fn limits(card: &Card, real: Real) -> Limits {
+    Limits {
+        threads: TEAM_THREADS,
+        pack_rows: PACK_BYTES / real.format().bytes(),
+        packs: (card.shared_bytes - STATIC_BYTES - TEAM_THREADS * thread_bytes(real)) / PACK_BYTES,
+        elements: usize::MAX,
+        processors: card.processors,
+    }
+}
+
+/// Where the blocks of tall panels leave their notes. A tag is never used twice, so old notes do no harm.
+#[derive(Debug)]
+pub struct Exchange {
+    notes: DeviceBuffer,
+    next_tag: u32,
+}
+
+impl Exchange {
+    fn new(context: &Arc<Context>) -> Result<Self> {
+        // Each matrix has at least two blocks, and two sets of a note for each block and one more.
+        Ok(Self {
+            notes: DeviceBuffer::new(context, 3 * context.card().processors * NOTE_BYTES)?,
+            next_tag: u32::MAX,
+        })
+    }
+
+    /// The first of `count` unused tags.
+    fn take_tags(&mut self, count: u32) -> Result<u32> {
+        if self.next_tag.checked_add(count).is_none() {
+            self.notes.clear()?;
+            self.next_tag = 1;
+        }
+        self.next_tag += count;
+        Ok(self.next_tag - count)
+    }
+}
+
+/// Into how many tiles to cut each panel of `shape`. A block for each must fit on the card at once.
+fn tile_count(limits: &Limits, [batch, rows, cols]: [usize; 3]) -> usize {
+    let (packs, fewest) = (rows.div_ceil(limits.pack_rows) * cols, rows.div_ceil(limits.tile_rows(cols)));
+    if fewest == 1 && (packs <= LONE_PACKS || 2 * batch > limits.processors) {
+        return 1;
+    }
+    // The first tile holds the whole diagonal.
+    (packs / SHARED_PACKS)
+        .min(USUAL_TILES)
+        .min(limits.processors / batch)
+        .max(fewest)
+        .min(limits.processors)
+        .min(rows / cols)
+}
+
+impl Params {
+    fn new(matrices: View<'_>, extra: Option<View<'_>>, records: Option<View<'_>>, tile: Tile) -> Self {
+        Self {
+            factors: matrices.into(),
+            extra: extra.map(Operand::from).unwrap_or_default(),
+            records: records.map(Operand::from).unwrap_or_default(),
+            headroom: headroom(matrices.rows()),
+            shape: matrices.shape.map(|len| len as u32),
+            tiles: matrices.rows().div_ceil(tile.rows) as u32,
+            tile_rows: tile.rows as u32,
+            pitch: tile.pitch as u32,
+            lanes: tile.lanes as u32,
+            members: tile.members as u32,
+            ..Self::default()
+        }
+    }
+}
+
+impl Launcher {
+    pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
+        let FactorOp { method, source, factors, couplings, records, pool: _ } = *op;
+        let params = Params {
+            source: source.map(Operand::from).unwrap_or_default(),
+            rank_limit: op.rank_tolerance().powi(-2),
+            is_whole: 1,
+            ..Params::new(op.matrices(), couplings, records, tile)
+        };
+        self.launch_tiles(method, factors.format.real(), &params, tile)
+    }
+
+    pub fn factor_panel(&mut self, op: &PanelOp<'_>, limits: &Limits) -> Result<()> {
+        let PanelOp { method, panel, first, extra, records } = *op;
+        let ([batch, rows, cols], real) = (panel.shape, panel.format.real());
+        let tiles = tile_count(limits, panel.shape);
+        let tile_rows =
+            if tiles == 1 { rows } else { rows.div_ceil(tiles).next_multiple_of(limits.pack_rows) };
+        let mut tile = limits.tile(batch * tiles, tile_rows, cols);
+        let is_alone = tiles == 1 && tile.packs <= limits.packs;
+        if !is_alone {
+            tile.members = TEAM_THREADS;
+        }
+        let together = if is_alone { batch } else { (limits.processors / tiles).min(batch) };
+        // It is as large as the panel, so it goes back to the memory pool after the call.
+        let spilled_bytes = together * tiles * tile.packs * PACK_BYTES;
+        let spill = (tile.packs > limits.packs)
+            .then(|| DeviceBuffer::new(&self.context, spilled_bytes))
+            .transpose()?;
+        for matrices in chunks(batch, together) {
+            let [extra, records] =
+                [extra, records].map(|view| view.map(|view| view.batches(matrices.clone())));
+            let mut params = Params::new(panel.batches(matrices), extra, records, tile);
+            (params.first, params.spill) = (first as u32, spill.as_ref().map_or(0, |spill| spill.address()));
+            if params.tiles > 1 {
+                let exchange = match &mut self.exchange {
+                    Some(exchange) => exchange,
+                    none => none.insert(Exchange::new(&self.context)?),
+                };
+                (params.exchange, params.tag) = (exchange.notes.address(), exchange.take_tags(cols as u32)?);
+            }
+            self.launch_tiles(method, real, &params, tile)?;
+        }
+        Ok(())
+    }
+
+    fn launch_tiles(&mut self, method: Method, real: Real, params: &Params, tile: Tile) -> Result<()> {
+        let spilled = params.spill != 0;
+        // Teams that share a block must share its memory too, and each warp must be whole.
+        let threads = match tile.members {
+            ..=32 if SHARED_BLOCK_THREADS / tile.members * tile.packs * PACK_BYTES <= 48 << 10 => {
+                SHARED_BLOCK_THREADS
+            }
+            members => members.max(32),
+        };
+        let teams = threads / tile.members;
+        let grid = Grid {
+            blocks: (params.shape[0] as usize * params.tiles as usize).div_ceil(teams),
+            threads,
+            shared_bytes: if spilled { 0 } else { teams * tile.packs * PACK_BYTES }
+                + threads * thread_bytes(real),
+            is_cooperative: params.tiles > 1,
+        };
+        // SAFETY: the tile was planned for these views, and the grid for the tile.
+        unsafe { self.launch_grid(Kernel::Factor { method, real, spilled }, &grid, params) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_panel_fits_the_card_and_its_first_tile_holds_the_diagonal() {
+        for (processors, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
+            let card =
+                Card { name: String::new(), capability: 90, processors, memory_bytes: 0, shared_bytes };
+            for real in Real::ALL {
+                for shape in [[1, 33, 32], [1, 1100, 32], [3, 4096, 5], [500, 3000, 32], [1, 1 << 24, 32]] {
+                    let tiles = tile_count(&limits(&card, real), shape);
+                    assert!(
+                        (1..=processors).contains(&tiles) && shape[1] / tiles >= shape[2],
+                        "{card:?} {shape:?}"
+                    );
+                }
+            }
+        }
+    }
+}

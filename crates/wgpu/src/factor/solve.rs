@@ -1,0 +1,58 @@
+//! Dispatches the kernel that solves with small factors.
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::factor::SolveOp;
+use orthant_core::ops::teams::{Solvers, stage_codes};
+use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
+
+use crate::Result;
+use crate::params::Operand;
+use crate::pieces::Access::{Read, ReadEitherWay, Write};
+use crate::pieces::Role;
+use crate::recorder::Recorder;
+
+/// `Params` in `factor/solve.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    operands: [Operand; 5],
+    sizes: [u32; 9],
+    stages: [u32; 5],
+    shares_buffer: u32,
+}
+
+impl Recorder {
+    pub fn solve(&mut self, op: &SolveOp<'_>, Solvers { quads, members, across: _ }: Solvers) -> Result<()> {
+        let SolveOp { system, factors, couplings, records, b, x, pool: _ } = *op;
+        let ([m, n], b_rows) = (op.size(), b.map_or(x.rows(), |b| b.view.rows()));
+        let roles = [
+            Some(Role::whole(ReadEitherWay, factors)),
+            couplings.map(|couplings| Role::whole(Read, couplings)),
+            records.map(|records| Role::whole(Read, records)),
+            b.map(|b| Role::whole(Read, b).by_columns()),
+            Some(Role::whole(Write, x).by_columns()),
+        ];
+        self.in_pieces(x.shape, roles, &|recorder, part, pieces @ [factors, couplings, records, b, out]| {
+            let (batch, cols, shares_buffer) = (part[0].len(), part[2].len(), factors.buffer == out.buffer);
+            let across = cols.div_ceil(4 * quads);
+            let params = Params {
+                operands: pieces.map(|piece| piece.operand),
+                sizes: [batch, m, n, b_rows, x.rows(), cols, quads, members, across].map(|len| len as u32),
+                stages: stage_codes(system),
+                shares_buffer: shares_buffer.into(),
+            };
+            let buffers = [
+                out.buffer,
+                factors.buffer.filter(|_| !shares_buffer),
+                couplings.buffer,
+                records.buffer,
+                b.buffer,
+            ];
+            let (workgroups, work) = (
+                (batch * across).div_ceil(ELEMENTWISE_THREADS / members),
+                (batch * cols) as f64 * (16 * m * n) as f64,
+            );
+            recorder.dispatch(Kernel::Solve(x.format.real()), &params, &buffers, workgroups, work)
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Dispatches the kernels that factor tiles: whole small matrices, and panels of any height.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
+use orthant_core::ops::teams::{Limits, Tile, headroom};
+use orthant_core::ops::{Real, View, chunks};
+use orthant_shaders::{Kernel, Room};
+
+use crate::Result;
+use crate::params::{Operand, scalar};
+use crate::pieces::Access::{Read, Write};
+use crate::pieces::{Piece, Role};
+use crate::recorder::{Recorder, Slot};
+
+/// Multiply-adds that take about as long as one in workgroup memory.
+const SLOWNESS: f64 = 16.0;
+/// The rows of a stepped panel's tile, unless it would then have too many. Each dispatch loads and stores it.
+const STEPPED_ROWS: usize = 64;
+/// Each tile reads every tile's note.
+const USUAL_TILES: usize = 64;
+
+/// `Params` in `factor/tile.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    /// The source, the factors, the extra, the records and the notes.
+    operands: [Operand; 5],
+    headroom: [u32; 2],
+    rank_limit: [u32; 2],
+    shape: [u32; 3],
+    top: u32,
+    first: u32,
+    tiles: u32,
+    tile_rows: u32,
+    pitch: u32,
+    lanes: u32,
+    members: u32,
+    teams: u32,
+    note_count: u32,
+    steps: [u32; 2],
+    starting: u32,
+    is_whole: u32,
+}
+
+pub fn limits(recorder: &Recorder, real: Real) -> Limits {
+    let mut rooms = Room::ALL.into_iter().rev();
+    let room =
+        rooms.find(|room| room.bytes() <= recorder.queue.adapter().workgroup_bytes).unwrap_or(Room::Kib16);
+    Limits {
+        threads: room.threads(),
+        pack_rows: 4,
+        packs: room.quads(real),
+        elements: recorder.workspace_bytes / real.format().bytes(),
+        processors: recorder.gpu.processors,
+    }
+}
+
+/// A kernel, and what stays the same from one of its pieces to the next.
+#[derive(Clone, Copy)]
+struct Launch {
+    kernel: Kernel,
+    params: Params,
+}
+
+impl Launch {
+    /// For all the steps of `matrices`, in the smallest room that holds `tile`.
+    fn new(method: Method, matrices: &View<'_>, tile: Tile, is_stepped: bool) -> Self {
+        let real = matrices.format.real();
+        let holds = |room: &Room| tile.members <= room.threads() && tile.packs <= room.quads(real);
+        let room =
+            Room::ALL.into_iter().skip(is_stepped.into()).find(holds).expect("the tile is within the limits");
+        let teams =
+            if is_stepped { 1 } else { (room.threads() / tile.members).min(room.quads(real) / tile.packs) };
+        let params = Params {
+            headroom: scalar(headroom(matrices.rows()), real),
+            shape: [0, 0, matrices.cols() as u32],
+            tile_rows: tile.rows as u32,
+            pitch: tile.pitch as u32,
+            lanes: tile.lanes as u32,
+            // Threads that no further team has room for join those that there are.
+            members: (room.threads() / teams.next_power_of_two()) as u32,
+            teams: teams as u32,
+            steps: [0, matrices.rows().min(matrices.cols()) as u32],
+            starting: u32::MAX,
+            ..Zeroable::zeroed()
+        };
+        Self { kernel: Kernel::Factor { method, real, room }, params }
+    }
+
+    fn dispatch(
+        mut self,
+        recorder: &mut Recorder,
+        batch: usize,
+        rows: &Range<usize>,
+        pieces: [Piece<'_>; 5],
+    ) -> Result<()> {
+        let (params, [source, factors, extra, records, notes]) = (&mut self.params, pieces);
+        params.operands = pieces.map(|piece| piece.operand);
+        (params.shape[0], params.shape[1], params.top) = (batch as u32, rows.len() as u32, rows.start as u32);
+        params.tiles = params.shape[1].div_ceil(params.tile_rows);
+        let workgroups = (batch * params.tiles as usize).div_ceil(params.teams as usize);
+        let work = SLOWNESS
+            * (batch * rows.len()) as f64
+            * f64::from(params.shape[2] * (params.steps[1] - params.steps[0]));
+        let buffers = [factors, extra, records, notes, source].map(|piece| piece.buffer);
+        recorder.dispatch(self.kernel, &self.params, &buffers, workgroups, work)
+    }
+
+    /// Each matrix has one team.
+    fn run_alone(
+        self,
+        recorder: &mut Recorder,
+        source: Option<View<'_>>,
+        factors: View<'_>,
+        others: [Option<View<'_>>; 2],
+    ) -> Result<()> {
+        let [factors_role, extra, records] =
+            [Some(factors), others[0], others[1]].map(|view| view.map(|view| Role::whole(Write, view)));
+        let roles = [source.map(|source| Role::whole(Read, source)), factors_role, extra, records, None];
+        recorder.in_pieces(factors.shape, roles, &|recorder, part, pieces| {
+            self.dispatch(recorder, part[0].len(), &part[1], pieces)
+        })
+    }
+}
+
+impl Recorder {
+    pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
+        let FactorOp { method, source, factors, couplings, records, pool: _ } = *op;
+        let mut launch = Launch::new(method, &op.matrices(), tile, false);
+        launch.params.rank_limit = scalar(op.rank_tolerance().powi(-2), factors.format.real());
+        launch.params.is_whole = 1;
+        launch.run_alone(self, source, factors, [couplings, records])
+    }
+
+    pub fn factor_panel(&mut self, op: &PanelOp<'_>, limits: &Limits) -> Result<()> {
+        let PanelOp { method, panel, first, extra, records } = *op;
+        let [batch, rows, cols] = panel.shape;
+        if rows <= limits.tile_rows(cols) {
+            let mut launch = Launch::new(method, &panel, limits.tile(batch, rows, cols), false);
+            launch.params.first = first as u32;
+            return launch.run_alone(self, None, panel, [extra, records]);
+        }
+        let wanted = rows.div_ceil((USUAL_TILES / batch).max(1)).max(STEPPED_ROWS).next_multiple_of(4);
+        let tile = limits.tile(batch, wanted.min(limits.tile_rows(cols)), cols);
+        let most_tiles = (limits.elements / (2 * (cols + 2)) - 1)
+            .min(limits.elements / (tile.rows * cols))
+            .min(limits.threads);
+        let note_count = rows.div_ceil(tile.rows).min(most_tiles);
+        let mut launch = Launch::new(method, &panel, tile, true);
+        (launch.params.first, launch.params.note_count) = (first as u32, note_count as u32);
+        let notes_shape = |batch| [batch, 2 * (note_count + 1), cols + 2];
+        for matrices in chunks(batch, self.workspace_bytes / panel.format.bytes_of(notes_shape(1))) {
+            let notes = self.workspace(Slot::Slices, panel.format, notes_shape(matrices.len()))?;
+            let others = [extra, records].map(|view| view.map(|view| view.batches(matrices.clone())));
+            self.step_through(launch, panel.batches(matrices), others, notes.dense())?;
+        }
+        Ok(())
+    }
+
+    /// A dispatch for each step, and for each piece of the rows that has a tile for each note.
+    fn step_through(
+        &mut self,
+        launch: Launch,
+        panel: View<'_>,
+        [extra, records]: [Option<View<'_>>; 2],
+        notes: View<'_>,
+    ) -> Result<()> {
+        let (steps, piece_rows) =
+            (panel.cols() as u32, (launch.params.note_count * launch.params.tile_rows) as usize);
+        // A panel of one piece is bound, and if need be copied, once for all its steps.
+        let together = if panel.rows() <= piece_rows { steps + 1 } else { 1 };
+        for first in (0..=steps).step_by(together as usize) {
+            for rows in chunks(panel.rows(), piece_rows) {
+                let operands = [None, Some(panel.row_range(rows.clone())), extra, records, Some(notes)];
+                self.in_pieces(
+                    panel.shape,
+                    operands.map(|view| view.map(|view| Role::whole(Write, view))),
+                    &|recorder, part, pieces| {
+                        (first..first + together).try_for_each(|starting| {
+                            let params = Params {
+                                steps: [starting.saturating_sub(1), steps.min(starting + 1)],
+                                starting,
+                                ..launch.params
+                            };
+                            Launch { params, ..launch }.dispatch(recorder, part[0].len(), &rows, pieces)
+                        })
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
