@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
-use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, cpu};
+use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, Precision, cpu};
 use orthant_peers::cublas::Routine;
 use orthant_peers::{Product, faer};
 
@@ -35,12 +35,13 @@ pub fn streams_weights(product: &Product) -> bool {
 }
 
 fn multiply<T: Number>(
+    is_fast: bool,
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
     epilogue: Option<[MatRef<'_, T>; 2]>,
     out: MatMut<'_, T>,
 ) -> Result<()> {
-    let gemm = Gemm::new(a, b);
+    let gemm = Gemm::new(a, b).precision(if is_fast { Precision::Fast } else { Precision::Full });
     Ok(match epilogue {
         None => gemm.run(out),
         Some([bias, residual]) => {
@@ -103,7 +104,8 @@ impl<T: Number> Inputs<T> {
             }
             // Tight enough that tf32 in place of f32 fails. Half types may round partial sums.
             let unit = T::EPSILON.min(f32::EPSILON.into());
-            let allowed = (k + 32) as f64 * unit + 2.0 * T::EPSILON * (expected.abs() + (k as f64).sqrt());
+            let rounding = if self.product.is_fast { 1e-3 } else { T::EPSILON };
+            let allowed = (k + 32) as f64 * unit + 2.0 * rounding * (expected.abs() + (k as f64).sqrt());
             let got: f64 = out[at].into();
             ensure!((got - expected).abs() <= allowed, "{who} gave {got} for element {at}, not {expected}");
         }
@@ -114,7 +116,7 @@ impl<T: Number> Inputs<T> {
     pub fn on_device(&self, device: &Device) -> Result<Contender<'static>> {
         let [a_layout, b_layout, out_layout, bias_layout] = self.layouts();
         // Uploaded in their stored shapes, as a user would.
-        let Product { batch, size: [m, k, n], transposed, .. } = self.product;
+        let Product { batch, size: [m, k, n], transposed, is_fast, .. } = self.product;
         let stored =
             |rows, cols, transposed| if transposed { [batch, cols, rows] } else { [batch, rows, cols] };
         let a = Matrix::from_slice(device, stored(m, k, transposed[0]), &self.a)?;
@@ -133,7 +135,13 @@ impl<T: Number> Inputs<T> {
                 Some([bias, residual]) => Some([bias.view_as(bias_layout)?, residual.view_as(out_layout)?]),
                 None => None,
             };
-            multiply(a.view_as(a_layout)?, b[call % b.len()].view_as(b_layout)?, epilogue, out.view_mut())
+            multiply(
+                is_fast,
+                a.view_as(a_layout)?,
+                b[call % b.len()].view_as(b_layout)?,
+                epilogue,
+                out.view_mut(),
+            )
         };
         let (mut out, device) = (Matrix::zeros(device, [batch, m, n])?, device.clone());
         run(0, &mut out)?;
@@ -180,6 +188,7 @@ impl<T: Number> Inputs<T> {
                 None => None,
             };
             multiply(
+                self.product.is_fast,
                 cpu::view_on(device, &self.a, a_layout)?,
                 cpu::view_on(device, self.weights(call), b_layout)?,
                 epilogue,

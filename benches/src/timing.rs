@@ -59,7 +59,8 @@ impl<'a> Contender<'a> {
             if time >= SAMPLE {
                 break;
             }
-            *repeats = (*repeats as f64 * (1.2 * SAMPLE.as_secs_f64() / time.as_secs_f64()).min(100.0)).ceil() as usize;
+            *repeats = (*repeats as f64 * (1.2 * SAMPLE.as_secs_f64() / time.as_secs_f64()).min(100.0)).ceil()
+                as usize;
             time = (self.run)(*repeats)?;
         }
         for _ in 0..SAMPLES_A_ROUND {
@@ -80,7 +81,10 @@ pub fn medians(contenders: &mut [Contender<'_>], rest: Duration) -> Result<Vec<f
     let mut best_peer = f64::INFINITY;
     for _ in 0..ROUNDS {
         for ((contender, repeats), samples) in contenders.iter_mut().zip(&mut repeats).zip(&mut samples) {
-            if contender.is_ours || samples.is_empty() || samples.iter().any(|&time| time < HOPELESS * best_peer) {
+            if contender.is_ours
+                || samples.is_empty()
+                || samples.iter().any(|&time| time < HOPELESS * best_peer)
+            {
                 contender.sample(repeats, samples)?;
                 best_peer = if contender.is_ours { best_peer } else { best_peer.min(median(samples)) };
                 std::thread::sleep(rest);

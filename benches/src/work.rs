@@ -9,7 +9,8 @@ use orthant_peers::{Factoring, Kind, Method, Product};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     /// `gemm:f32:NT:MxKxN`, with `BATCHx` before the sizes if there is one. `fused:` in place of
-    /// `gemm:` adds a bias, GELU and a residual on our side only.
+    /// `gemm:` adds a bias, GELU and a residual on our side only. The dtype `tf32` is `f32`
+    /// that both sides may round.
     Gemm {
         /// The product.
         product: Product,
@@ -35,7 +36,7 @@ impl FromStr for Work {
             let kind = match words.get(1).copied() {
                 Some("f16") => Kind::F16,
                 Some("bf16") => Kind::Bf16,
-                Some("f32") => Kind::F32,
+                Some("f32" | "tf32") => Kind::F32,
                 Some("f64") => Kind::F64,
                 _ => bail!("its dtype is unknown"),
             };
@@ -55,6 +56,7 @@ impl FromStr for Work {
                             batch: batch.iter().product(),
                             size: [*m, *k, *n],
                             transposed,
+                            is_fast: words[1] == "tf32",
                         },
                         fused: *name == "fused",
                     }

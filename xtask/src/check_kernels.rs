@@ -30,7 +30,12 @@ fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Re
     let name = format!("{kernel:?}");
     let compiled =
         nvrtc.compile(kernel, capability).map_err(|log| anyhow!("{name} for sm_{capability}: {log}"))?;
-    ensure!(!compiled.log.contains("warning"), "{name} for sm_{capability}: {}", compiled.log);
+    // The assembler only remarks on it when it makes a kernel many times slower.
+    ensure!(
+        !["warning", "Performance Loss"].iter().any(|word| compiled.log.contains(word)),
+        "{name} for sm_{capability}: {}",
+        compiled.log
+    );
     if let Some(folder) = &options.save {
         let words: Vec<_> =
             name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -48,6 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
     let kernels = Kernel::all().into_iter().filter(|kernel| format!("{kernel:?}").contains(&options.only));
     let variants: Vec<_> = kernels
         .flat_map(|kernel| options.capability.iter().map(move |&capability| (kernel, capability)))
+        .filter(|(kernel, capability)| kernel.runs_on(*capability))
         .collect();
     ensure!(!variants.is_empty(), "no kernel's name contains {:?}", options.only);
     let lines: Vec<_> = variants

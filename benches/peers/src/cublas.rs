@@ -1,4 +1,4 @@
-//! cuBLAS, with tf32 off.
+//! cuBLAS, with tf32 off unless a product asks for it.
 
 use std::ffi::c_void;
 
@@ -70,8 +70,12 @@ impl Cublas {
         let ([a_len, b_len, c_len], [a_op, b_op]) =
             (product.lens().map(|len| len as i64), product.transposed.map(i32::from));
         let (data, is_f64) = (data_type(product.kind), product.kind == Kind::F64);
-        // CUBLAS_COMPUTE_64F, and CUBLAS_COMPUTE_32F, which doesn't use tf32 in the default math mode.
-        let (compute, one) = if is_f64 { (70, 1f64.to_bits()) } else { (68, 1f32.to_bits().into()) };
+        // CUBLAS_COMPUTE_64F; CUBLAS_COMPUTE_32F_FAST_TF32; and CUBLAS_COMPUTE_32F, which is never tf32 in the default math mode.
+        let (compute, one) = if is_f64 {
+            (70, 1f64.to_bits())
+        } else {
+            (if product.is_fast { 77 } else { 68 }, 1f32.to_bits().into())
+        };
         let Self { library, handle } = self;
         // SAFETY: those are their types, and the buffers have the sizes that they are told.
         unsafe {

@@ -43,6 +43,8 @@ pub struct Product {
     pub size: [usize; 3],
     /// Whether A is stored as [k, m], and B as [n, k].
     pub transposed: [bool; 2],
+    /// Whether `f32` inputs may be rounded to tf32.
+    pub is_fast: bool,
 }
 
 impl Product {

@@ -78,6 +78,7 @@ pub fn trials() -> Vec<Trial> {
         gemm::cases::CHECKS,
         gemm::contract::CHECKS,
         gemm::refusals::CHECKS,
+        gemm::split::CHECKS,
         gemm::sweeps::CHECKS,
         factor::cases::CHECKS,
         factor::contract::CHECKS,

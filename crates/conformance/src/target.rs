@@ -33,6 +33,15 @@ fn cpu_with(set: InstructionSet, threads: usize) -> Result<Device> {
     cpu::Builder::new().instruction_set(set).threads(threads).build()
 }
 
+/// A new device whose kernel choice assumes at most this capability, and this many processors.
+pub fn cuda_as(capability: u32, processors: usize) -> Result<Device> {
+    cuda::internals::with_capability(
+        cuda::internals::with_processors(cuda::Builder::new(), processors),
+        capability,
+    )
+    .build()
+}
+
 const fn target(name: &'static str, backend: Backend, role: Role, open: fn() -> Result<Device>) -> Target {
     Target { name, backend, role, open }
 }
@@ -51,6 +60,8 @@ pub const TARGETS: &[Target] = &[
         wgpu::Builder::new().max_binding_size(4100).build()
     }),
     target("cuda", Backend::Cuda, Role::Default, cuda::device),
+    target("cuda-as-sm_80", Backend::Cuda, Role::Variant, || cuda_as(80, usize::MAX)),
+    target("cuda-as-sm_75", Backend::Cuda, Role::Variant, || cuda_as(75, usize::MAX)),
 ];
 
 impl Backend {

@@ -13,6 +13,7 @@ INLINE TO convert(TO value) { return value; }
 template <class From> INLINE TO convert(From value) { return Nearest<TO>::of(widen(value)); }
 
 extern "C" __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ Params p) {
+    follow_last_kernel();
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     const u32 col = (blockIdx.x % across * p.lanes + threadIdx.x % p.lanes) * 4;
     // Rows are counted through the whole batch.

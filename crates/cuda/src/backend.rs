@@ -21,12 +21,10 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(context: Arc<Context>, compiler: Compiler, processors: Option<usize>) -> Self {
-        let mut card = context.card().clone();
-        card.processors = processors.map_or(card.processors, |fewer| fewer.min(card.processors));
+    pub fn new(context: Arc<Context>, compiler: Compiler, card: Card) -> Self {
         Self {
             name: format!("cuda ({})", card.name),
-            launcher: Mutex::new(Launcher::new(context.clone(), compiler, card.processors)),
+            launcher: Mutex::new(Launcher::new(context.clone(), compiler, card.clone())),
             card,
             context,
             waiter: Waiter::default(),

@@ -11,6 +11,7 @@ use crate::{Device, Result};
 pub struct Builder {
     index: usize,
     processors: Option<usize>,
+    capability: Option<u32>,
 }
 
 impl Builder {
@@ -34,7 +35,10 @@ impl Builder {
         let unavailable = |reason: String| error::unavailable(&name, reason);
         let context = Context::open(self.index).map_err(unavailable)?;
         let compiler = Compiler::new(context.card().capability).map_err(unavailable)?;
-        Ok(ops::device(Cuda::new(context, compiler, self.processors)))
+        let mut card = context.card().clone();
+        card.processors = card.processors.min(self.processors.unwrap_or(usize::MAX));
+        card.capability = card.capability.min(self.capability.unwrap_or(u32::MAX));
+        Ok(ops::device(Cuda::new(context, compiler, card)))
     }
 }
 
@@ -44,8 +48,20 @@ pub fn shared(index: usize) -> Result<Device> {
     OPEN.get(index).map_or_else(|| Ok(OPEN.share(index, Builder::new().index(index).build()?)), Ok)
 }
 
-/// Makes kernel choice assume this many processors, so that small tests reach every kernel.
+/// Makes kernel choice assume at most this many processors, so that small tests reach every kernel.
 #[cfg(feature = "internals")]
 pub fn with_processors(builder: Builder, processors: usize) -> Builder {
     Builder { processors: Some(processors), ..builder }
+}
+
+/// Makes kernel choice assume a card no newer than this, so that a new card can test the older ones' kernels.
+#[cfg(feature = "internals")]
+pub fn with_capability(builder: Builder, capability: u32) -> Builder {
+    Builder { capability: Some(capability), ..builder }
+}
+
+/// The compute capability of the first GPU.
+#[cfg(feature = "internals")]
+pub fn capability() -> Option<u32> {
+    Some(Context::open(0).ok()?.card().capability)
 }

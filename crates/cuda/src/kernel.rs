@@ -4,6 +4,9 @@ use orthant_core::ops::factor::Method;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 use orthant_core::ops::{Format, Real};
 
+use crate::factor::RowKernel;
+use crate::gemm::plan::{Engine, Inputs, TensorKernel};
+
 /// The threads in a block of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
 
@@ -20,21 +23,31 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/formats.cuh",
     "common/operand.cuh",
     "copy.cu",
-    "factor/cholesky.cu",
+    "factor/cholesky_rows.cu",
     "factor/determinant.cu",
     "factor/elementwise.cu",
     "factor/exchange.cuh",
-    "factor/lu.cu",
+    "factor/lu_rows.cu",
+    "factor/lu_tile.cu",
+    "factor/notes.cuh",
     "factor/numbers.cuh",
-    "factor/qr.cu",
+    "factor/qr_tile.cu",
     "factor/rank.cu",
+    "factor/rows.cuh",
+    "factor/search.cuh",
     "factor/solve.cu",
     "factor/swap.cu",
     "factor/tile.cuh",
     "gemm/blocks.cuh",
     "gemm/epilogue.cuh",
     "gemm/finish.cu",
+    "gemm/fragments.cuh",
     "gemm/gemv.cu",
+    "gemm/hopper.cu",
+    "gemm/hopper.cuh",
+    "gemm/mma.cu",
+    "gemm/ranges.cuh",
+    "gemm/split.cu",
     "gemm/tiled.cu",
 ];
 
@@ -43,6 +56,10 @@ pub const FILES: &[(&str, &str)] = &files![
 pub enum Kernel {
     /// A GEMM or a GEMV on ordinary cores.
     Product(tiling::Kernel),
+    /// A GEMM on tensor cores.
+    Tensor(TensorKernel),
+    /// Splits `f32` into `bf16`s.
+    Split,
     /// Adds up the slices of k, and applies the epilogue.
     Finish(Real),
     /// Copies between views.
@@ -52,13 +69,15 @@ pub enum Kernel {
         /// The destination's format.
         to: Format,
     },
-    /// Factors small matrices, or panels.
-    Factor {
-        /// Which factorization.
+    /// Factors small matrices, or panels, in registers.
+    FactorRows(RowKernel),
+    /// Factors small matrices, or panels, in shared memory.
+    FactorTile {
+        /// LU or QR.
         method: Method,
         /// The type of the elements.
         real: Real,
-        /// Whether its tiles are too large for shared memory. Cholesky's never are.
+        /// Whether its tiles are too large for shared memory.
         spilled: bool,
     },
     /// Solves with small factors.
@@ -97,25 +116,45 @@ impl Kernel {
     pub fn all() -> Vec<Self> {
         let copies = Format::ALL.into_iter().flat_map(|from| Format::ALL.map(|to| Self::Copy { from, to }));
         let factors = Real::ALL.into_iter().flat_map(|real| {
-            let tiles = Method::ALL.map(|method| Self::Factor { method, real, spilled: false });
-            let spilled = [Method::Lu, Method::Qr].map(|method| Self::Factor { method, real, spilled: true });
+            let rows = Method::ALL
+                .into_iter()
+                .flat_map(move |method| RowKernel::all(method, real))
+                .map(Self::FactorRows);
+            let tiles = [Method::Lu, Method::Qr]
+                .map(|method| [false, true].map(|spilled| Self::FactorTile { method, real, spilled }));
             let steps = [Self::Solve, Self::Swap, Self::Elementwise, Self::Rank, Self::Determinant]
                 .map(|step| step(real));
-            tiles.into_iter().chain(spilled).chain(steps)
+            rows.chain(tiles.into_iter().flatten()).chain(steps)
         });
         tiling::Kernel::all()
             .into_iter()
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
+            .chain(TensorKernel::all().into_iter().map(Self::Tensor))
+            .chain([Self::Split])
             .chain(copies)
             .chain(factors)
             .collect()
     }
 
+    /// Whether a card of `capability` has its instructions.
+    #[cfg(feature = "internals")]
+    pub fn runs_on(self, capability: u32) -> bool {
+        match self {
+            Self::Split | Self::Tensor(TensorKernel { engine: Engine::Hopper, .. }) => capability == 90,
+            Self::Tensor(TensorKernel { inputs: Inputs::F64, .. }) => capability >= 90,
+            Self::Tensor(_) => capability >= 80,
+            _ => true,
+        }
+    }
+
     pub(crate) fn recipe(self) -> Recipe {
+        macro_rules! definitions {
+            ($($name:ident = $value:expr),+) => { vec![$((stringify!($name), $value.to_string())),+] };
+        }
         macro_rules! recipe {
-            ($file:expr, $entry:expr, $threads:expr; $($name:ident = $value:expr),+) => {
-                Recipe { file: $file, entry: $entry, threads: $threads, definitions: vec![$((stringify!($name), $value.to_string())),+] }
+            ($file:expr, $entry:expr, $threads:expr; $($definitions:tt)+) => {
+                Recipe { file: $file, entry: $entry, threads: $threads, definitions: definitions!($($definitions)+) }
             };
         }
         let of_real =
@@ -141,12 +180,43 @@ impl Kernel {
             Self::Copy { from, to } => {
                 recipe! { "copy.cu", "copy", ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
-            Self::Factor { method, real, spilled } => {
-                let file = match method {
-                    Method::Lu => "factor/lu.cu",
-                    Method::Cholesky => "factor/cholesky.cu",
-                    Method::Qr => "factor/qr.cu",
+            Self::Tensor(kernel @ TensorKernel { engine, inputs, tile, quads: [a, b] }) => {
+                let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
+                let input = if inputs == Inputs::Tf32 { "tf32" } else { format.name() };
+                let (mut recipe, own) = match engine {
+                    Engine::Mma => (
+                        of_real("gemm/mma.cu", "mma", kernel.threads(), format.real()),
+                        definitions! {
+                            STORED = format.name(),
+                            DEPTH = kernel.depth(),
+                            WARP_HEIGHT = kernel.warp_height(),
+                            IS_F64 = format == Format::F64,
+                            IS_NARROW = inputs == Inputs::NarrowF64
+                        },
+                    ),
+                    Engine::Hopper => (
+                        of_real("gemm/hopper.cu", "hopper", kernel.threads(), format.real()),
+                        definitions! { CLUSTER = tile.cluster, PLANES = inputs.planes(), IS_TF32 = inputs == Inputs::Tf32 },
+                    ),
                 };
+                recipe.definitions.extend(own.into_iter().chain(definitions! {
+                    INPUT = input,
+                    HEIGHT = tile.height,
+                    WIDTH = tile.width,
+                    STAGES = stages,
+                    SHARED_BYTES = shared_bytes,
+                    A_QUADS = quads_name(Some(a)),
+                    B_QUADS = quads_name(Some(b))
+                }));
+                recipe
+            }
+            Self::Split => of_real("gemm/split.cu", "split", ELEMENTWISE_THREADS, Real::F32),
+            Self::FactorRows(kernel @ RowKernel { method, real, width }) => {
+                let file = if method == Method::Lu { "factor/lu_rows.cu" } else { "factor/cholesky_rows.cu" };
+                recipe! { file, "factor", kernel.threads(); REAL = real.format().name(), WIDTH = width }
+            }
+            Self::FactorTile { method, real, spilled } => {
+                let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),

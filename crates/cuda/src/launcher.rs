@@ -4,23 +4,25 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use orthant_core::ops::tiling::Gpu;
-
 use crate::Result;
 use crate::compiler::Compiler;
-use crate::driver::{Context, DeviceBuffer, Function, Grid};
+use crate::driver::{Card, Context, DeviceBuffer, Function, Grid};
 use crate::factor::Exchange;
 use crate::kernel::Kernel;
 use crate::transfer::Staging;
 
-/// The most that one workspace holds.
+/// The most that one workspace holds, but for the copies that tensor cores read.
 pub const WORKSPACE_BYTES: usize = 32 << 20;
 
 /// The uses of workspace that can be live at once.
 #[derive(Clone, Copy, Debug)]
 pub enum Slot {
-    /// A copy of A that the GEMV can read.
+    /// A copy of A that the kernel can read.
     A,
+    /// Likewise for B.
+    B,
+    /// The ranges of split factors.
+    Ranges,
     /// The sums of the slices of k.
     Slices,
     /// A piece of a read or a write whose view has gaps.
@@ -30,7 +32,8 @@ pub enum Slot {
 #[derive(Debug)]
 pub struct Launcher {
     pub context: Arc<Context>,
-    pub gpu: Gpu,
+    /// As kernel choice sees it.
+    pub card: Card,
     pub staging: Staging,
     pub exchange: Option<Exchange>,
     compiler: Compiler,
@@ -39,11 +42,10 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(context: Arc<Context>, compiler: Compiler, processors: usize) -> Self {
-        let gpu = Gpu { processors, slice_bytes: WORKSPACE_BYTES };
+    pub fn new(context: Arc<Context>, compiler: Compiler, card: Card) -> Self {
         Self {
             context,
-            gpu,
+            card,
             staging: Staging::default(),
             exchange: None,
             compiler,

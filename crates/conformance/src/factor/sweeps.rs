@@ -177,7 +177,12 @@ fn factor_kernels(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = St
 fn every_cuda_kernel(on: &On) {
     // With so few processors, a panel's tiles outgrow shared memory.
     let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
-    let problems = each_method([[1, 140, 140], [3, 9, 9], [1, 5000, 130], [2, 4100, 130]]);
+    let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
+        [1, 1025, 70],
+        [1, 1000, 130],
+        [1, 5000, 130],
+        [2, 4100, 130],
+    ]));
     assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));
 }
 

@@ -4,4 +4,5 @@ pub mod cases;
 pub mod contract;
 mod oracle;
 pub mod refusals;
+pub mod split;
 pub mod sweeps;

@@ -1,6 +1,6 @@
 //! Describes a product, runs it, and holds each output to the contract's bound.
 
-use orthant::{Activation, DType, Device, Gemm};
+use orthant::{Activation, DType, Device, Gemm, Precision};
 
 use crate::placed::{Arrangement, Placed, epsilon, with_type};
 
@@ -64,13 +64,25 @@ pub struct Product {
     /// The bias, the gate and the residual.
     pub terms: [Option<Stored>; 3],
     pub activation: Option<Activation>,
+    pub precision: Precision,
 }
 
 impl Product {
     /// `A·B` in one dtype, with A, B and the output arranged as given.
     pub fn plain(dtype: DType, size: [usize; 3], arrangements: [Arrangement; 3]) -> Self {
         let [a, b, out] = arrangements.map(|arrangement| Stored::new(dtype, arrangement));
-        Self { batch: 1, size, a, b, out, alpha: 1.0, beta: 0.0, terms: [None; 3], activation: None }
+        Self {
+            batch: 1,
+            size,
+            a,
+            b,
+            out,
+            alpha: 1.0,
+            beta: 0.0,
+            terms: [None; 3],
+            activation: None,
+            precision: Precision::Full,
+        }
     }
 
     /// The same product with every step of the epilogue.
@@ -107,7 +119,8 @@ impl Product {
         let mut out =
             Placed::new(device, self.out.dtype, [self.batch, m, n], self.out.arrangement, -77.0, old);
 
-        let mut gemm = Gemm::new(a.operand(), b.operand()).alpha(self.alpha).beta(self.beta);
+        let mut gemm =
+            Gemm::new(a.operand(), b.operand()).alpha(self.alpha).beta(self.beta).precision(self.precision);
         for (term, add) in terms.iter().zip([Gemm::bias, Gemm::gate, Gemm::residual]) {
             gemm = term.as_ref().map_or(gemm, |term| add(gemm, term.operand()));
         }
@@ -148,6 +161,10 @@ impl Product {
         let mut value = self.alpha * sum + old + bias;
         let mut bound =
             (self.size[1] + 2) as f64 * unit * ((self.alpha * size).abs() + old.abs()) + unit * bias.abs();
+        if self.precision == Precision::Fast && self.out.dtype != DType::F64 {
+            // Each input of a product may be rounded to tf32.
+            bound += 2f64.powi(-10) * (self.alpha * size).abs();
+        }
         if let Some(activation) = self.activation {
             value = activate(activation, value);
             // No activation is steeper than this.

@@ -1,6 +1,6 @@
 //! Products of many shapes, layouts and epilogues, against the oracle.
 
-use orthant::{DType, cuda};
+use orthant::{DType, Device, Precision, cuda};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -8,7 +8,7 @@ use super::oracle::{ACTIVATIONS, Product, Stored};
 use crate::kernel_log::assert_launches;
 use crate::placed::{Arrangement, for_all};
 use crate::suite::{On, Scope, checks};
-use crate::target::{Backend, Role};
+use crate::target::{Backend, Role, cuda_as};
 
 checks! {
     Scope::All => [random_products_match_the_oracle, shared_and_grouped_batches],
@@ -40,9 +40,10 @@ fn any_product(on: &On) -> impl Strategy<Value = Product> {
         let epilogue = (
             prop::array::uniform3(prop::option::weighted(0.3, stored.clone())),
             prop::option::weighted(0.3, select(ACTIVATIONS.to_vec())),
+            select(vec![Precision::Full, Precision::Full, Precision::Fast]),
         );
         (prop::array::uniform3(len.clone()), prop::array::uniform3(stored), scales, epilogue).prop_map(
-            move |(size, [a, b, out], (alpha, beta), (terms, activation))| Product {
+            move |(size, [a, b, out], (alpha, beta), (terms, activation, precision))| Product {
                 batch,
                 size,
                 a,
@@ -52,6 +53,7 @@ fn any_product(on: &On) -> impl Strategy<Value = Product> {
                 beta,
                 terms,
                 activation,
+                precision,
             },
         )
     })
@@ -132,8 +134,8 @@ fn long_sums_with_few_outputs(on: &On) {
 }
 
 /// Whole and ragged tiles, sliced and not, for each way of loading and storing.
-fn reach_every_gpu_kernel(on: &On) {
-    let device = on.target.backend.open_with_processors(1);
+fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Device) {
+    let device = with_processors(1);
     let aligned = [ROWS.aligned(), COLUMNS.aligned()];
     for dtype in on.dtypes() {
         let real = if dtype == DType::F64 { dtype } else { DType::F32 };
@@ -152,9 +154,34 @@ fn reach_every_gpu_kernel(on: &On) {
                     .check(&device);
             }
         }
-        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3])
-            .fused()
-            .check(&on.target.backend.open_with_processors(100));
+        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_processors(100));
+    }
+}
+
+/// Each tile, with several to a block, on a device of four processors.
+fn reach_every_tensor_kernel(device: &Device) {
+    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
+    let layouts: Vec<_> = aligned
+        .into_iter()
+        .flat_map(|a| aligned.map(|b| [a, b]))
+        .chain([[COLUMNS.misaligned(), ROWS.misaligned()]])
+        .collect();
+    let sizes = [(1, [509, 333, 500]), (3, [125, 900, 120]), (5, [31, 70, 61]), (1, [20, 3000, 40])];
+    let plain = [DType::F16, DType::Bf16, DType::F32, DType::F64]
+        .into_iter()
+        .flat_map(|dtype| sizes.map(|size| (dtype, Precision::Fast, size)));
+    let cases: Vec<_> = plain.chain([(DType::F32, Precision::Full, (2, [700, 530, 690]))]).collect();
+    for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
+        for (turn, &[a, b]) in layouts.iter().enumerate() {
+            let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
+            match (index + turn) % 4 {
+                0 => product,
+                1 => product.fused(),
+                2 => Product { out: Stored::new(dtype, ROWS.misaligned()), alpha: -2.0, ..product },
+                _ => Product { out: Stored::new(dtype, ROWS.misaligned()), ..product }.fused(),
+            }
+            .check(device);
+        }
     }
 }
 
@@ -162,15 +189,29 @@ fn products(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> 
     kernels
         .into_iter()
         .map(|kernel| format!("{kernel:?}"))
-        .filter(|name| name.starts_with("Product") || name.starts_with("Finish"))
+        .filter(|name| ["Product", "Finish", "Tensor", "Split"].iter().any(|kind| name.starts_with(kind)))
 }
 
 fn every_cuda_kernel(on: &On) {
-    assert_launches(products(cuda::internals::Kernel::all()), || reach_every_gpu_kernel(on));
+    let capability = cuda::internals::capability().unwrap();
+    let mut kernels = cuda::internals::Kernel::all();
+    // Only some cards use their f64 tensor cores.
+    kernels.retain(|kernel| {
+        kernel.runs_on(capability)
+            && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
+    });
+    assert_launches(products(kernels), || {
+        reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
+        [80, capability]
+            .into_iter()
+            .for_each(|capability| reach_every_tensor_kernel(&cuda_as(capability, 4).unwrap()));
+    });
 }
 
 fn every_wgsl_kernel(on: &On) {
     let mut kernels = orthant_shaders::Kernel::all();
     kernels.retain(|kernel| !kernel.needs_f64() || on.device.supports(DType::F64));
-    assert_launches(products(kernels), || reach_every_gpu_kernel(on));
+    assert_launches(products(kernels), || {
+        reach_every_ordinary_kernel(on, |processors| on.target.backend.open_with_processors(processors))
+    });
 }

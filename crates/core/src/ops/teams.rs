@@ -97,7 +97,7 @@ impl Limits {
             }
             Method::Lu | Method::Qr => widest(&[32, 16, 8], 2),
         };
-        Blocks { panel: panel.unwrap_or(4), step }
+        Blocks { panel: panel.unwrap_or(4), step, has_tall_panels: false }
     }
 
     /// See [`FactorOps::tree_tile_rows`](super::FactorOps::tree_tile_rows).
@@ -158,7 +158,7 @@ mod tests {
             for (method, m) in
                 Method::ALL.into_iter().flat_map(|method| [1, 70, 200, 5000].map(|m| (method, m)))
             {
-                let Blocks { panel, step } = limits.blocks(method, [1, m, m]);
+                let Blocks { panel, step, .. } = limits.blocks(method, [1, m, m]);
                 let tile = limits.tile(1, limits.tile_rows(panel), panel);
                 assert!(
                     step % panel == 0 && tile.rows >= panel && tile.packs <= packs,

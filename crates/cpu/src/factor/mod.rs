@@ -73,11 +73,12 @@ impl FactorOps for Cpu {
             1281..=3072 => 128,
             _ => 256,
         };
-        match method {
-            Method::Lu => Blocks { panel: 16, step },
-            Method::Cholesky => Blocks { panel: TRIANGLE_ROWS, step },
-            Method::Qr => Blocks { panel: 16, step: step.min(128) },
-        }
+        let (panel, step) = match method {
+            Method::Lu => (16, step),
+            Method::Cholesky => (TRIANGLE_ROWS, step),
+            Method::Qr => (16, step.min(128)),
+        };
+        Blocks { panel, step, has_tall_panels: false }
     }
 
     fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {

@@ -11,8 +11,19 @@ struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
 #define INLINE __device__ __forceinline__
+// A macro's value as a string.
+#define TEXT(name) QUOTED(name)
+#define QUOTED(value) #value
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
+
+// The first thing that a kernel does. From `sm_90` on it may start while the one before it is still
+// running, which hides the time of its launch; here it waits for that one's results.
+INLINE void follow_last_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
 
 // Four neighbouring elements, which one or two instructions move.
 template <class T> struct alignas(4 * sizeof(T) < 16 ? 4 * sizeof(T) : 16) Four {
@@ -36,6 +47,12 @@ template <class To> struct Nearest {
 };
 
 template <> struct Nearest<f16> {
+    // Two at once, from `sm_80` on.
+    static INLINE u32 pair(f32 low, f32 high) {
+        u32 both;
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+        return both;
+    }
     static INLINE f16 of(f32 value) {
         f16 narrow;
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
@@ -49,6 +66,11 @@ template <> struct Nearest<f16> {
 };
 
 template <> struct Nearest<bf16> {
+    static INLINE u32 pair(f32 low, f32 high) {
+        u32 both;
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+        return both;
+    }
     static INLINE bf16 of(f32 value) {
 #if __CUDA_ARCH__ >= 800
         bf16 narrow;

@@ -14,10 +14,8 @@ struct Operand {
     // Whether rows are contiguous and start on quads.
     u32 has_quads;
 
-    INLINE i64 place(u32 output, int row, int col) const {
-        u32 matrix = group == 1 ? output : (output + phase) / group;
-        return matrix * batch_stride + row * row_stride + col * col_stride;
-    }
+    INLINE u32 matrix_for(u32 output) const { return group == 1 ? output : (output + phase) / group; }
+    INLINE i64 place(u32 output, int row, int col) const { return matrix_for(output) * batch_stride + row * row_stride + col * col_stride; }
 
     template <class T> INLINE T* at(u32 output, int row, int col) const {
         return static_cast<T*>(start) + place(output, row, col);

@@ -10,6 +10,7 @@ struct Params {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) determinant(const __grid_constant__ Params p) {
+    follow_last_kernel();
     const i64 matrix = i64(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
     if (matrix >= p.batch) return;
     f64 sum = 0;

@@ -13,6 +13,7 @@ struct Params {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_constant__ Params p) {
+    follow_last_kernel();
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     const u32 left = blockIdx.x % across * 4 * p.lanes + threadIdx.x % p.lanes;
     const i64 line = i64(blockIdx.x / across) * (THREADS / p.lanes) + threadIdx.x / p.lanes;

@@ -1,15 +1,7 @@
-// How the blocks of one tall panel agree on a step. A cooperative launch keeps them all running.
-//
-// Each block publishes a note: a value for each column, a size, and one more number. Every 32 bits
-// travel with the step's tag in one 64-bit word, so a reader that sees the tag has the value, and no
-// fence is needed. The block with the diagonal also publishes that row. Steps alternate between two
-// sets of notes, which is enough, because no block gets two steps ahead of another.
+// How the teams of `tile.cuh` that share a panel merge their notes.
 #pragma once
+#include "factor/notes.cuh"
 #include "factor/tile.cuh"
-
-constexpr int WORDS = sizeof(Real) / 4;
-// The widest panel, then the size and the other number.
-constexpr int NOTE_SIZE = 32, NOTE_OTHER = 33, NOTE_LEN = 36;
 
 // What one block, or all of them together, found for this thread's column.
 struct Note {
@@ -21,44 +13,10 @@ struct Heads {
     Real own, diagonal;
 };
 
-struct Exchange {
+struct Exchange : Notes {
     const Tile& tile;
-    u64* notes;
-    u32 tag;
 
-    INLINE Exchange(const Tile& tile, int step) : tile(tile), tag(tile.p.tag + step) {
-        notes = static_cast<u64*>(tile.p.exchange) + (tile.matrix * 2 + step % 2) * (tile.p.tiles + 1) * NOTE_LEN * WORDS;
-    }
-
-    INLINE void put(int note, int place, Real value) const {
-        const u64 bits = IS_F32 ? __float_as_uint(value) : __double_as_longlong(value);
-#pragma unroll
-        for (int i = 0; i < WORDS; i++) {
-            const u64 word = u64(tag) << 32 | u32(bits >> 32 * i);
-            asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(notes + (note * NOTE_LEN + place) * WORDS + i), "l"(word) : "memory");
-        }
-    }
-
-    // Waits for the values at `places`, which count through all the notes.
-    template <int N> INLINE void get(const int (&places)[N], Real (&values)[N]) const {
-        u64 words[N * WORDS];
-        for (u32 polls = 0;; polls++) {
-            bool is_there = true;
-#pragma unroll
-            for (int i = 0; i < N * WORDS; i++) {
-                asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(words[i]) : "l"(notes + places[i / WORDS] * WORDS + i % WORDS) : "memory");
-            }
-#pragma unroll
-            for (int i = 0; i < N * WORDS; i++) is_there &= words[i] >> 32 == tag;
-            if (is_there) break;
-            // After many seconds, an error is better than a hung card.
-            if (polls == 1 << 26) __trap();
-        }
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            values[i] = IS_F32 ? Real(__uint_as_float(words[i])) : Real(__hiloint2double(words[i * WORDS + WORDS - 1], words[i * WORDS]));
-        }
-    }
+    INLINE Exchange(const Tile& tile, int step) : Notes(tile.p.exchange, tile.p.tag, tile.matrix, tile.p.tiles, step), tile(tile) {}
 
     // Replaces this block's `note` with all the blocks' merged, in the same order in each, and gets `heads`.
     template <class Merge> INLINE void agree(int step, Note& note, Heads& heads, Merge merge) const {

@@ -9,6 +9,13 @@ constexpr Real TINY = IS_F32 ? 0x1p-126 : 0x1p-1022;
 constexpr Real HUGE = IS_F32 ? 0x1p126 : 0x1p1022;
 constexpr u32 NOT_FINITE = 0xffffffff;
 
+constexpr int PACK = 16 / sizeof(Real);
+
+struct alignas(16) Pack {
+    Real at[PACK];
+    INLINE Real& operator[](int i) { return at[i]; }
+};
+
 INLINE Real not_a_number() { return __int_as_float(0x7fc00000); }
 INLINE u32 failure_at(u32 column) { return (0x7ffffffe - column) << 1; }
 INLINE Real encode_row(u32 row) { return IS_F32 ? Real(__uint_as_float((row >> 1 | row << 31) + (1 << 23))) : Real(row); }

@@ -10,6 +10,7 @@ struct Params {
 
 extern "C" __global__ void __launch_bounds__(THREADS) check_rank(const __grid_constant__ Params p) {
     __shared__ Real partial[THREADS];
+    follow_last_kernel();
     const u32 across = (p.n + 31) / 32, matrix = blockIdx.x / across;
     const u32 col = min(blockIdx.x % across * 32 + threadIdx.x % 32, p.n - 1);
     const Divisor divisor(*p.r.at<Real>(matrix, col, col));

@@ -91,6 +91,7 @@ struct Solver {
 
 extern "C" __global__ void __launch_bounds__(THREADS) solve(const __grid_constant__ Params p) {
     extern __shared__ Quad room[];
+    follow_last_kernel();
     const u32 member = threadIdx.x % p.members, quad = member % p.quads;
     const i64 team = i64(blockIdx.x) * (blockDim.x / p.members) + threadIdx.x / p.members;
     // A spare team repeats the last matrix, for the barriers' sake, and writes nothing.

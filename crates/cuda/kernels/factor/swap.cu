@@ -12,6 +12,7 @@ constexpr int SWAPS = 32, GROUPS = THREADS / 32, MOVES = 2 * SWAPS / GROUPS;
 
 extern "C" __global__ void __launch_bounds__(THREADS) swap_rows(const __grid_constant__ Params p) {
     __shared__ u32 pivots[SWAPS], sources[2 * SWAPS], targets[2 * SWAPS];
+    follow_last_kernel();
     const u32 across = (p.cols + 31) / 32, matrix = blockIdx.x / across, thread = threadIdx.x;
     const u32 counted = blockIdx.x % across * 32 + thread % 32;
     Real* const column = p.matrices.at<Real>(matrix, 0, counted < p.skipped_start ? counted : counted + p.skipped_len);

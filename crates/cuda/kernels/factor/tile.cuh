@@ -1,11 +1,11 @@
-// A team of threads with a tile of one matrix in shared memory: what LU, Cholesky and QR share.
+// A team of threads with a tile of one matrix in shared memory: what LU and QR share.
 //
 // The tile is column-major, in packs of 16 bytes. A thread has one column, and every `groups`-th
 // pack of it; for work on the step's own column, the whole team takes its packs in turn. A small
 // matrix is one tile, and several teams may share a warp. A taller panel has one block for each
 // tile, and they agree on each step through `exchange.cuh`. With SPILLED, tiles are in global memory.
 #pragma once
-#include "factor/numbers.cuh"
+#include "factor/search.cuh"
 
 struct Params {
     // `extra` is QR's couplings, or a panel's pivots.
@@ -19,44 +19,6 @@ struct Params {
     // Whether these are whole matrices, whose records and order it writes.
     u32 is_whole;
 };
-
-constexpr int PACK = 16 / sizeof(Real);
-
-struct alignas(16) Pack {
-    Real at[PACK];
-    INLINE Real& operator[](int i) { return at[i]; }
-};
-
-// The bits of a magnitude, which order as it does with NaN on top, and the row that holds it.
-struct Candidate {
-    u64 size;
-    u32 row;
-
-    INLINE void keep_better(Candidate other) {
-        if (other.size > size || (other.size == size && other.row < row)) *this = other;
-    }
-};
-constexpr Candidate NO_CANDIDATE = {0, 0xffffffff};
-
-INLINE Candidate candidate(f32 value, u32 row) { return {__float_as_uint(fabs(value)), row}; }
-INLINE Candidate candidate(f64 value, u32 row) { return {u64(__double_as_longlong(fabs(value))), row}; }
-INLINE Real magnitude(Candidate held) { return IS_F32 ? Real(__uint_as_float(held.size)) : Real(__longlong_as_double(held.size)); }
-
-// The best of `width` neighbouring lanes. The whole warp calls it.
-INLINE Candidate best_of_lanes(Candidate own, int width) {
-#if __CUDA_ARCH__ >= 800
-    if (width >= 32) {
-        const u32 high = IS_F32 ? 0 : __reduce_max_sync(WHOLE_WARP, u32(own.size >> 32));
-        const u64 size = u64(high) << 32 | __reduce_max_sync(WHOLE_WARP, own.size >> 32 == high ? u32(own.size) : 0);
-        return {size, __reduce_min_sync(WHOLE_WARP, own.size == size ? own.row : NO_CANDIDATE.row)};
-    }
-#endif
-    for (int apart = 1; apart < min(width, 32); apart *= 2) {
-        const u64 size = IS_F32 ? __shfl_xor_sync(WHOLE_WARP, u32(own.size), apart) : __shfl_xor_sync(WHOLE_WARP, own.size, apart);
-        own.keep_better({size, __shfl_xor_sync(WHOLE_WARP, own.row, apart)});
-    }
-    return own;
-}
 
 struct Tile {
     const Params& p;
@@ -171,7 +133,7 @@ struct Tile {
         return best(own, min(packs - pack_from(step), p.members));
     }
 
-    template <bool LOWER> INLINE void load() {
+    INLINE void load() {
         const Operand& from = p.source.format == ABSENT ? p.factors : p.source;
         const Real* first = from.at<Real>(matrix, top, min(col, p.cols - 1));
         constexpr int IN_FLIGHT = 4;
@@ -180,11 +142,7 @@ struct Tile {
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT * PACK; i++) {
                 const int row = (pack + i / PACK * groups) * PACK + i % PACK;
-                values[i / PACK][i % PACK] = row < rows && (!LOWER || row >= col) ? first[row * from.row_stride] : 0;
-            }
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT * PACK; i++) {
-                if (LOWER && !isfinite(values[i / PACK][i % PACK]) && p.is_whole) status = NOT_FINITE;
+                values[i / PACK][i % PACK] = row < rows ? first[row * from.row_stride] : 0;
             }
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++) {
@@ -195,7 +153,7 @@ struct Tile {
     }
 
     // Stores the factors, and the record.
-    template <bool LOWER> INLINE void store() {
+    INLINE void store() {
         Real* const first = p.factors.at<Real>(matrix, top, col);
         for (int pack = group; pack < packs && has_column() && !is_spare; pack += groups) {
             Pack values = column(col)[pack];
@@ -203,7 +161,7 @@ struct Tile {
             for (int i = 0; i < PACK; i++) {
                 if (pack * PACK + i >= rows) break;
                 first[(pack * PACK + i) * p.factors.row_stride] = values[i];
-                if (!LOWER && !isfinite(values[i]) && p.is_whole) status = NOT_FINITE;
+                if (!isfinite(values[i]) && p.is_whole) status = NOT_FINITE;
             }
         }
         if (p.records.format == ABSENT) return;

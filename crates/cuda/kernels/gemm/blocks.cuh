@@ -6,9 +6,6 @@
 #pragma once
 #include "gemm/epilogue.cuh"
 
-// The axis along which quads are aligned, or ANY for any strides and any format.
-enum Quads { INNER, OUTER, ANY };
-
 // One quad for each step of k. Steps past the end are zero; rows past the end hold anything.
 struct Block {
     Quad step[4];

@@ -2,13 +2,19 @@
 #pragma once
 #include "common/activations.cuh"
 #include "common/operand.cuh"
+#include "gemm/ranges.cuh"
 
 using Real = REAL;
 using Quad = Four<Real>;
 
+// The axis along which a factor is contiguous: k, the other one, or ANY for any strides and any format.
+enum Quads { INNER, OUTER, ANY };
+
 struct Params {
     // B is transposed, so that k runs along the columns of both factors.
     Operand a, b, out, bias, gate, residual;
+    // For a product that is queued both split and whole: see `ranges.cuh`.
+    const Range* ranges;
     f64 alpha, beta;
     int batch, m, n, k;
     // Slice `s` of matrix `i` sums `slice_depth` of k into output `i * slices + s`.
@@ -19,13 +25,35 @@ struct Params {
     Activation activation;
     // Whether the epilogue is only alpha and beta, and the output holds aligned quads of `Real`.
     u32 is_plain;
+    // Whether the output and each term has aligned quads.
+    u32 has_quads;
+    // Whether this launch is the split one.
+    u32 is_split;
 };
+
+INLINE bool is_called_off(const Params& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
 // The steps of k that an output sums. Counting from `begin` keeps them clear of overflow.
 struct Slice {
     int begin, depth;
 
     INLINE Slice(const Params& p, u32 output) : begin(output % p.slices * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
+};
+
+// Tiles run down bands this tall, so that blocks that run together share both factors in cache.
+constexpr u32 BAND = 8;
+
+// Where tile number `index` lies, among tiles of `height` by `width`.
+struct TilePlace {
+    u32 output, top, left;
+    bool is_needed;
+
+    INLINE TilePlace(const Params& p, u32 index, u32 height, u32 width) {
+        const u32 down = (p.m + height - 1) / height, across = (p.n + width - 1) / width, tile = index % (down * across);
+        const u32 band_top = tile / (BAND * across) * BAND, band_height = min(BAND, down - band_top), in_band = tile - band_top * across;
+        output = index / (down * across), top = (band_top + in_band % band_height) * height, left = in_band / band_height * width;
+        is_needed = i64(left) - top + width > p.lowest && i64(left) - top - height < p.highest;
+    }
 };
 
 // Finishes the sums for four columns from `col`, as far as they lie within the output.

@@ -4,6 +4,8 @@
 #include "gemm/epilogue.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) finish_slices(const __grid_constant__ Params p) {
+    follow_last_kernel();
+    if (is_called_off(p)) return;
     const u32 index = blockIdx.x * THREADS + threadIdx.x, quads = (p.n + 3u) / 4;
     const u32 col = index % quads * 4, row = index / quads % p.m, output = index / quads / p.m;
     if (output >= p.batch) return;

@@ -26,7 +26,7 @@ INLINE void add_block(const Params& p, const Real* a, const Block& block, u32 k,
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
     __shared__ Quad partial[ROUND][THREADS];
-
+    follow_last_kernel();
     const int thread = threadIdx.x, teams = THREADS / p.members;
     const int member = thread / p.member_step % p.members;
     const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread / p.members : thread % teams);

@@ -14,8 +14,6 @@ constexpr int BLOCKS = QUADS * DEPTH / 4;
 // Each quad of k starts this much later in the banks, so that transposing stores don't collide.
 constexpr int SKEW = 32 / DEPTH;
 constexpr int FACTOR = DEPTH * QUADS + DEPTH / 4 * SKEW;
-// Tiles run down bands this tall, so that blocks that run together share both factors in cache.
-constexpr u32 BAND = 8;
 
 using Sums = Quad[4 * REACH][REACH];
 
@@ -58,14 +56,10 @@ INLINE void finish_plain(const Params& p, u32 output, int top, int left, Sums& s
 
 extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const __grid_constant__ Params p) {
     __shared__ Quad staged[2][2][FACTOR];
-
-    const u32 down = (p.m + EDGE - 1u) / EDGE, across = (p.n + EDGE - 1u) / EDGE;
-    const u32 output = blockIdx.x / (down * across), tile = blockIdx.x % (down * across);
-    const u32 band_top = tile / (BAND * across) * BAND, band_height = min(BAND, down - band_top);
-    const u32 in_band = tile - band_top * across;
-    const u32 top = (band_top + in_band % band_height) * EDGE, left = in_band / band_height * EDGE;
-    const i64 diagonal = i64(left) - top;
-    if (diagonal + EDGE <= p.lowest || diagonal - EDGE >= p.highest) return;
+    follow_last_kernel();
+    if (is_called_off(p)) return;
+    const auto [output, top, left, is_needed] = TilePlace(p, blockIdx.x, EDGE, EDGE);
+    if (!is_needed) return;
     const Slice slice(p, output);
     const u32 depth = slice.depth;
 

@@ -42,7 +42,10 @@ pub fn options(kernel: Kernel, capability: u32) -> Vec<String> {
     let recipe = kernel.recipe();
     let fixed =
         ["--std=c++20", "--ptxas-options=-v", "--device-as-default-execution-space"].map(String::from);
-    let own = [format!("--gpu-architecture=sm_{capability}"), format!("-DTHREADS={}", recipe.threads)];
+    // Hopper's own instructions need its own target.
+    let suffix = if capability == 90 { "a" } else { "" };
+    let own =
+        [format!("--gpu-architecture=sm_{capability}{suffix}"), format!("-DTHREADS={}", recipe.threads)];
     let definitions = recipe.definitions.iter().map(|(name, value)| format!("-D{name}={value}"));
     fixed.into_iter().chain(own).chain(definitions).collect()
 }

@@ -48,6 +48,7 @@ const SYMBOLS: &[&str] = &[
     "cuStreamCreate",
     "cuStreamDestroy_v2",
     "cuStreamSynchronize",
+    "cuTensorMapEncodeTiled",
 ];
 
 /// The pool keeps this much freed memory, so that a loop that allocates doesn't go to the system each time.

@@ -3,10 +3,12 @@
 mod context;
 mod memory;
 mod module;
+mod tensor_map;
 
 pub use context::{Card, Context, Event};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Grid};
+pub use tensor_map::TensorMap;
 
 /// The first of `symbols` that `library` lacks.
 pub fn missing_symbol(library: &libloading::Library, symbols: &[&'static str]) -> Option<&'static str> {

@@ -83,8 +83,15 @@ impl Function {
         // the argument before it returns.
         unsafe {
             let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
-            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-            attribute.value.cooperative = 1;
+            if is_cooperative {
+                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+                attribute.value.cooperative = 1;
+            } else {
+                // See `follow_last_kernel` in `common/formats.cuh`.
+                attribute.id =
+                    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+                attribute.value.programmaticStreamSerializationAllowed = 1;
+            }
             let config = sys::CUlaunchConfig {
                 gridDimX: blocks as u32,
                 gridDimY: 1,
@@ -95,7 +102,8 @@ impl Function {
                 sharedMemBytes: shared_bytes as u32,
                 hStream: self.context.stream,
                 attrs: &mut attribute,
-                numAttrs: is_cooperative.into(),
+                numAttrs: (is_cooperative || (self.context.card().capability >= 90 && !*crate::NO_PDL))
+                    .into(),
             };
             call!(
                 self.context,

@@ -1,6 +1,8 @@
 //! Factorizations and solves: one launch where a team can hold the matrix, and the blocked code elsewhere.
 
 mod elementwise;
+mod exchange;
+mod rows;
 mod solve;
 mod tile;
 
@@ -10,7 +12,9 @@ use orthant_core::ops::factor::{
 use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{FactorOps, Input, Real, View, blocked};
 
-pub use self::tile::Exchange;
+pub use self::exchange::Exchange;
+pub use self::rows::RowKernel;
+use self::rows::Rows;
 use crate::Result;
 use crate::backend::Cuda;
 
@@ -22,7 +26,15 @@ impl Cuda {
 
 impl FactorOps for Cuda {
     fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
-        self.limits(real).blocks(method, shape)
+        let blocks = self.limits(real).blocks(method, shape);
+        match method {
+            Method::Cholesky => {
+                let fits =
+                    |cols: &usize| Rows::plan(&self.card, method, real, [shape[0], 1 << 20, *cols]).is_some();
+                Blocks { panel: [64].into_iter().find(fits).unwrap_or(32), has_tall_panels: true, ..blocks }
+            }
+            Method::Lu | Method::Qr => blocks,
+        }
     }
 
     fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
@@ -34,7 +46,11 @@ impl FactorOps for Cuda {
     }
 
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
-        match self.limits(op.factors.format.real()).whole(op.matrices().shape) {
+        let (real, shape) = (op.factors.format.real(), op.matrices().shape);
+        if let Some(rows) = Rows::plan(&self.card, op.method, real, shape).filter(Rows::is_alone) {
+            return self.launcher()?.factor_whole_rows(op, rows);
+        }
+        match self.limits(real).whole(shape).filter(|_| op.method != Method::Cholesky) {
             Some(tile) => self.launcher()?.factor_whole(op, tile),
             None => blocked::factor(self, op),
         }
@@ -52,7 +68,11 @@ impl FactorOps for Cuda {
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        self.launcher()?.factor_panel(op, &self.limits(op.panel.format.real()))
+        let real = op.panel.format.real();
+        match Rows::plan(&self.card, op.method, real, op.panel.shape) {
+            Some(rows) => self.launcher()?.factor_panel_rows(op, rows),
+            None => self.launcher()?.factor_panel(op, &self.limits(real)),
+        }
     }
 
     fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {

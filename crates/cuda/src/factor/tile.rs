@@ -1,13 +1,11 @@
-//! Launches the kernels that factor tiles: whole small matrices, and panels of any height.
-
-use std::sync::Arc;
+//! Launches the kernels that factor tiles: LU and QR of whole small matrices, and panels of any height.
 
 use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
 use orthant_core::ops::teams::{Limits, Tile, headroom};
 use orthant_core::ops::{Real, View, chunks};
 
 use crate::Result;
-use crate::driver::{Card, Context, DeviceBuffer, Grid};
+use crate::driver::{Card, DeviceBuffer, Grid};
 use crate::kernel::{Kernel, TEAM_THREADS};
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -23,8 +21,6 @@ const LONE_PACKS: usize = 8448;
 const SHARED_PACKS: usize = 2048;
 /// With more blocks to a panel, reading their notes takes longer than the arithmetic they save.
 const USUAL_TILES: usize = 32;
-/// `NOTE_LEN` in `exchange.cuh`, in the words of an `f64`.
-const NOTE_BYTES: usize = 36 * 16;
 
 /// `Params` in `factor/tile.cuh`.
 #[derive(Clone, Copy, Default)]
@@ -61,33 +57,6 @@ pub fn limits(card: &Card, real: Real) -> Limits {
         packs: (card.shared_bytes - STATIC_BYTES - TEAM_THREADS * thread_bytes(real)) / PACK_BYTES,
         elements: usize::MAX,
         processors: card.processors,
-    }
-}
-
-/// Where the blocks of tall panels leave their notes. A tag is never used twice, so old notes do no harm.
-#[derive(Debug)]
-pub struct Exchange {
-    notes: DeviceBuffer,
-    next_tag: u32,
-}
-
-impl Exchange {
-    fn new(context: &Arc<Context>) -> Result<Self> {
-        // Each matrix has at least two blocks, and two sets of a note for each block and one more.
-        Ok(Self {
-            notes: DeviceBuffer::new(context, 3 * context.card().processors * NOTE_BYTES)?,
-            next_tag: u32::MAX,
-        })
-    }
-
-    /// The first of `count` unused tags.
-    fn take_tags(&mut self, count: u32) -> Result<u32> {
-        if self.next_tag.checked_add(count).is_none() {
-            self.notes.clear()?;
-            self.next_tag = 1;
-        }
-        self.next_tag += count;
-        Ok(self.next_tag - count)
     }
 }
 
@@ -159,11 +128,7 @@ impl Launcher {
             let mut params = Params::new(panel.batches(matrices), extra, records, tile);
             (params.first, params.spill) = (first as u32, spill.as_ref().map_or(0, |spill| spill.address()));
             if params.tiles > 1 {
-                let exchange = match &mut self.exchange {
-                    Some(exchange) => exchange,
-                    none => none.insert(Exchange::new(&self.context)?),
-                };
-                (params.exchange, params.tag) = (exchange.notes.address(), exchange.take_tags(cols as u32)?);
+                (params.exchange, params.tag) = self.notes_for(cols)?;
             }
             self.launch_tiles(method, real, &params, tile)?;
         }
@@ -188,7 +153,7 @@ impl Launcher {
             is_cooperative: params.tiles > 1,
         };
         // SAFETY: the tile was planned for these views, and the grid for the tile.
-        unsafe { self.launch_grid(Kernel::Factor { method, real, spilled }, &grid, params) }
+        unsafe { self.launch_grid(Kernel::FactorTile { method, real, spilled }, &grid, params) }
     }
 }
 

@@ -11,27 +11,27 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()>
     op.source.map_or(Ok(()), |source| on.fill(&Fill::band(source, Band::LOWER), op.factors))?;
     // Before the sweep, since a matrix that fails is filled with NaN from there on.
     op.records.map_or(Ok(()), |records| on.check(&Check::Finite(Band::LOWER), op.factors, records))?;
-    sweep(on, &Cholesky { op, panel: blocks.panel }, op.factors.shape, blocks.step)
+    sweep(on, &Cholesky { op, blocks }, op.factors.shape, blocks.step)
 }
 
 struct Cholesky<'a> {
     op: &'a FactorOp<'a>,
-    panel: usize,
+    blocks: Blocks,
 }
 
 impl Steps for Cholesky<'_> {
     fn factor(&self, on: &dyn Backend, cols: Range<usize>) -> Result<()> {
-        if let Some([left, right]) = halves(&cols, self.panel) {
+        if let Some([left, right]) = halves(&cols, self.blocks.panel) {
             self.factor(on, left.clone())?;
             self.update(on, left, right.clone())?;
             return self.factor(on, right);
         }
         let FactorOp { factors: a, records, pool, .. } = *self.op;
-        let (square, below) =
-            (a.block(cols.clone(), cols.clone()), a.block(cols.end..a.rows(), cols.clone()));
+        let end = if self.blocks.has_tall_panels { a.rows() } else { cols.end };
+        let [panel, below] = [cols.start..end, end..a.rows()].map(|rows| a.block(rows, cols.clone()));
         on.factor_panel(&PanelOp {
             method: Method::Cholesky,
-            panel: square,
+            panel,
             first: cols.start,
             extra: None,
             records,
@@ -39,7 +39,7 @@ impl Steps for Cholesky<'_> {
         if below.is_empty() {
             return Ok(());
         }
-        on.solve(&SolveOp::in_place(System::Lower { unit: false }, square, below.t(), pool))
+        on.solve(&SolveOp::in_place(System::Lower { unit: false }, panel, below.t(), pool))
     }
 
     fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {

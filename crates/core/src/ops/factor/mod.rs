@@ -34,6 +34,8 @@ pub struct Blocks {
     pub panel: usize,
     /// The columns that are factored before the rest of the matrix is updated. A multiple of `panel`.
     pub step: usize,
+    /// Whether Cholesky's panels include the rows below their top square, which else need a solve.
+    pub has_tall_panels: bool,
 }
 
 /// The work of a backend's factorizations.
@@ -126,7 +128,7 @@ pub fn rank_tolerance(real: Real, rows: usize) -> f64 {
     4.125 * (rows as f64).sqrt() * real.epsilon()
 }
 
-/// A few columns of a factorization, from the diagonal down. Cholesky's are only their top square.
+/// A few columns of a factorization, from the diagonal down.
 #[derive(Clone, Copy, Debug)]
 pub struct PanelOp<'a> {
     /// Which factorization.

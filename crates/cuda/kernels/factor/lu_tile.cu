@@ -2,8 +2,9 @@
 #include "factor/exchange.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+    follow_last_kernel();
     Tile tile(p);
-    tile.load<false>();
+    tile.load();
     for (int step = 0; step < tile.steps(); step++) {
         int pivot_row = tile.largest(step).row;
         // The pivot's row in this thread's column, the pivot, and its row.
@@ -43,5 +44,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     } else if (tile.leads_column()) {
         *p.extra.at<Real>(tile.matrix, 0, tile.col) = encode_row(p.first + tile.pivots[tile.col]);
     }
-    tile.store<false>();
+    tile.store();
 }

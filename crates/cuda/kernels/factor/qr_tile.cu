@@ -35,8 +35,9 @@ INLINE void check_rank(Tile& tile) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+    follow_last_kernel();
     Tile tile(p);
-    tile.load<false>();
+    tile.load();
     for (int step = 0; step < tile.steps(); step++) {
         const Real size = fmax(fmin(magnitude(tile.largest(step)), HUGE / Real(p.headroom)) * Real(p.headroom), TINY);
         const Real own_scale = inverse_power_of_two(size);
@@ -74,5 +75,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
         tile.sync();
     }
     if (p.is_whole) check_rank(tile);
-    tile.store<false>();
+    tile.store();
 }

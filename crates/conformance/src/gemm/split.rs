@@ -1,0 +1,78 @@
+//! `f32` products large enough for a backend to sum them from `bf16` parts, which must not show.
+
+use orthant::{DType, Matrix, matmul};
+
+use super::oracle::Product;
+use crate::placed::{Arrangement, matrix, values};
+use crate::suite::{On, Scope, checks};
+
+checks! {
+    Scope::Large => [extreme_values_pass_through_the_identity, long_sums_are_no_less_accurate_than_a_plain_loop, factors_too_large_to_copy_at_once],
+}
+
+fn extreme_values_pass_through_the_identity(on: &On) {
+    const N: usize = 1024;
+    let identity = matrix::<f32>(&on.device, [N, N], (0..N * N).map(|at| f64::from(at / N == at % N)));
+    let mut random = fastrand::Rng::with_seed(1);
+    let ordinary: Vec<_> = (0..N * N).map(|_| random.f32() * 8.0 + 0.1).collect();
+    for extreme in [
+        1024.5,
+        f32::MAX,
+        -f32::MAX,
+        1.234_567_9e-30,
+        1.234_567_9e-36,
+        f32::MIN_POSITIVE,
+        f32::INFINITY,
+        f32::NAN,
+    ] {
+        let mut given = ordinary.clone();
+        given[5 * N + 700] = extreme;
+        let a = Matrix::from_slice(&on.device, [N, N], &given).unwrap();
+        let (right, left) = (matmul(&a, &identity).unwrap(), matmul(&identity, a.t()).unwrap());
+        for got in [right.to_vec().unwrap(), left.t().to_vec().unwrap()] {
+            let is_right = |at: usize| {
+                if extreme.is_finite() || at / N != 5 { got[at] == given[at] } else { !got[at].is_finite() }
+            };
+            assert_eq!((0..N * N).find(|&at| !is_right(at)), None, "with {extreme:e}");
+        }
+    }
+}
+
+fn long_sums_are_no_less_accurate_than_a_plain_loop(on: &On) {
+    for (n, k, lowest) in
+        [(1536, 256, 0.0), (1536, 256, -1.0), (512, 4096, 0.0), (384, 1 << 16, 0.0), (384, 1 << 16, -1.0)]
+    {
+        let mut random = fastrand::Rng::with_seed(2);
+        let [a, b] =
+            [(); 2].map(|()| (0..n * k).map(|_| lowest + random.f32() * (1.0 - lowest)).collect::<Vec<_>>());
+        let [left, right] = [&a, &b].map(|values| Matrix::from_slice(&on.device, [n, k], values).unwrap());
+        let got = values(&matmul(&left, right.t()).unwrap());
+        let (mut ours, mut plain) = (0.0, 0.0);
+        for at in (0..n * n).step_by(n * n / 500 + 1) {
+            let terms = || a[at / n * k..][..k].iter().zip(&b[at % n * k..][..k]);
+            let exact: f64 = terms().map(|(&a, &b)| f64::from(a) * f64::from(b)).sum();
+            ours += (got[at] - exact).powi(2);
+            plain += (f64::from(terms().fold(0.0, |sum, (a, b)| a.mul_add(*b, sum))) - exact).powi(2);
+        }
+        // Split sums must do as well as plain ones; the contract gives the rest more room.
+        let allowed = if on.device.name().contains(" H100") && on.target.name == "cuda" { 1.0 } else { 3.0 };
+        assert!(
+            (ours / plain).sqrt() <= allowed,
+            "k = {k} from {lowest}: {} times a plain loop's error",
+            (ours / plain).sqrt()
+        );
+    }
+}
+
+fn factors_too_large_to_copy_at_once(on: &On) {
+    let (m, k) = (70_001, 2001);
+    let a = matrix::<orthant::f16>(
+        &on.device,
+        [m, k],
+        (0..m * k).map(|at| (at / k % 7) as f64 * f64::from(at % k % 100 == 0)),
+    );
+    let b = matrix::<orthant::f16>(&on.device, [k, 24], (0..k * 24).map(|at| (at % 24 % 5) as f64));
+    let expected = (0..m * 24).map(|at| (21 * (at / 24 % 7) * (at % 24 % 5)) as f64);
+    assert!(values(&matmul(&a, &b).unwrap()).into_iter().eq(expected));
+    Product::plain(DType::F32, [1030, 520, 1050], [Arrangement::ROWS; 3]).fused().check(&on.device);
+}

@@ -1,0 +1,106 @@
+// LU with partial pivoting, right-looking, on the rows of `rows.cuh`, at most 32 wide.
+//
+// Rows stay with their threads, which only swap their positions. Each step, every warp puts its best
+// row in a slot, and after one barrier all pick the best slot. A panel taller than a block has one
+// more such round, in which the slots are filled from the blocks' notes.
+#include "factor/notes.cuh"
+#include "factor/rows.cuh"
+
+struct Slot {
+    Pack values[PACKS];
+    alignas(16) Candidate candidate;
+};
+
+struct Elimination {
+    Team team;
+    Real row[WIDTH];
+    u32 position, swaps = 0;
+    int step = 0;
+
+    INLINE int warps() const { return (team.p.members + 31) / 32; }
+    // Two sets alternate for the warps' rows, and the third is for the blocks'.
+    INLINE Slot* slots(int set) const { return reinterpret_cast<Slot*>(team.own) + set * warps(); }
+
+    INLINE const Slot* best_slot(const Slot* set, int count) const {
+        if (count == 1) return set;
+        const Candidate own = team.member % 32 < count ? set[team.member % 32].candidate : NO_CANDIDATE;
+        return set + __ffs(__ballot_sync(WHOLE_WARP, own.row == best_of_lanes(own, 32).row)) - 1;
+    }
+
+    INLINE const Slot* best_of_blocks(const Slot* own) const {
+        const Params& p = team.p;
+        const Notes notes(p.exchange, p.tag, team.matrix, p.tiles, step);
+        const int warp = team.member / 32, lane = team.member % 32;
+        // The last warp is the least likely to have a note to read.
+        if (warp == warps() - 1) {
+            notes.put(team.index, lane, reinterpret_cast<const Real*>(own->values)[lane]);
+            if (lane == 0) notes.put(team.index, NOTE_OTHER, encode_row(own->candidate.row));
+        }
+        Candidate best = NO_CANDIDATE;
+        for (int other = warp; other < p.tiles; other += warps()) {
+            Real got[3];
+            notes.get({other * NOTE_LEN + lane, other * NOTE_LEN, other * NOTE_LEN + NOTE_OTHER}, got);
+            // A block whose rows are all taken offers none.
+            if (decode_row(got[2]) != NO_CANDIDATE.row) best.keep_better(candidate(got[1], decode_row(got[2])));
+            if (best.row == decode_row(got[2])) reinterpret_cast<Real*>(slots(2)[warp].values)[lane] = got[0];
+        }
+        if (lane == 0) slots(2)[warp].candidate = best;
+        __syncthreads();
+        return best_slot(slots(2), min(warps(), int(p.tiles)));
+    }
+
+    // Runs the steps that have more than LIVE − 8 columns left, and then the narrower ones.
+    template <int LIVE> INLINE void run() {
+        const Params& p = team.p;
+#pragma unroll 1
+        for (const int end = min(int(p.rows), int(p.cols) - max(LIVE - 8, 0)); step < end; step++) {
+            const bool competes = position >= step && position < p.rows;
+            const Candidate best = best_of_lanes(competes ? candidate(row[0], position) : NO_CANDIDATE, p.members);
+            Slot* const own = slots(step % 2) + team.member / 32;
+            if (position == best.row) {
+#pragma unroll
+                for (int pack = 0; pack < LIVE / PACK; pack++) {
+                    Pack values;
+#pragma unroll
+                    for (int i = 0; i < PACK; i++) values[i] = row[pack * PACK + i];
+                    own->values[pack] = values;
+                }
+            }
+            if (team.member % 32 == 0) own->candidate = best;
+            team.sync();
+            const Slot* lead = best_slot(slots(step % 2), warps());
+            if (WIDTH == 32 && p.tiles > 1) lead = best_of_blocks(lead);
+
+            const u32 pivot_row = lead->candidate.row;
+            const Real pivot = lead->values[0].at[0];
+            position = position == pivot_row ? step : position == step ? pivot_row : position;
+            swaps += pivot_row != step;
+            if (pivot == 0) team.status = max(team.status, failure_at(p.first + step));
+            if (!p.is_whole && position == step && !team.is_spare) *p.extra.at<Real>(team.matrix, 0, step) = encode_row(p.first + pivot_row);
+            const bool is_below = position > step && pivot != 0;
+            const Real multiplier = is_below ? Divisor(pivot).divide(row[0]) : 0;
+            team.finished()[step] = is_below ? multiplier : row[0];
+            eliminate<LIVE>(row, multiplier, lead->values);
+        }
+        if constexpr (LIVE > 8) run<LIVE - 8>();
+    }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+    follow_last_kernel();
+    Elimination lu = {Team(p, (p.tiles > 1 ? 3 : 2) * ((p.members + 31) / 32) * (PACKS + 1))};
+    Team& team = lu.team;
+    const u32 top = team.index * p.members;
+    team.load<false>(lu.row, [&](int member) { return top + member; });
+    lu.position = top + team.member;
+    lu.run<WIDTH>();
+    // A wide matrix has columns left.
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) {
+        if (lu.step + i < p.cols) team.finished()[lu.step + i] = lu.row[i];
+    }
+    if (p.is_whole && lu.position < p.rows && !team.is_spare) *p.factors.at<Real>(team.matrix, lu.position, p.cols) = encode_row(team.member);
+    team.finished()[WIDTH] = encode_row(lu.position);
+    team.store<false>([&](int member) { return decode_row(team.staged[member * PITCH + WIDTH]); });
+    team.write_record(team.index == 0, lu.swaps);
+}

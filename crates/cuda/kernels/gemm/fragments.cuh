@@ -1,0 +1,137 @@
+// The epilogue of a tensor-core kernel: from a warp's fragments to the output.
+//
+// A warp's sums are patches of 16 rows by 32 columns, each four 16×8 fragments. A patch passes through
+// shared memory, after which a lane has four quads of it and neighbouring lanes have neighbouring ones.
+// It is a loop over patches, so that the epilogue is compiled once.
+#pragma once
+#include "gemm/epilogue.cuh"
+
+constexpr int PATCH_PITCH = sizeof(Real) == 4 ? 40 : 34;
+constexpr int PATCH_BYTES = 16 * PATCH_PITCH * sizeof(Real);
+
+INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+template <class T> struct alignas(2 * sizeof(T)) Pair {
+    T low, high;
+};
+
+// A lane's four quads of one term, four rows apart, as they were loaded. Nothing waits for them until `get`.
+struct Term {
+    Quad held[4];
+
+    INLINE void fetch(const Operand& from, u32 output, u32 row, u32 col) {
+        const i64 place = from.place(output, row, col);
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            if (sizeof(Real) == 8 || from.format == FULL) {
+                held[i] = *reinterpret_cast<const Quad*>(static_cast<const Real*>(from.start) + place + 4 * i * from.row_stride);
+            } else {
+                const float2 bits = *reinterpret_cast<const float2*>(static_cast<const u16*>(from.start) + place + 4 * i * from.row_stride);
+                held[i][0] = bits.x, held[i][1] = bits.y;
+            }
+        }
+    }
+
+    // Calls `use(index, value)` for each of the 16 elements.
+    template <class Use> INLINE void get(const Operand& from, Use use) const {
+        auto each = [&](auto value) {
+#pragma unroll
+            for (int i = 0; i < 16; i++) use(i, value(held[i / 4], i % 4));
+        };
+        auto bits = [](const Quad& quad, int i) { return u16(__float_as_uint(quad[i / 2]) >> i % 2 * 16); };
+        if (sizeof(Real) == 8 || from.format == FULL) return each([](const Quad& quad, int i) { return quad[i]; });
+        if (from.format == F16) return each([&](const Quad& quad, int i) { return widen(f16{bits(quad, i)}); });
+        each([&](const Quad& quad, int i) { return widen(bf16{bits(quad, i)}); });
+    }
+};
+
+// A whole patch whose operands all have aligned quads. f64 has too few registers for more than beta.
+INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, const Real* own) {
+    constexpr bool HAS_TERMS = sizeof(Real) == 4;
+    Term old, bias, gate, residual;
+    if (p.beta != 0) old.fetch(p.out, output, row, col);
+    if (HAS_TERMS && p.bias.format != ABSENT) bias.fetch(p.bias, output, row, col);
+    if (HAS_TERMS && p.gate.format != ABSENT) gate.fetch(p.gate, output, row, col);
+    if (HAS_TERMS && p.residual.format != ABSENT) residual.fetch(p.residual, output, row, col);
+    Real values[16];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const Quad sums = *reinterpret_cast<const Quad*>(own + 4 * i * PATCH_PITCH);
+#pragma unroll
+        for (int j = 0; j < 4; j++) values[4 * i + j] = Real(p.alpha) * sums[j];
+    }
+    if (p.beta != 0) old.get(p.out, [&](int i, Real value) { values[i] += Real(p.beta) * value; });
+    if constexpr (HAS_TERMS) {
+        if (p.bias.format != ABSENT) bias.get(p.bias, [&](int i, Real value) { values[i] += value; });
+        activate(p.activation, values);
+        if (p.gate.format != ABSENT) gate.get(p.gate, [&](int i, Real value) { values[i] *= value; });
+        if (p.residual.format != ABSENT) residual.get(p.residual, [&](int i, Real value) { values[i] += value; });
+    }
+    with_element<Real>(p.out, output, row, col, [&]<class T>(T* first) {
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            Four<T> held;
+#pragma unroll
+            for (int j = 0; j < 4; j++) held[j] = Nearest<T>::of(values[4 * i + j]);
+            *reinterpret_cast<Four<T>*>(first + 4 * i * p.out.row_stride) = held;
+        }
+    });
+}
+
+// A patch with only alpha, in any strides: a lane takes a column, so that stores coalesce however they are aligned.
+INLINE void store_patch(const Params& p, u32 output, u32 top, u32 col, const Real* own) {
+    with_element<Real>(p.out, output, top, col, [&]<class T>(T* first) {
+#pragma unroll
+        for (int row = 0; row < 16; row++) {
+            if (top + row < p.m && col < p.n) first[row * p.out.row_stride] = Nearest<T>::of(Real(p.alpha) * own[row * PATCH_PITCH]);
+        }
+    });
+}
+
+INLINE bool only_scales_sums(const Params& p) {
+    return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
+}
+
+// Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
+template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int patch = 0; patch < SUMS / 16 && top < p.m && left < p.n; patch++, top += DOWN, left += ACROSS) {
+        __syncwarp();
+#pragma unroll
+        for (int which = 0; which < SUMS / 16; which++) {
+            if (which != patch) continue;
+#pragma unroll
+            for (int pair = 0; pair < 8; pair++) {
+                Real* const place = room + (lane / 4 + pair % 2 * 8) * PATCH_PITCH + pair / 2 * 8 + lane % 4 * 2;
+                *reinterpret_cast<Pair<Real>*>(place) = {sums[16 * which + 2 * pair], sums[16 * which + 2 * pair + 1]};
+            }
+        }
+        __syncwarp();
+        const u32 row = top + lane / 8, col = left + lane % 8 * 4;
+        const Real* own = room + lane / 8 * PATCH_PITCH + lane % 8 * 4;
+        if ((sizeof(Real) == 4 ? p.has_quads : p.is_plain) && top + 16 <= p.m && left + 32 <= p.n) {
+            finish_whole_patch(p, output, row, col, own);
+        } else if (only_scales_sums(p)) {
+            store_patch(p, output, top, left + lane, room + lane);
+        } else {
+#pragma unroll 1
+            for (int i = 0; i < 16; i += 4) finish(p, output, row + i, col, *reinterpret_cast<const Quad*>(own + i * PATCH_PITCH));
+        }
+    }
+}
+
+// Asks the second-level cache for what the epilogue will read of a tile. `threads` share the work.
+INLINE void prefetch_terms(const Params& p, u32 output, u32 top, u32 left, u32 height, u32 width, int thread, int threads) {
+    auto prefetch = [&](const Operand& term) {
+        if (term.col_stride != 1 || term.row_stride == 0) return;
+        const u32 bytes = term.format == FULL ? sizeof(Real) : 2, lines = width * bytes / 128;
+        for (u32 line = thread; line < height * lines; line += threads) {
+            const u32 row = top + line / lines, col = left + line % lines * (128 / bytes);
+            if (row < p.m && col < p.n) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<char*>(term.start) + term.place(output, row, col) * bytes));
+        }
+    };
+    if (p.beta != 0) prefetch(p.out);
+    if (p.gate.format != ABSENT) prefetch(p.gate);
+    if (p.residual.format != ABSENT) prefetch(p.residual);
+}

@@ -1,0 +1,194 @@
+// The tensor-core GEMM for Hopper: f16, bf16, tf32, and f32 as three PLANES of bf16.
+//
+// A block stays for many tiles of HEIGHT×WIDTH. One thread fills a ring of STAGES stages by tensor
+// copies, 128 bytes of k each, and runs ahead into the next tile. A warpgroup for each 64 rows
+// multiplies them by `wgmma`. In a CLUSTER of two, the blocks take tiles one above the other, and each
+// copies half of B for both. The tensor maps fill edges with zeros, so it assumes nothing about sizes.
+//
+// Split f32 sums the six largest of the nine products of parts, the smallest first. Tensor cores
+// round their sums towards zero, so each stage's sum is added to the total by an ordinary addition.
+#include "gemm/hopper.cuh"
+
+constexpr int DEPTH = IS_TF32 ? 32 : 64;
+constexpr int WARPS = HEIGHT / 16;
+constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTES, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
+
+struct Arguments {
+    TensorMap a, b;
+    Params p;
+    // The matrices in one plane of A and of B, and the tiles for all the clusters.
+    u32 a_batch, b_batch, tiles;
+};
+
+struct Room {
+    char stages[STAGES][STAGE_BYTES];
+    char patches[WARPS][PATCH_BYTES];
+    Barrier filled[STAGES], emptied[STAGES];
+};
+// With room to align the stages to their swizzle.
+static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
+
+// A place in the ring.
+struct Turn {
+    u32 stage = 0, parity = 0;
+
+    INLINE void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+template <Quads QUADS, bool TO_ALL> INLINE void fetch(u32 to, const TensorMap& map, int outer, int k, int matrix, Barrier& arrival) {
+    copy_box<TO_ALL>(to, map, QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+}
+
+INLINE void produce(const Arguments& arguments, Room& room) {
+    const Params& p = arguments.p;
+    const u32 rank = blockIdx.x % CLUSTER;
+    Turn turn;
+    for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
+        const auto [output, top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+        if (!is_needed) continue;
+        const Slice slice(p, output);
+        const u32 a_matrix = p.a.matrix_for(output / p.slices), b_matrix = p.b.matrix_for(output / p.slices);
+        for (u32 k = 0; k < slice.depth; k += DEPTH, turn.advance()) {
+            Barrier& filled = room.filled[turn.stage];
+            room.emptied[turn.stage].wait(turn.parity ^ 1);
+            filled.expect(STAGE_BYTES);
+#pragma unroll
+            for (int plane = 0; plane < PLANES; plane++) {
+                const u32 a = shared_address(room.stages[turn.stage]) + plane * (A_BYTES + B_BYTES);
+#pragma unroll
+                for (int box = 0; box < HEIGHT / 64; box++) {
+                    fetch<A_QUADS, false>(a + box * BOX_BYTES, arguments.a, top + rank * HEIGHT + 64 * box, slice.begin + k, plane * arguments.a_batch + a_matrix, filled);
+                }
+#pragma unroll
+                for (int box = rank, i = 0; i < WIDTH / 64 / CLUSTER; i++, box += CLUSTER) {
+                    fetch<B_QUADS, (CLUSTER > 1)>(a + A_BYTES + box * BOX_BYTES, arguments.b, left + 64 * box, slice.begin + k, plane * arguments.b_batch + b_matrix, filled);
+                }
+            }
+        }
+    }
+}
+
+// Starts the product of one plane of A and one of B over a stage.
+INLINE void multiply_planes(f32 (&sums)[WIDTH / 2], u32 stage, int a_plane, int b_plane, bool adds) {
+    const u32 a = stage + a_plane * (A_BYTES + B_BYTES) + __shfl_sync(WHOLE_WARP, threadIdx.x / 128, 0) * BOX_BYTES;
+    const u32 b = stage + b_plane * (A_BYTES + B_BYTES) + A_BYTES;
+#pragma unroll
+    for (int quarter = 0; quarter < 4; quarter++) start_product(sums, describe<A_QUADS>(a, quarter), describe<B_QUADS>(b, quarter), adds || quarter > 0);
+}
+
+INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn& turn) {
+    auto release = [&](u32 stage) {
+        if (threadIdx.x % 32 < CLUSTER) room.emptied[stage].arrive(threadIdx.x % 32);
+    };
+    if constexpr (PLANES == 1) {
+        u32 last_stage = 0;
+#pragma unroll 1
+        for (u32 k = 0; k < depth; k += DEPTH, last_stage = turn.stage, turn.advance()) {
+            room.filled[turn.stage].wait(turn.parity);
+            open_products();
+            multiply_planes(sums, shared_address(room.stages[turn.stage]), 0, 0, k > 0);
+            close_products();
+            wait_for_products<1>();
+            if (k > 0) release(last_stage);
+        }
+        wait_for_products<0>();
+        pin(sums);
+        release(last_stage);
+    } else {
+        f32 part[WIDTH / 2];
+#pragma unroll
+        for (int i = 0; i < WIDTH / 2; i++) sums[i] = 0;
+#pragma unroll 1
+        for (u32 k = 0; k < depth; k += DEPTH, turn.advance()) {
+            room.filled[turn.stage].wait(turn.parity);
+            pin(part);
+            open_products();
+#pragma unroll
+            for (int order = 2; order >= 0; order--) {
+#pragma unroll
+                for (int plane = 0; plane <= order; plane++) multiply_planes(part, shared_address(room.stages[turn.stage]), plane, order - plane, order < 2 || plane > 0);
+            }
+            close_products();
+            wait_for_products<0>();
+            pin(part);
+            release(turn.stage);
+#pragma unroll
+            for (int i = 0; i < WIDTH / 2; i++) sums[i] += part[i];
+        }
+    }
+}
+
+// A warp's rows, wholly within a 16-bit output that needs only alpha and whose rows start on 16 bytes.
+// It rounds before the trip through shared memory, which then takes half as long.
+template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
+    constexpr int PITCH = 144;
+    const int lane = threadIdx.x % 32;
+    const f32 alpha = p.alpha;
+    T* const first = p.out.at<T>(output, top + lane / 8, left + lane % 8 * 8);
+#pragma unroll
+    for (int part = 0; part < WIDTH / 64; part++) {
+        __syncwarp();
+#pragma unroll
+        for (int square = 0; square < 4; square++) {
+            const f32* own = sums + 32 * part + 8 * square;
+            auto pair = [&](int i) { return Nearest<T>::pair(alpha * own[2 * i], alpha * own[2 * i + 1]); };
+            asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                         ::"r"(shared_address(room + lane % 16 * PITCH + square * 32 + lane / 16 * 16)), "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)) : "memory");
+        }
+        __syncwarp();
+#pragma unroll
+        for (int row = 0; row < 16; row += 4) {
+            *reinterpret_cast<uint4*>(first + row * p.out.row_stride + 64 * part) = *reinterpret_cast<uint4*>(room + (row + lane / 8) * PITCH + lane % 8 * 16);
+        }
+    }
+}
+
+INLINE void consume(const Arguments& arguments, Room& room) {
+    const Params& p = arguments.p;
+    const int warp = threadIdx.x / 32;
+    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride) % 8 == 0;
+    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
+    Turn turn;
+    for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
+        const auto [output, cluster_top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+        if (!is_needed) continue;
+        const u32 top = cluster_top + blockIdx.x % CLUSTER * HEIGHT + 16 * warp;
+        prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
+        f32 sums[WIDTH / 2];
+        sum_tile(sums, Slice(p, output).depth, room, turn);
+        if (!stores_halves || top + 16 > p.m || left + WIDTH > p.n) {
+            finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(room.patches[warp]));
+        } else if (p.out.format == F16) {
+            store_halves<f16>(p, output, top, left, sums, room.patches[warp]);
+        } else {
+            store_halves<bf16>(p, output, top, left, sums, room.patches[warp]);
+        }
+    }
+}
+
+extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, 1) hopper(const __grid_constant__ Arguments arguments) {
+    extern __shared__ char unaligned[];
+    Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
+    if (threadIdx.x < STAGES) {
+        room.filled[threadIdx.x].start(1);
+        room.emptied[threadIdx.x].start(WARPS * CLUSTER);
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    if (threadIdx.x == 32 * WARPS) asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&arguments.a), "l"(&arguments.b));
+    sync_cluster();
+    follow_last_kernel();
+    if (is_called_off(arguments.p)) return;
+    // Two warpgroups of sums need more than an equal share of the registers.
+    if (threadIdx.x >= 32 * WARPS) {
+        if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (threadIdx.x == 32 * WARPS) produce(arguments, room);
+        __syncwarp();
+    } else {
+        if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        consume(arguments, room);
+    }
+    // A block must outlast its twin's arrivals at its barriers.
+    if constexpr (CLUSTER > 1) sync_cluster();
+}

@@ -1,0 +1,26 @@
+// Whether an f32 product may be summed from its inputs' bf16 parts.
+//
+// The pass that splits a factor notes the range of its magnitudes. The product is then queued twice,
+// split and whole, and each launch looks at the ranges and returns at once unless it is the right one.
+#pragma once
+#include "common/formats.cuh"
+
+// Both start at 0, and only grow.
+struct Range {
+    // The bits of the largest magnitude, with NaN on top.
+    u32 largest;
+    // Minus the bits of the smallest that is not zero.
+    u32 negated_smallest;
+};
+
+INLINE bool can_split(const Range* ranges) {
+    int highest = 0, lowest = 0;
+    for (int factor = 0; factor < 2; factor++) {
+        const int high = int(ranges[factor].largest >> 23) - 127, low = int(-ranges[factor].negated_smallest >> 23) - 127;
+        // The first part must not round to infinity, and the last must be a normal bf16.
+        if (high > 126 || (low < -102 && ranges[factor].largest != 0)) return false;
+        highest += high, lowest += ranges[factor].largest != 0 ? low : 127;
+    }
+    // No sum comes near overflow, and no product of parts that matters underflows.
+    return highest <= 96 && lowest >= -100;
+}

@@ -1,0 +1,35 @@
+//! The memory through which the blocks of a tall panel agree on each step.
+
+use crate::Result;
+use crate::driver::DeviceBuffer;
+use crate::launcher::Launcher;
+
+/// `NOTE_LEN` in `factor/notes.cuh`, in the words of an `f64`.
+const NOTE_BYTES: usize = 36 * 16;
+
+/// A tag is never used twice, so old notes do no harm.
+#[derive(Debug)]
+pub struct Exchange {
+    notes: DeviceBuffer,
+    next_tag: u32,
+}
+
+impl Launcher {
+    /// The address of the notes, and the first of `steps` unused tags.
+    pub(super) fn notes_for(&mut self, steps: usize) -> Result<(u64, u32)> {
+        // Each matrix has at least two blocks, and two sets of a note for each block and one more.
+        let bytes = 3 * self.card.processors * NOTE_BYTES;
+        let exchange = match &mut self.exchange {
+            Some(exchange) => exchange,
+            none => {
+                none.insert(Exchange { notes: DeviceBuffer::new(&self.context, bytes)?, next_tag: u32::MAX })
+            }
+        };
+        if exchange.next_tag.checked_add(steps as u32).is_none() {
+            exchange.notes.clear()?;
+            exchange.next_tag = 1;
+        }
+        exchange.next_tag += steps as u32;
+        Ok((exchange.notes.address(), exchange.next_tag - steps as u32))
+    }
+}

@@ -1,0 +1,160 @@
+//! Launches the kernels that keep a row in each thread's registers: LU and Cholesky, of whole small
+//! matrices and of panels.
+
+use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
+use orthant_core::ops::{Real, View};
+
+use crate::Result;
+use crate::driver::{Card, Grid};
+use crate::kernel::{Kernel, TEAM_THREADS};
+use crate::launcher::Launcher;
+use crate::params::Operand;
+
+/// The threads of a block whose teams are within warps.
+const SHARED_BLOCK_THREADS: usize = 64;
+
+/// `Params` in `factor/rows.cuh`.
+#[derive(Default)]
+#[repr(C)]
+struct Params {
+    operands: [Operand; 4],
+    exchange: u64,
+    shape: [u32; 3],
+    first: u32,
+    tiles: u32,
+    members: u32,
+    tag: u32,
+    is_whole: u32,
+}
+
+/// A kernel, with all that is fixed when it is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RowKernel {
+    /// LU or Cholesky.
+    pub method: Method,
+    /// The type of the elements.
+    pub real: Real,
+    /// The registers of a row.
+    pub width: usize,
+}
+
+impl RowKernel {
+    /// Those for one method and type, from the narrowest.
+    pub fn all(method: Method, real: Real) -> impl Iterator<Item = Self> {
+        let widest = match (method, real) {
+            (Method::Lu, _) => 32,
+            (Method::Cholesky, Real::F32) => 128,
+            (Method::Cholesky, Real::F64) => 64,
+            (Method::Qr, _) => 0,
+        };
+        [4, 8, 16, 32, 64, 128].into_iter().take_while(move |&width| width <= widest).map(move |width| Self {
+            method,
+            real,
+            width,
+        })
+    }
+
+    /// The most threads of a block.
+    pub fn threads(&self) -> usize {
+        if self.method == Method::Lu { TEAM_THREADS } else { 256 }
+    }
+}
+
+/// How teams of one kernel cover each matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    kernel: RowKernel,
+    members: usize,
+    tiles: usize,
+}
+
+impl Rows {
+    /// For matrices of `shape`, if they fit the card. LU's blocks must all run at once.
+    pub fn plan(card: &Card, method: Method, real: Real, [batch, rows, cols]: [usize; 3]) -> Option<Self> {
+        let fitting = |kernel: RowKernel, members: usize| {
+            let tiles = match method {
+                Method::Cholesky if rows > members => (rows - kernel.width).div_ceil(members - kernel.width),
+                Method::Lu | Method::Cholesky | Method::Qr => rows.div_ceil(members),
+            };
+            let plan = Self { kernel, members, tiles };
+            let can_agree = method == Method::Cholesky
+                || tiles == 1
+                || (kernel.width == 32 && batch * tiles <= card.processors);
+            (can_agree && plan.grid(batch).shared_bytes < card.shared_bytes).then_some(plan)
+        };
+        RowKernel::all(method, real).filter(|kernel| kernel.width >= cols).find_map(|kernel| {
+            // One warp for each of a processor's four schedulers makes Cholesky's steps quickest.
+            let most = if method == Method::Cholesky && batch * rows <= 128 * card.processors {
+                128
+            } else {
+                kernel.threads()
+            };
+            let members = rows.next_power_of_two().min(most).max(kernel.width);
+            let sizes = [members, members / 2, members / 4].into_iter();
+            sizes
+                .filter(|&members| members > kernel.width.max(32) || members >= rows.max(kernel.width))
+                .find_map(|members| fitting(kernel, members))
+        })
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.tiles == 1
+    }
+
+    fn grid(&self, batch: usize) -> Grid {
+        let Self { kernel: RowKernel { method, real, width }, members, tiles } = *self;
+        let (threads, row_bytes) = (members.max(SHARED_BLOCK_THREADS), width * real.format().bytes());
+        let own_bytes = match method {
+            Method::Lu => (if tiles > 1 { 3 } else { 2 }) * members.div_ceil(32) * (row_bytes + 16),
+            Method::Cholesky | Method::Qr => 2 * row_bytes,
+        };
+        Grid {
+            blocks: (batch * tiles).div_ceil(threads / members),
+            threads,
+            shared_bytes: threads / members * own_bytes + threads * (row_bytes + real.format().bytes()),
+            is_cooperative: method == Method::Lu && tiles > 1,
+        }
+    }
+}
+
+impl Launcher {
+    pub fn factor_whole_rows(&mut self, op: &FactorOp<'_>, rows: Rows) -> Result<()> {
+        self.launch_rows(
+            rows,
+            op.matrices(),
+            [op.source, None, op.records],
+            Params { is_whole: 1, ..Params::default() },
+        )
+    }
+
+    pub fn factor_panel_rows(&mut self, op: &PanelOp<'_>, rows: Rows) -> Result<()> {
+        let PanelOp { method, panel, first, extra, records } = *op;
+        let (exchange, tag) =
+            if method == Method::Lu && !rows.is_alone() { self.notes_for(panel.cols())? } else { (0, 0) };
+        self.launch_rows(
+            rows,
+            panel,
+            [None, extra, records],
+            Params { exchange, tag, first: first as u32, ..Params::default() },
+        )
+    }
+
+    fn launch_rows(
+        &mut self,
+        rows: Rows,
+        matrices: View<'_>,
+        [source, extra, records]: [Option<View<'_>>; 3],
+        params: Params,
+    ) -> Result<()> {
+        let params = Params {
+            operands: [source, Some(matrices), extra, records]
+                .map(|view| view.map(Operand::from).unwrap_or_default()),
+            shape: matrices.shape.map(|len| len as u32),
+            tiles: rows.tiles as u32,
+            members: rows.members as u32,
+            ..params
+        };
+        // SAFETY: the teams were planned for these views.
+        unsafe { self.launch_grid(Kernel::FactorRows(rows.kernel), &rows.grid(matrices.batch()), &params) }
+    }
+}

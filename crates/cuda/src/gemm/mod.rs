@@ -1,0 +1,52 @@
+//! Matrix products: on tensor cores where `plan` says that they are faster, and on ordinary cores elsewhere.
+
+mod ordinary;
+mod params;
+pub mod plan;
+mod repack;
+mod tensor;
+
+use orthant_core::ops::{Allocation, GemmOp, View, tiling};
+
+use self::params::{Guard, Params};
+use crate::Result;
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
+use crate::launcher::{Launcher, Slot};
+
+impl Launcher {
+    pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
+        let op = if tiling::prefers_transpose(op) { &op.t() } else { op };
+        match plan::choose(op, &self.card) {
+            Some(plan) => self.on_tensor_cores(op, plan),
+            None => self.on_ordinary_cores(op),
+        }
+    }
+
+    /// Has `launch` queue the kernel for `op`. With several slices of k, that writes bare sums, and
+    /// another kernel finishes them.
+    fn in_slices(
+        &mut self,
+        op: &GemmOp<'_>,
+        (slices, slice_depth): (usize, usize),
+        guard: Guard,
+        launch: impl FnOnce(&mut Self, Params) -> Result<()>,
+    ) -> Result<()> {
+        let [batch, m, n, k] = op.dimensions();
+        let params = |writing: &GemmOp<'_>| Params {
+            dimensions: op.dimensions().map(|len| len as u32),
+            slices: slices as u32,
+            slice_depth: slice_depth.min(i32::MAX as usize) as u32,
+            ..Params::new(writing, guard)
+        };
+        if slices == 1 {
+            return launch(self, params(op));
+        }
+        let (real, shape) = (op.real().format(), [batch * slices, m, n]);
+        let workspace = self.workspace(Slot::Slices, View::quad_aligned_bytes(real, shape))?;
+        let sums = View::quad_aligned(workspace.memory(), real, shape);
+        launch(self, params(&op.partial_sums(0..k, 0.0, sums)))?;
+        let blocks = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);
+        // SAFETY: `sums` has a matrix for each slice, with rows aligned to quads.
+        unsafe { self.launch(Kernel::Finish(op.real()), blocks, &Params { a: sums.into(), ..params(op) }) }
+    }
+}

@@ -1,0 +1,126 @@
+//! Launches a product on tensor cores, in pieces whose copies fit their workspace.
+
+use orthant_core::ops::{GemmOp, Input, View, tiling};
+
+use super::params::{Guard, Params};
+use super::plan::{self, Engine, Inputs, Plan, REPACKED_BYTES};
+use super::repack::{as_lines, repacked_bytes};
+use crate::Result;
+use crate::driver::{Grid, TensorMap};
+use crate::kernel::Kernel;
+use crate::launcher::{Launcher, Slot};
+use crate::params::address;
+
+/// The size of a `Range` in `gemm/ranges.cuh`.
+const RANGE_BYTES: usize = 8;
+
+/// `Arguments` in `gemm/hopper.cu`.
+#[repr(C)]
+struct HopperArguments {
+    maps: [TensorMap; 2],
+    params: Params,
+    batches: [u32; 2],
+    tiles: u32,
+}
+
+/// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
+fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
+    let factors = [op.a, op.b.map(View::t)];
+    [0, 1].map(|side| {
+        let lines = factors[side].map(|factor| as_lines(factor, plan.kernel.quads[side]));
+        if lines.view.strides[0] == 0 { Input::new(lines.view.batches(0..1), op.out.batch()) } else { lines }
+    })
+}
+
+impl Launcher {
+    pub(super) fn on_tensor_cores(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
+        let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
+        let bytes = [0, 1].map(|side| {
+            if plan.repacks[side] { repacked_bytes(&lines[side].view, plan.kernel.inputs) } else { 0 }
+        });
+        // Taken first, so that no piece fails for lack of it after another has written.
+        let mut rooms = [None, None];
+        for (side, slot) in [Slot::A, Slot::B].into_iter().enumerate().filter(|&(side, _)| plan.repacks[side])
+        {
+            rooms[side] = Some(self.workspace(slot, bytes[side].min(REPACKED_BYTES))?);
+        }
+        if let Some(side) = bytes.iter().position(|&bytes| bytes > REPACKED_BYTES) {
+            let halves = |len: usize, unit: usize| {
+                [0..len.div_ceil(2 * unit) * unit, len.div_ceil(2 * unit) * unit..len]
+            };
+            let pieces = match side {
+                _ if lines[side].view.batch() > 1 => halves(batch, 1).map(|outputs| op.batches(outputs)),
+                0 => halves(m, 256).map(|rows| op.block(rows, 0..n)),
+                _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
+            };
+            return pieces.iter().try_for_each(|piece| match plan::choose(piece, &self.card) {
+                Some(plan) => self.on_tensor_cores(piece, plan),
+                None => self.gemm(piece),
+            });
+        }
+
+        let mut guard = Guard::default();
+        if plan.kernel.inputs == Inputs::Split {
+            let ranges = self.workspace(Slot::Ranges, 2 * RANGE_BYTES)?;
+            ranges.clear()?;
+            guard = Guard { ranges: ranges.address(), is_split: true };
+        }
+        let mut readable = lines;
+        for (side, room) in rooms.iter().enumerate().filter_map(|(side, room)| Some((side, room.as_ref()?))) {
+            readable[side].view = self.repack(
+                lines[side].view,
+                plan.kernel.inputs,
+                room,
+                guard.ranges + (side * RANGE_BYTES) as u64,
+            )?;
+        }
+        self.launch_tensor(op, &plan, readable, guard)?;
+        if !guard.is_split {
+            return Ok(());
+        }
+        self.launch_ordinary(op, &tiling::tiled(op, &self.gpu()), Guard { is_split: false, ..guard })
+    }
+
+    fn launch_tensor(
+        &mut self,
+        op: &GemmOp<'_>,
+        plan: &Plan,
+        lines: [Input<'_>; 2],
+        guard: Guard,
+    ) -> Result<()> {
+        let Plan { kernel, repacks: _, slices, slice_depth } = *plan;
+        let [a, b] = [0, 1].map(|side| lines[side].map(|lines| as_lines(lines, kernel.quads[side])).into());
+        let (tiles, cluster) = (plan.tiles(op), kernel.tile.cluster);
+        let grid = Grid {
+            blocks: tiles,
+            threads: kernel.threads(),
+            shared_bytes: kernel.stages().1,
+            is_cooperative: false,
+        };
+        self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
+            let params = Params { a, b, ..params };
+            if kernel.engine == Engine::Mma {
+                // SAFETY: the kernel was planned for these views.
+                return unsafe { launcher.launch_grid(Kernel::Tensor(kernel), &grid, &params) };
+            }
+            let map = |Input { view, .. }: Input<'_>| {
+                let shape = [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()];
+                launcher.context.tensor_map(
+                    address(&view),
+                    view.format,
+                    shape,
+                    [view.strides[0], view.strides[1]],
+                )
+            };
+            let arguments = HopperArguments {
+                maps: [map(lines[0])?, map(lines[1])?],
+                params,
+                batches: lines.map(|lines| lines.view.batch() as u32),
+                tiles: tiles as u32,
+            };
+            let blocks = cluster * tiles.min((launcher.card.processors / cluster).max(1));
+            // SAFETY: as above.
+            unsafe { launcher.launch_grid(Kernel::Tensor(kernel), &Grid { blocks, ..grid }, &arguments) }
+        })
+    }
+}
