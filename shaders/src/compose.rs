@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = &files![
     "factor/determinant.wgsl",
     "factor/elementwise.wgsl",
     "factor/lu.wgsl",
+    "factor/lu_rows.wgsl",
     "factor/notes.wgsl",
     "factor/numbers.wgsl",
     "factor/qr.wgsl",

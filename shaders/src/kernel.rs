@@ -9,6 +9,9 @@ use crate::Room;
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
 
+/// The widths of [`Kernel::LuRows`].
+pub const ROW_WIDTHS: [usize; 3] = [8, 16, 32];
+
 /// One variant of a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -36,6 +39,13 @@ pub enum Kernel {
         real: Real,
         /// The size of its workgroup.
         room: Room,
+    },
+    /// LU of small matrices, in registers.
+    LuRows {
+        /// The type of the elements.
+        real: Real,
+        /// The most rows, and the most columns.
+        width: usize,
     },
     /// Solves with small factors.
     Solve(Real),
@@ -74,6 +84,7 @@ impl Kernel {
                     .into_iter()
                     .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, real, room })),
             );
+            all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
                 [Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant].map(|step| step(real)),
             );
@@ -93,6 +104,7 @@ impl Kernel {
             Self::Finish(real)
             | Self::Copy { from: real, to: Real::F32 }
             | Self::Factor { method: _, real, room: _ }
+            | Self::LuRows { real, width: _ }
             | Self::Solve(real)
             | Self::Elementwise(real)
             | Self::Rank(real)
@@ -114,7 +126,7 @@ impl Kernel {
             Self::Factor { .. } => Bindings { written: 4, read: 1 },
             Self::Solve(_) => Bindings { written: 1, read: 4 },
             Self::Elementwise(_) => Bindings { written: 2, read: 2 },
-            Self::Rank(_) => Bindings { written: 2, read: 1 },
+            Self::LuRows { .. } | Self::Rank(_) => Bindings { written: 2, read: 1 },
             Self::Determinant(_) => Bindings { written: 1, read: 2 },
         }
     }
@@ -160,6 +172,7 @@ impl Kernel {
                 },
                 context! { threads => room.threads(), quads => room.quads(real) },
             ),
+            Self::LuRows { real: _, width } => ("factor/lu_rows.wgsl", context! { width, threads => Room::Narrow.threads() }),
             Self::Solve(_) => ("factor/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Elementwise(_) => ("factor/elementwise.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Rank(_) => ("factor/rank.wgsl", context! { threads => ELEMENTWISE_THREADS }),

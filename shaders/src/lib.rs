@@ -8,5 +8,5 @@ mod kernel;
 mod room;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
-pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel};
+pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel, ROW_WIDTHS};
 pub use room::Room;

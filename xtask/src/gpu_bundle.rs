@@ -18,6 +18,7 @@ const TARGETS: &[(&str, &str)] = &[
     ("--bench", "operations"),
     ("--bin", "compare"),
     ("--bin", "gpt2"),
+    ("--bin", "solve"),
 ];
 
 /// Builds the targets, and gives each one's name and executable.

@@ -1,7 +1,8 @@
 //! Pairs each check with each target that it applies to.
 
 use libtest_mimic::Trial;
-use orthant::{DType, Device};
+use orthant::{DType, Device, cuda};
+use rayon::prelude::*;
 
 use crate::target::{Backend, Role, TARGETS, Target, is_required};
 use crate::{devices, factor, gemm, kernel_log, memory};
@@ -69,9 +70,18 @@ impl Scope {
     }
 }
 
+/// A device compiles one kernel at a time, which would be most of the suite's time on a GPU.
+fn precompile_cuda() {
+    let Some(capability) = cuda::internals::capability() else { return };
+    if let Some(compile) = cuda::internals::precompiler(capability) {
+        cuda::internals::Kernel::all().into_par_iter().filter(|kernel| kernel.runs_on(capability)).for_each(&compile);
+    }
+}
+
 /// Every test of the suite.
 pub fn trials() -> Vec<Trial> {
     kernel_log::install();
+    precompile_cuda();
     let modules = [
         memory::CHECKS,
         devices::CHECKS,

@@ -1,4 +1,4 @@
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use orthant_core::ops::{
     Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View, Waiter, lock,
@@ -9,7 +9,7 @@ use crate::driver::{Card, Context, DeviceBuffer};
 use crate::launcher::Launcher;
 use crate::{Pending, Result};
 
-/// The CUDA backend. All its work is on one stream.
+/// The CUDA backend. Its calls take effect in the order of one stream.
 #[derive(Debug)]
 pub struct Cuda {
     name: String,
@@ -18,6 +18,8 @@ pub struct Cuda {
     context: Arc<Context>,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
+    /// The same card on a second stream, for a factorization's updates while this one looks ahead.
+    background: OnceLock<Box<Self>>,
 }
 
 impl Cuda {
@@ -28,7 +30,21 @@ impl Cuda {
             card,
             context,
             waiter: Waiter::default(),
+            background: OnceLock::new(),
         }
+    }
+
+    pub fn background(&self) -> Result<&Self> {
+        if let Some(background) = self.background.get() {
+            return Ok(background);
+        }
+        let made = Self::new(self.context.background()?, self.launcher()?.compiler.clone(), self.card.clone());
+        Ok(self.background.get_or_init(|| Box::new(made)))
+    }
+
+    /// Makes later work on this stream wait for all that `other` has queued.
+    pub fn follow(&self, other: &Self) -> Result<()> {
+        self.context.follow(&other.context.event()?)
     }
 
     pub fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {

@@ -65,3 +65,11 @@ pub fn with_capability(builder: Builder, capability: u32) -> Builder {
 pub fn capability() -> Option<u32> {
     Some(Context::open(0).ok()?.card().capability)
 }
+
+/// A function that compiles a kernel into the cache, for cards of `capability`. Unlike a device, it
+/// can do so on many threads at once.
+#[cfg(feature = "internals")]
+pub fn precompiler(capability: u32) -> Option<impl Fn(crate::kernel::Kernel) + Sync> {
+    let compiler = Compiler::new(capability).ok()?;
+    Some(move |kernel| drop(compiler.cubin(kernel)))
+}

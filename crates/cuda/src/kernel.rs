@@ -4,8 +4,8 @@ use orthant_core::ops::factor::Method;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 use orthant_core::ops::{Format, Real};
 
-use crate::factor::RowKernel;
-use crate::gemm::plan::{Engine, Inputs, TensorKernel};
+use crate::factor::{RowKernel, columns};
+use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 
 /// The threads in a block of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -20,9 +20,11 @@ macro_rules! files {
 /// The name and text of each source file.
 pub const FILES: &[(&str, &str)] = &files![
     "common/activations.cuh",
+    "common/async.cuh",
     "common/formats.cuh",
     "common/operand.cuh",
     "copy.cu",
+    "factor/chain.cu",
     "factor/cholesky_rows.cu",
     "factor/determinant.cu",
     "factor/elementwise.cu",
@@ -31,8 +33,10 @@ pub const FILES: &[(&str, &str)] = &files![
     "factor/lu_tile.cu",
     "factor/notes.cuh",
     "factor/numbers.cuh",
+    "factor/qr_columns.cu",
     "factor/qr_tile.cu",
     "factor/rank.cu",
+    "factor/reflector.cuh",
     "factor/rows.cuh",
     "factor/search.cuh",
     "factor/solve.cu",
@@ -40,12 +44,14 @@ pub const FILES: &[(&str, &str)] = &files![
     "factor/tile.cuh",
     "gemm/blocks.cuh",
     "gemm/epilogue.cuh",
+    "gemm/few_rows.cu",
     "gemm/finish.cu",
     "gemm/fragments.cuh",
     "gemm/gemv.cu",
     "gemm/hopper.cu",
     "gemm/hopper.cuh",
     "gemm/mma.cu",
+    "gemm/pipeline.cuh",
     "gemm/ranges.cuh",
     "gemm/split.cu",
     "gemm/tiled.cu",
@@ -56,8 +62,8 @@ pub const FILES: &[(&str, &str)] = &files![
 pub enum Kernel {
     /// A GEMM or a GEMV on ordinary cores.
     Product(tiling::Kernel),
-    /// A GEMM on tensor cores.
-    Tensor(TensorKernel),
+    /// A GEMM that is fed by asynchronous copies.
+    Pipelined(PipelinedKernel),
     /// Splits `f32` into `bf16`s.
     Split,
     /// Adds up the slices of k, and applies the epilogue.
@@ -80,6 +86,10 @@ pub enum Kernel {
         /// Whether its tiles are too large for shared memory.
         spilled: bool,
     },
+    /// Factors the tiles of a tree of QRs.
+    QrColumns(Real),
+    /// Solves with one large triangle.
+    Chain(Real),
     /// Solves with small factors.
     Solve(Real),
     /// Swaps rows.
@@ -122,7 +132,7 @@ impl Kernel {
                 .map(Self::FactorRows);
             let tiles = [Method::Lu, Method::Qr]
                 .map(|method| [false, true].map(|spilled| Self::FactorTile { method, real, spilled }));
-            let steps = [Self::Solve, Self::Swap, Self::Elementwise, Self::Rank, Self::Determinant]
+            let steps = [Self::QrColumns, Self::Chain, Self::Solve, Self::Swap, Self::Elementwise, Self::Rank, Self::Determinant]
                 .map(|step| step(real));
             rows.chain(tiles.into_iter().flatten()).chain(steps)
         });
@@ -130,7 +140,7 @@ impl Kernel {
             .into_iter()
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
-            .chain(TensorKernel::all().into_iter().map(Self::Tensor))
+            .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
             .chain([Self::Split])
             .chain(copies)
             .chain(factors)
@@ -141,9 +151,9 @@ impl Kernel {
     #[cfg(feature = "internals")]
     pub fn runs_on(self, capability: u32) -> bool {
         match self {
-            Self::Split | Self::Tensor(TensorKernel { engine: Engine::Hopper, .. }) => capability == 90,
-            Self::Tensor(TensorKernel { inputs: Inputs::F64, .. }) => capability >= 90,
-            Self::Tensor(_) => capability >= 80,
+            Self::Split | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper, .. }) => capability == 90,
+            Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
+            Self::Pipelined(_) => capability >= 80,
             _ => true,
         }
     }
@@ -180,7 +190,7 @@ impl Kernel {
             Self::Copy { from, to } => {
                 recipe! { "copy.cu", "copy", ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
-            Self::Tensor(kernel @ TensorKernel { engine, inputs, tile, quads: [a, b] }) => {
+            Self::Pipelined(kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b] }) => {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
                 let input = if inputs == Inputs::Tf32 { "tf32" } else { format.name() };
                 let (mut recipe, own) = match engine {
@@ -194,6 +204,10 @@ impl Kernel {
                             IS_NARROW = inputs == Inputs::NarrowF64
                         },
                     ),
+                    Engine::FewRows => (
+                        of_real("gemm/few_rows.cu", "few_rows", kernel.threads(), format.real()),
+                        definitions! { STORED = format.name(), DEPTH = kernel.depth() },
+                    ),
                     Engine::Hopper => (
                         of_real("gemm/hopper.cu", "hopper", kernel.threads(), format.real()),
                         definitions! { CLUSTER = tile.cluster, PLANES = inputs.planes(), IS_TF32 = inputs == Inputs::Tf32 },
@@ -204,6 +218,7 @@ impl Kernel {
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
                     STAGES = stages,
+                    RESIDENTS = kernel.residents(),
                     SHARED_BYTES = shared_bytes,
                     A_QUADS = quads_name(Some(a)),
                     B_QUADS = quads_name(Some(b))
@@ -219,6 +234,8 @@ impl Kernel {
                 let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
+            Self::QrColumns(real) => of_real("factor/qr_columns.cu", "factor", columns::threads(real, 64), real),
+            Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),
             Self::Swap(real) => of_real("factor/swap.cu", "swap_rows", ELEMENTWISE_THREADS, real),
             Self::Elementwise(real) => {

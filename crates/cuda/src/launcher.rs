@@ -36,7 +36,7 @@ pub struct Launcher {
     pub card: Card,
     pub staging: Staging,
     pub exchange: Option<Exchange>,
-    compiler: Compiler,
+    pub compiler: Compiler,
     functions: HashMap<Kernel, Function>,
     workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
 }

@@ -27,8 +27,6 @@ mod launcher;
 mod params;
 mod transfer;
 
-static NO_PDL: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("NO_PDL").is_ok());
-
 pub use builder::Builder;
 pub use orthant_core::api::*;
 
@@ -50,7 +48,7 @@ pub mod by_name {
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::builder::{capability, with_capability, with_processors};
+    pub use crate::builder::{capability, precompiler, with_capability, with_processors};
     pub use crate::compiler::{Compiled, Nvrtc};
     pub use crate::kernel::Kernel;
 }

@@ -1,6 +1,7 @@
 //! The parts of Orthant's demo programs.
 
 pub mod gpt2;
+pub mod solve;
 
 use std::process::ExitCode;
 

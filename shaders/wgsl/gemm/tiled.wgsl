@@ -22,12 +22,17 @@ const BAND = 8u;
 var<workgroup> staged: array<Quad, 2u * DEPTH * QUADS>;
 
 // A loading thread's block, as its quad along the edge and its quad of k. Where memory runs along
-// k, two neighbours share each 32-byte sector; more would collide in workgroup memory's banks.
+// k, four neighbours share 64 bytes of it.
 fn block_of(loader: u32, along_k: bool) -> vec2<u32> {
     if along_k {
-        return vec2(loader / 2u % QUADS, loader % 2u + loader / (2u * QUADS) * 2u);
+        return vec2(loader / 4u % QUADS, loader % 4u + loader / (4u * QUADS) * 4u);
     }
     return vec2(loader % QUADS, loader / QUADS);
+}
+
+// Each quad of k orders the quads along the edge differently, so that those neighbours store to different banks.
+fn shuffled(quad: u32, quad_of_k: u32) -> u32 {
+    return quad ^ (quad_of_k % 4u * 2u);
 }
 
 fn stage(at: u32, block: Block) {
@@ -65,9 +70,10 @@ fn main(
     let matrix = output / params.slices;
     let start = select(matrix_start(params.b, matrix), matrix_start(params.a, matrix), loads_a);
     let outer = select(left, top, loads_a) + block.x * 4u;
-    let staged_at = (select(DEPTH, 0u, loads_a) + block.y * 4u) * QUADS + block.x;
-    let thread_row = thread / SIDE;
-    let thread_col = thread % SIDE;
+    let staged_at = (select(DEPTH, 0u, loads_a) + block.y * 4u) * QUADS + shuffled(block.x, block.y);
+    // 32 neighbours cover 4×8 threads' outputs, which needs the fewest reads of workgroup memory.
+    let thread_row = thread / (4u * SIDE) * 4u + thread / 8u % 4u;
+    let thread_col = thread / 32u % (SIDE / 8u) * 8u + thread % 8u;
 
 {% for row in range(4 * reach) %}{% for col in range(reach) %}
     var sums_{{ row }}_{{ col }} = Quad();
@@ -94,8 +100,8 @@ fn main(
 {% for step in range(depth) %}
         {
 {% for i in range(reach) %}
-            let a{{ i }} = staged[{{ step }}u * QUADS + {{ i }}u * SIDE + thread_row];
-            let b{{ i }} = staged[(DEPTH + {{ step }}u) * QUADS + {{ i }}u * SIDE + thread_col];
+            let a{{ i }} = staged[{{ step }}u * QUADS + {{ i }}u * SIDE + shuffled(thread_row, {{ step // 4 }}u)];
+            let b{{ i }} = staged[(DEPTH + {{ step }}u) * QUADS + {{ i }}u * SIDE + shuffled(thread_col, {{ step // 4 }}u)];
 {% endfor %}
 {% for row in range(4 * reach) %}{% for col in range(reach) %}
             sums_{{ row }}_{{ col }} = fma(Quad(a{{ row // 4 }}[{{ row % 4 }}]), b{{ col }}, sums_{{ row }}_{{ col }});

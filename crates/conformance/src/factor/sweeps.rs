@@ -168,7 +168,7 @@ fn large_matrices(on: &On) {
 fn factor_kernels(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> {
     let names = kernels.into_iter().map(|kernel| format!("{kernel:?}"));
     names.filter(|name| {
-        ["Factor", "Solve", "Swap", "Elementwise", "Rank", "Determinant"]
+        ["Factor", "LuRows", "QrColumns", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"]
             .iter()
             .any(|kind| name.starts_with(kind))
     })
@@ -178,7 +178,7 @@ fn every_cuda_kernel(on: &On) {
     // With so few processors, a panel's tiles outgrow shared memory.
     let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
     let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
-        [1, 1025, 70],
+        [1, 1025, 70], [1, 1100, 20],
         [1, 1000, 130],
         [1, 5000, 130],
         [2, 4100, 130],
@@ -194,8 +194,8 @@ fn every_wgsl_kernel(on: &On) {
         (!kernel.needs_f64() || on.device.supports(DType::F64)) && kernel.workgroup_bytes() <= workgroup_bytes
     });
     assert_launches(factor_kernels(kernels), || {
-        for (wants_f64, sizes) in [(false, [5, 40, 70, 100, 129]), (true, [5, 24, 50, 70, 129])] {
-            each_method(sizes.map(|n| [1, n, n])).for_each(|problem| check_in(&device, wants_f64, problem));
+        for (wants_f64, sizes) in [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])] {
+            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3]])).for_each(|problem| check_in(&device, wants_f64, problem));
         }
     });
 }

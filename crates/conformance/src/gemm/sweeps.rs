@@ -159,18 +159,19 @@ fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Devic
 }
 
 /// Each tile, with several to a block, on a device of four processors.
-fn reach_every_tensor_kernel(device: &Device) {
+fn reach_every_pipelined_kernel(device: &Device) {
     let aligned = [ROWS.aligned(), COLUMNS.aligned()];
     let layouts: Vec<_> = aligned
         .into_iter()
         .flat_map(|a| aligned.map(|b| [a, b]))
         .chain([[COLUMNS.misaligned(), ROWS.misaligned()]])
         .collect();
-    let sizes = [(1, [509, 333, 500]), (3, [125, 900, 120]), (5, [31, 70, 61]), (1, [20, 3000, 40])];
+    let sizes = [(1, [509, 333, 500]), (3, [125, 900, 120]), (5, [31, 70, 61]), (4, [61, 70, 125]), (1, [20, 3000, 40])];
     let plain = [DType::F16, DType::Bf16, DType::F32, DType::F64]
         .into_iter()
         .flat_map(|dtype| sizes.map(|size| (dtype, Precision::Fast, size)));
-    let cases: Vec<_> = plain.chain([(DType::F32, Precision::Full, (2, [700, 530, 690]))]).collect();
+    let whole = [(2, [700, 530, 690]), (1, [3, 4100, 1000]), (2, [15, 2001, 1001]), (1, [30, 4100, 1000]), (1, [61, 4100, 1000])];
+    let cases: Vec<_> = plain.chain(whole.map(|size| (DType::F32, Precision::Full, size))).collect();
     for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
         for (turn, &[a, b]) in layouts.iter().enumerate() {
             let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
@@ -189,7 +190,7 @@ fn products(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> 
     kernels
         .into_iter()
         .map(|kernel| format!("{kernel:?}"))
-        .filter(|name| ["Product", "Finish", "Tensor", "Split"].iter().any(|kind| name.starts_with(kind)))
+        .filter(|name| ["Product", "Finish", "Pipelined", "Split"].iter().any(|kind| name.starts_with(kind)))
 }
 
 fn every_cuda_kernel(on: &On) {
@@ -204,7 +205,7 @@ fn every_cuda_kernel(on: &On) {
         reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
         [80, capability]
             .into_iter()
-            .for_each(|capability| reach_every_tensor_kernel(&cuda_as(capability, 4).unwrap()));
+            .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
     });
 }
 

@@ -210,7 +210,9 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
         .next_power_of_two()
         .clamp(fewest, most)
         .min(1 << (steps / 2).max(1).ilog2());
+    let members = super::tune("MEMBERS").unwrap_or(members);
     let wanted = (threads_to_fill / (2 * teams * members)).min(steps / (8 * members));
+    let wanted = super::tune("SLICES").unwrap_or(wanted);
     let (slices, slice_depth) = slice(k, wanted.min(most_slices(op, gpu)));
     Launch {
         kernel: Kernel::Gemv {

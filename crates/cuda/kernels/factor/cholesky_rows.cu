@@ -15,7 +15,7 @@ template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Rea
     eliminate<LIVE>(row, weight, lead);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ Params p) {
     __shared__ bool is_last_reader;
     follow_last_kernel();
     Team team(p, 2 * PACKS);
@@ -24,9 +24,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     Real row[WIDTH];
     team.load<true>(row, [&](int member) { return member < WIDTH ? member : skipped + member; });
     Real pivot = team.staged[0], poison = 0;
+    if (p.is_whole) {
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) poison = fma(row[i], Real(0), poison);
-    if (p.is_whole && poison != 0) team.status = NOT_FINITE;
+        for (int i = 0; i < WIDTH; i++) poison = i <= member ? fma(row[i], Real(0), poison) : poison;
+    }
+    if (poison != 0) team.status = NOT_FINITE;
     team.sync();
     // Cholesky has no swaps, so the record's second word is free to count readers. It ends at 0 again.
     const bool counts = p.tiles > 1 && member == p.members - 1;

@@ -16,6 +16,10 @@ struct Elimination {
     Real row[WIDTH];
     u32 position, swaps = 0;
     int step = 0;
+    // NaN once the row has an element that is not finite.
+    Real poison = 0;
+
+    INLINE void keep(int col, Real value) { team.finished()[col] = value, poison = fma(value, Real(0), poison); }
 
     INLINE int warps() const { return (team.p.members + 31) / 32; }
     // Two sets alternate for the warps' rows, and the third is for the blocks'.
@@ -79,7 +83,7 @@ struct Elimination {
             if (!p.is_whole && position == step && !team.is_spare) *p.extra.at<Real>(team.matrix, 0, step) = encode_row(p.first + pivot_row);
             const bool is_below = position > step && pivot != 0;
             const Real multiplier = is_below ? Divisor(pivot).divide(row[0]) : 0;
-            team.finished()[step] = is_below ? multiplier : row[0];
+            keep(step, is_below ? multiplier : row[0]);
             eliminate<LIVE>(row, multiplier, lead->values);
         }
         if constexpr (LIVE > 8) run<LIVE - 8>();
@@ -95,10 +99,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     lu.position = top + team.member;
     lu.run<WIDTH>();
     // A wide matrix has columns left.
+    if (lu.step < p.cols) {
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) {
-        if (lu.step + i < p.cols) team.finished()[lu.step + i] = lu.row[i];
+        for (int i = 0; i < WIDTH; i++) {
+            if (lu.step + i < p.cols) lu.keep(lu.step + i, lu.row[i]);
+        }
     }
+    if (p.is_whole && lu.poison != 0 && lu.position < p.rows) team.status = NOT_FINITE;
     if (p.is_whole && lu.position < p.rows && !team.is_spare) *p.factors.at<Real>(team.matrix, lu.position, p.cols) = encode_row(team.member);
     team.finished()[WIDTH] = encode_row(lu.position);
     team.store<false>([&](int member) { return decode_row(team.staged[member * PITCH + WIDTH]); });

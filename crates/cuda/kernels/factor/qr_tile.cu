@@ -1,13 +1,9 @@
 // Householder QR, right-looking, on the tiles of `tile.cuh`.
 //
-// A step measures its column in a power of two near its largest element, so no square overflows or vanishes.
 // One round of dot products gives the norm, what the reflector takes from each later column, and its
 // coupling with each earlier one.
 #include "factor/exchange.cuh"
-
-// The inverse of the largest power of two that is at most `value`, which lies from TINY to HUGE.
-INLINE f32 inverse_power_of_two(f32 value) { return __int_as_float(0x7f000000 - (__float_as_int(value) & 0x7f800000)); }
-INLINE f64 inverse_power_of_two(f64 value) { return __hiloint2double(0x7fe00000 - (__double2hiint(value) & 0x7ff00000), 0); }
+#include "factor/reflector.cuh"
 
 INLINE Real dot_with_vector(const Tile& tile, int step) {
     const Pack* own = tile.col == step ? tile.vector : tile.column(min(tile.col, tile.p.cols - 1));
@@ -39,8 +35,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     Tile tile(p);
     tile.load();
     for (int step = 0; step < tile.steps(); step++) {
-        const Real size = fmax(fmin(magnitude(tile.largest(step)), HUGE / Real(p.headroom)) * Real(p.headroom), TINY);
-        const Real own_scale = inverse_power_of_two(size);
+        const Real own_scale = scale_for(magnitude(tile.largest(step)), p.headroom);
         Heads heads = {};
         if (tile.index == 0) heads = {tile.at(step, tile.col), tile.at(step, step)};
         tile.map_column(tile.column(step), tile.vector, step, [&](Real value, int row) { return row > step ? value * own_scale : 0; });
@@ -60,10 +55,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
             });
         }
 
-        const Real head = heads.diagonal * note.size, norm = sqrt(head * head + note.other);
-        // A column of zeros is reflected as if it were a unit vector.
-        const Real diagonal = head < 0 ? norm : -norm, inverse = norm == 0 ? Real(0) : 1 / (head - diagonal);
-        const Real inverse_tau = norm == 0 ? Real(0.5) : -diagonal * inverse;
+        const Real head = heads.diagonal * note.size;
+        const auto [diagonal, inverse, inverse_tau] = Reflection(head, head * head + note.other);
         const Real product = heads.own + note.value * inverse, factor = note.size * inverse_power_of_two(own_scale) * inverse;
         if (tile.leads_column() && tile.col <= step) *p.extra.at<Real>(tile.matrix, step, tile.col) = tile.col == step ? inverse_tau : product;
         tile.keep_vector(step, factor, diagonal * inverse_power_of_two(note.size));

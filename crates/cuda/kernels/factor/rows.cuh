@@ -4,6 +4,7 @@
 // the first and no register is indexed at run time. Finished elements wait in shared memory, which
 // also turns rows into coalesced loads and stores. A team's threads are a multiple of WIDTH.
 #pragma once
+#include "common/async.cuh"
 #include "factor/search.cuh"
 
 struct Params {
@@ -18,9 +19,9 @@ struct Params {
     u32 is_whole;
 };
 
-// Odd, so that a column lies in different banks.
-constexpr int PITCH = WIDTH + 1;
 constexpr int PACKS = WIDTH / PACK;
+// With one more pack, neighbouring rows lie in different banks.
+constexpr int PITCH = WIDTH + PACK;
 
 struct Team {
     const Params& p;
@@ -48,37 +49,47 @@ struct Team {
     INLINE void sync() const { sync_team(p.members); }
     INLINE Real* finished() const { return staged + member * PITCH; }
 
-    // Member `i` gets row `row_of(i)`, with zeros outside the panel, and above the diagonal if LOWER.
-    template <bool LOWER, class RowOf> INLINE void load(Real (&row)[WIDTH], RowOf row_of) {
-        const Operand& from = p.source.format == ABSENT ? p.factors : p.source;
-        const int col = member % WIDTH, first = member / WIDTH, apart = p.members / WIDTH;
-        const Real* column = from.at<Real>(matrix, 0, col);
-        const i64 stride = from.row_stride;
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) {
-            const u32 source = row_of(first + i * apart);
-            row[i] = source < p.rows && col < p.cols && (!LOWER || source >= col) ? column[source * stride] : 0;
-        }
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) staged[(first + i * apart) * PITCH + col] = row[i];
-        sync();
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++) row[i] = finished()[i];
+    // Calls `move(staged, stored, exists)` on this member's share of the rows, as packs if they are
+    // aligned. Member `i`'s row is `row_of(i)`. What is outside the panel, or with LOWER wholly above
+    // the diagonal, doesn't exist.
+    template <bool LOWER, class RowOf, class Move> INLINE void for_each_piece(const Operand& operand, RowOf row_of, Move move) const {
+        auto as = [&]<class Piece>(Piece* first) {
+            constexpr int LEN = sizeof(Piece) / sizeof(Real), ACROSS = WIDTH / LEN;
+            const u32 col = u32(member) % ACROSS * LEN, rows = col < p.cols ? p.rows : 0, apart = u32(p.members) / ACROSS;
+            const Real* const column = reinterpret_cast<Real*>(first) + (rows > 0 ? col * operand.col_stride : 0);
+#pragma unroll 4
+            for (u32 other = u32(member) / ACROSS, i = 0; i < ACROSS; i++, other += apart) {
+                const u32 row = row_of(other);
+                const bool exists = row < rows && (!LOWER || row >= col);
+                move(reinterpret_cast<Piece*>(staged + other * PITCH + col), (Piece*)(column + (exists ? row : 0) * operand.row_stride), exists);
+            }
+        };
+        if (operand.has_quads && p.cols % PACK == 0) return as(reinterpret_cast<Pack*>(operand.at<Real>(matrix, 0, 0)));
+        as(operand.at<Real>(matrix, 0, 0));
     }
 
-    // Stores member `i`'s finished row as row `row_of(i)`, unless that is outside the panel.
-    template <bool LOWER, class RowOf> INLINE void store(RowOf row_of) {
-        const int col = member % WIDTH, first = member / WIDTH, apart = p.members / WIDTH;
-        Real* const column = p.factors.at<Real>(matrix, 0, col);
+    // What doesn't exist is zero.
+    template <bool LOWER, class RowOf> INLINE void load(Real (&row)[WIDTH], RowOf row_of) {
+        for_each_piece<LOWER>(p.source.format == ABSENT ? p.factors : p.source, row_of, [](auto* to, auto* from, bool exists) {
+            copy_async(to, from, exists ? sizeof(*to) : 0);
+        });
+        close_copies();
+        wait_for_copies<0>();
         sync();
-#pragma unroll 8
-        for (int i = 0; i < WIDTH; i++) {
-            const u32 target = row_of(first + i * apart);
-            const Real value = staged[(first + i * apart) * PITCH + col];
-            if (target >= p.rows || col >= p.cols || is_spare || (LOWER && target < col)) continue;
-            column[target * p.factors.row_stride] = value;
-            if (!LOWER && !isfinite(value) && p.is_whole) status = NOT_FINITE;
+#pragma unroll
+        for (int pack = 0; pack < PACKS; pack++) {
+            Pack values = reinterpret_cast<Pack*>(finished())[pack];
+#pragma unroll
+            for (int i = 0; i < PACK; i++) row[pack * PACK + i] = values[i];
         }
+    }
+
+    template <bool LOWER, class RowOf> INLINE void store(RowOf row_of) {
+        sync();
+        for_each_piece<LOWER>(p.factors, row_of, [&](auto* from, auto* to, bool exists) {
+            const auto piece = *from;
+            if (exists && !is_spare) *to = piece;
+        });
     }
 
     // Every member has seen the same failed pivots, but only its own elements.
@@ -97,10 +108,13 @@ struct Team {
 
 // Shifts the first LIVE registers left, and subtracts `weight` times the elements of `lead` in their places.
 template <int LIVE> INLINE void eliminate(Real (&row)[WIDTH], Real weight, const Pack* lead) {
+    // With few warps to hide them, loads must start well before their use.
+    constexpr int AHEAD = WIDTH >= 64 ? 8 : 4, COUNT = LIVE / PACK;
+    Pack values[COUNT];
 #pragma unroll
-    for (int pack = 0; pack < LIVE / PACK; pack++) {
-        Pack values = lead[pack];
+    for (int pack = -AHEAD; pack < COUNT; pack++) {
+        if (pack + AHEAD < COUNT) values[pack + AHEAD] = lead[pack + AHEAD];
 #pragma unroll
-        for (int i = pack == 0; i < PACK; i++) row[pack * PACK + i - 1] = fma(-weight, values[i], row[pack * PACK + i]);
+        for (int i = pack == 0; i < PACK && pack >= 0; i++) row[pack * PACK + i - 1] = fma(-weight, values[pack][i], row[pack * PACK + i]);
     }
 }

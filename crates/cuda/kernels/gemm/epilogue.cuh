@@ -33,11 +33,14 @@ struct Params {
 
 INLINE bool is_called_off(const Params& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
+// A division takes a hundred clocks, and these are most often trivial.
+INLINE u32 quotient(u32 value, u32 divisor) { return divisor == 1 ? value : value < divisor ? 0 : value / divisor; }
+
 // The steps of k that an output sums. Counting from `begin` keeps them clear of overflow.
 struct Slice {
     int begin, depth;
 
-    INLINE Slice(const Params& p, u32 output) : begin(output % p.slices * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
+    INLINE Slice(const Params& p, u32 output) : begin((output - quotient(output, p.slices) * p.slices) * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
 };
 
 // Tiles run down bands this tall, so that blocks that run together share both factors in cache.
@@ -49,9 +52,12 @@ struct TilePlace {
     bool is_needed;
 
     INLINE TilePlace(const Params& p, u32 index, u32 height, u32 width) {
-        const u32 down = (p.m + height - 1) / height, across = (p.n + width - 1) / width, tile = index % (down * across);
-        const u32 band_top = tile / (BAND * across) * BAND, band_height = min(BAND, down - band_top), in_band = tile - band_top * across;
-        output = index / (down * across), top = (band_top + in_band % band_height) * height, left = in_band / band_height * width;
+        const u32 down = (p.m + height - 1) / height, across = (p.n + width - 1) / width;
+        output = quotient(index, down * across);
+        const u32 tile = index - output * down * across, band_top = quotient(tile / BAND, across) * BAND;
+        const u32 band_height = min(BAND, down - band_top), in_band = tile - band_top * across;
+        const u32 column = band_height == BAND ? in_band / BAND : quotient(in_band, band_height);
+        top = (band_top + in_band - column * band_height) * height, left = column * width;
         is_needed = i64(left) - top + width > p.lowest && i64(left) - top - height < p.highest;
     }
 };

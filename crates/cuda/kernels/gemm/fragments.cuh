@@ -9,8 +9,6 @@
 constexpr int PATCH_PITCH = sizeof(Real) == 4 ? 40 : 34;
 constexpr int PATCH_BYTES = 16 * PATCH_PITCH * sizeof(Real);
 
-INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
-
 template <class T> struct alignas(2 * sizeof(T)) Pair {
     T low, high;
 };
@@ -121,14 +119,14 @@ template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Par
     }
 }
 
-// Asks the second-level cache for what the epilogue will read of a tile. `threads` share the work.
+// Asks the second-level cache for what the epilogue will read of a tile. `threads`, a multiple of `height`, share the work.
 INLINE void prefetch_terms(const Params& p, u32 output, u32 top, u32 left, u32 height, u32 width, int thread, int threads) {
     auto prefetch = [&](const Operand& term) {
         if (term.col_stride != 1 || term.row_stride == 0) return;
-        const u32 bytes = term.format == FULL ? sizeof(Real) : 2, lines = width * bytes / 128;
-        for (u32 line = thread; line < height * lines; line += threads) {
-            const u32 row = top + line / lines, col = left + line % lines * (128 / bytes);
-            if (row < p.m && col < p.n) asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<char*>(term.start) + term.place(output, row, col) * bytes));
+        const int bytes = term.format == FULL ? sizeof(Real) : 2, row = top + thread % height;
+        const char* const start = static_cast<char*>(term.start) + term.place(output, row, left) * bytes;
+        for (int at = thread / height * 128; at < min(int(width), p.n - int(left)) * bytes && row < p.m; at += threads / height * 128) {
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(start + at));
         }
     };
     if (p.beta != 0) prefetch(p.out);

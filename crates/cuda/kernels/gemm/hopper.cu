@@ -18,6 +18,8 @@ struct Arguments {
     Params p;
     // The matrices in one plane of A and of B, and the tiles for all the clusters.
     u32 a_batch, b_batch, tiles;
+    // With few rows, A's boxes have only those. The rest of the box then holds anything, and feeds no output.
+    u32 a_box_bytes;
 };
 
 struct Room {
@@ -49,11 +51,11 @@ INLINE void produce(const Arguments& arguments, Room& room) {
         const auto [output, top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
         if (!is_needed) continue;
         const Slice slice(p, output);
-        const u32 a_matrix = p.a.matrix_for(output / p.slices), b_matrix = p.b.matrix_for(output / p.slices);
+        const u32 a_matrix = p.a.matrix_for(quotient(output, p.slices)), b_matrix = p.b.matrix_for(quotient(output, p.slices));
         for (u32 k = 0; k < slice.depth; k += DEPTH, turn.advance()) {
             Barrier& filled = room.filled[turn.stage];
             room.emptied[turn.stage].wait(turn.parity ^ 1);
-            filled.expect(STAGE_BYTES);
+            filled.expect(PLANES * (HEIGHT / 64 * arguments.a_box_bytes + B_BYTES));
 #pragma unroll
             for (int plane = 0; plane < PLANES; plane++) {
                 const u32 a = shared_address(room.stages[turn.stage]) + plane * (A_BYTES + B_BYTES);
@@ -120,13 +122,14 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn& turn) 
     }
 }
 
-// A warp's rows, wholly within a 16-bit output that needs only alpha and whose rows start on 16 bytes.
+// A warp's rows of a 16-bit output that needs only alpha, and whose rows start and end on 16 bytes.
 // It rounds before the trip through shared memory, which then takes half as long.
 template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
     constexpr int PITCH = 144;
     const int lane = threadIdx.x % 32;
     const f32 alpha = p.alpha;
     T* const first = p.out.at<T>(output, top + lane / 8, left + lane % 8 * 8);
+    const int rows = p.m - top - lane / 8, cols = p.n - left - lane % 8 * 8;
 #pragma unroll
     for (int part = 0; part < WIDTH / 64; part++) {
         __syncwarp();
@@ -140,7 +143,8 @@ template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top
         __syncwarp();
 #pragma unroll
         for (int row = 0; row < 16; row += 4) {
-            *reinterpret_cast<uint4*>(first + row * p.out.row_stride + 64 * part) = *reinterpret_cast<uint4*>(room + (row + lane / 8) * PITCH + lane % 8 * 16);
+            const uint4 held = *reinterpret_cast<uint4*>(room + (row + lane / 8) * PITCH + lane % 8 * 16);
+            if (row < rows && 64 * part < cols) *reinterpret_cast<uint4*>(first + row * p.out.row_stride + 64 * part) = held;
         }
     }
 }
@@ -148,7 +152,7 @@ template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top
 INLINE void consume(const Arguments& arguments, Room& room) {
     const Params& p = arguments.p;
     const int warp = threadIdx.x / 32;
-    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride) % 8 == 0;
+    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0;
     const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
     Turn turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
@@ -158,7 +162,7 @@ INLINE void consume(const Arguments& arguments, Room& room) {
         prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
         f32 sums[WIDTH / 2];
         sum_tile(sums, Slice(p, output).depth, room, turn);
-        if (!stores_halves || top + 16 > p.m || left + WIDTH > p.n) {
+        if (!stores_halves) {
             finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(room.patches[warp]));
         } else if (p.out.format == F16) {
             store_halves<f16>(p, output, top, left, sums, room.patches[warp]);
@@ -168,7 +172,7 @@ INLINE void consume(const Arguments& arguments, Room& room) {
     }
 }
 
-extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, 1) hopper(const __grid_constant__ Arguments arguments) {
+extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ Arguments arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     if (threadIdx.x < STAGES) {

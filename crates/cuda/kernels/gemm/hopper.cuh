@@ -1,5 +1,6 @@
 // Hopper's instructions: barriers in shared memory, tensor copies, and `wgmma`.
 #pragma once
+#include "common/async.cuh"
 #include "gemm/fragments.cuh"
 
 struct alignas(64) TensorMap {

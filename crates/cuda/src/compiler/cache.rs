@@ -15,7 +15,7 @@ pub fn default_folder() -> Option<PathBuf> {
     chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("orthant")))
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cache {
     folder: Option<PathBuf>,
     /// Has absorbed what all keys share.

@@ -12,7 +12,7 @@ pub use self::nvrtc::Nvrtc;
 use crate::Result;
 use crate::kernel::{FILES, Kernel};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Compiler {
     nvrtc: Nvrtc,
     capability: u32,

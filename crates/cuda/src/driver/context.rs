@@ -45,9 +45,10 @@ const SYMBOLS: &[&str] = &[
     "cuModuleGetFunction",
     "cuModuleLoadData",
     "cuModuleUnload",
-    "cuStreamCreate",
+    "cuStreamCreateWithPriority",
     "cuStreamDestroy_v2",
     "cuStreamSynchronize",
+    "cuStreamWaitEvent",
     "cuTensorMapEncodeTiled",
 ];
 
@@ -74,7 +75,8 @@ pub struct Context {
     /// Null where the driver has no pools.
     pub(super) pool: sys::CUmemoryPool,
     /// The first fault. After one, nothing on the device can be trusted.
-    failure: OnceLock<Error>,
+    failure: Arc<OnceLock<Error>>,
+    is_background: bool,
 }
 
 // SAFETY: the driver is thread-safe, and each call makes the context current on its own thread.
@@ -141,7 +143,7 @@ impl Context {
         if index >= count {
             return Err(format!("the driver found {count} GPUs, numbered from 0"));
         }
-        let (mut device, mut handle) = (0, ptr::null_mut());
+        let mut device = 0;
         // SAFETY: the driver is started, and the index is in range.
         opening(unsafe { sys::cuDeviceGet(&mut device, index as i32) })?;
         let card = describe(device)?;
@@ -152,7 +154,21 @@ impl Context {
             ));
         }
         let has_pools = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
-        // SAFETY: as above. From here, dropping the `Context` releases what was made.
+        Self::retain(card, device, has_pools, None)
+    }
+
+    /// Another stream and pool on this card. Its work yields to this one's, and a fault in either ends both.
+    pub fn background(&self) -> Result<Arc<Self>> {
+        Self::retain(self.card.clone(), self.device, !self.pool.is_null(), Some(self)).map_err(error::backend)
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.is_background
+    }
+
+    fn retain(card: Card, device: sys::CUdevice, has_pools: bool, foreground: Option<&Self>) -> Result<Arc<Self>, String> {
+        let mut handle = ptr::null_mut();
+        // SAFETY: the driver is started. From here, dropping the `Context` releases what was made.
         opening(unsafe { sys::cuDevicePrimaryCtxRetain(&mut handle, device) })?;
         let mut context = Self {
             card,
@@ -160,7 +176,8 @@ impl Context {
             handle,
             stream: ptr::null_mut(),
             pool: ptr::null_mut(),
-            failure: OnceLock::new(),
+            failure: foreground.map(|foreground| foreground.failure.clone()).unwrap_or_default(),
+            is_background: foreground.is_some(),
         };
         context.create_stream_and_pool(has_pools).map_err(|cause| cause.to_string())?;
         Ok(Arc::new(context))
@@ -168,9 +185,11 @@ impl Context {
 
     fn create_stream_and_pool(&mut self, has_pools: bool) -> Result<()> {
         let (mut stream, mut pool, mut kept) = (ptr::null_mut(), ptr::null_mut(), KEPT_BYTES);
+        // A lower number goes first, and 0 is the last.
+        let priority = if self.is_background { 0 } else { -1 };
         // SAFETY: all zeros is a valid `CUmemPoolProps`, and each pointer is to a live local.
         unsafe {
-            call!(self, cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            call!(self, cuStreamCreateWithPriority(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32, priority))?;
             self.stream = stream;
             if has_pools {
                 let properties = sys::CUmemPoolProps {
@@ -222,6 +241,12 @@ impl Context {
     pub(super) fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         unsafe { call!(self, cuStreamSynchronize(self.stream)) }
+    }
+
+    /// Makes later work wait for `event`.
+    pub fn follow(&self, event: &Event) -> Result<()> {
+        // SAFETY: the stream and the event are alive.
+        unsafe { call!(self, cuStreamWaitEvent(self.stream, event.handle, 0)) }
     }
 
     /// Marks the end of the work queued so far.

@@ -102,7 +102,7 @@ impl Function {
                 sharedMemBytes: shared_bytes as u32,
                 hStream: self.context.stream,
                 attrs: &mut attribute,
-                numAttrs: (is_cooperative || (self.context.card().capability >= 90 && !*crate::NO_PDL))
+                numAttrs: (is_cooperative || (self.context.card().capability >= 90 && !self.context.is_background()))
                     .into(),
             };
             call!(

@@ -6,7 +6,7 @@ use orthant_core::ops::Format;
 use super::{Context, call};
 use crate::Result;
 
-/// A batch of matrices, read in swizzled boxes of 64 rows by 128 bytes, with zeros beyond its edges.
+/// A batch of matrices, read in swizzled boxes of some rows by 128 bytes, with zeros beyond its edges.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
 pub struct TensorMap([u64; 16]);
@@ -19,6 +19,7 @@ impl Context {
         format: Format,
         [batch, rows, cols]: [usize; 3],
         [batch_stride, row_stride]: [isize; 2],
+        box_rows: usize,
     ) -> Result<TensorMap> {
         let data_type = match format {
             Format::F16 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
@@ -44,7 +45,7 @@ impl Context {
                     start as *mut _,
                     sizes.as_ptr(),
                     strides.as_ptr(),
-                    [128 / format.bytes() as u32, 64, 1].as_ptr(),
+                    [128 / format.bytes() as u32, box_rows as u32, 1].as_ptr(),
                     [1; 3].as_ptr(),
                     sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
                     sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,

@@ -1,5 +1,6 @@
-//! The memory through which the blocks of a tall panel agree on each step.
+//! The memory through which the blocks of a tall panel, or of a chained solve, pass notes.
 
+use super::chain::CHAINED_ROWS;
 use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::launcher::Launcher;
@@ -18,7 +19,7 @@ impl Launcher {
     /// The address of the notes, and the first of `steps` unused tags.
     pub(super) fn notes_for(&mut self, steps: usize) -> Result<(u64, u32)> {
         // Each matrix has at least two blocks, and two sets of a note for each block and one more.
-        let bytes = 3 * self.card.processors * NOTE_BYTES;
+        let bytes = (3 * self.card.processors * NOTE_BYTES).max(CHAINED_ROWS * 4 * 16);
         let exchange = match &mut self.exchange {
             Some(exchange) => exchange,
             none => {

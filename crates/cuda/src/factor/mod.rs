@@ -1,5 +1,7 @@
 //! Factorizations and solves: one launch where a team can hold the matrix, and the blocked code elsewhere.
 
+mod chain;
+pub mod columns;
 mod elementwise;
 mod exchange;
 mod rows;
@@ -17,6 +19,9 @@ pub use self::rows::RowKernel;
 use self::rows::Rows;
 use crate::Result;
 use crate::backend::Cuda;
+
+/// With fewer multiply-adds in the rest of an update, two streams cost more than they hide.
+const WORK_TO_LOOK_AHEAD: f64 = 3e8;
 
 impl Cuda {
     fn limits(&self, real: Real) -> Limits {
@@ -42,7 +47,7 @@ impl FactorOps for Cuda {
     }
 
     fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize {
-        self.limits(real).triangle_rows(shape)
+        if chain::suits(shape) { chain::CHAINED_ROWS } else { self.limits(real).triangle_rows(shape) }
     }
 
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
@@ -50,13 +55,24 @@ impl FactorOps for Cuda {
         if let Some(rows) = Rows::plan(&self.card, op.method, real, shape).filter(Rows::is_alone) {
             return self.launcher()?.factor_whole_rows(op, rows);
         }
-        match self.limits(real).whole(shape).filter(|_| op.method != Method::Cholesky) {
+        if columns::takes(op) {
+            return self.launcher()?.factor_columns(op);
+        }
+        let takes_tile = match op.method {
+            Method::Lu => shape[1].min(shape[2]) <= 64,
+            Method::Cholesky => false,
+            Method::Qr => true,
+        };
+        match self.limits(real).whole(shape).filter(|_| takes_tile) {
             Some(tile) => self.launcher()?.factor_whole(op, tile),
             None => blocked::factor(self, op),
         }
     }
 
     fn solve(&self, op: &SolveOp<'_>) -> Result<()> {
+        if chain::takes(op) {
+            return self.launcher()?.solve_chained(op);
+        }
         match self.limits(op.x.format.real()).solvers(op) {
             Some(solvers) => self.launcher()?.solve(op, solvers),
             None => blocked::solve(self, op),
@@ -64,7 +80,17 @@ impl FactorOps for Cuda {
     }
 
     fn advance(&self, step: &Step<'_>) -> Result<()> {
-        step.in_order(self)
+        let Step { update, factor, next, rest, work_a_column } = step;
+        if next.is_empty() || work_a_column * (rest.len() as f64) < WORK_TO_LOOK_AHEAD {
+            return step.in_order(self);
+        }
+        // The next step's columns go first, while they have the whole card.
+        let background = self.background()?;
+        update(self, next.clone())?;
+        background.follow(self)?;
+        let outcome = update(background, rest.clone()).and_then(|()| factor(self, ()));
+        // Even after an error, since memory is freed in this stream's order.
+        self.follow(background).and(outcome)
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {

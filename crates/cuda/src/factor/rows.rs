@@ -111,7 +111,7 @@ impl Rows {
         Grid {
             blocks: (batch * tiles).div_ceil(threads / members),
             threads,
-            shared_bytes: threads / members * own_bytes + threads * (row_bytes + real.format().bytes()),
+            shared_bytes: threads / members * own_bytes + threads * (row_bytes + 16),
             is_cooperative: method == Method::Lu && tiles > 1,
         }
     }

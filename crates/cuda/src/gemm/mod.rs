@@ -1,12 +1,13 @@
-//! Matrix products: on tensor cores where `plan` says that they are faster, and on ordinary cores elsewhere.
+//! Matrix products: on a pipelined kernel where `plan` has one, and elsewhere on those that `tiling` chooses.
 
 mod ordinary;
 mod params;
-pub mod plan;
+mod pipelined;
+mod plan;
 mod repack;
-mod tensor;
+pub mod variants;
 
-use orthant_core::ops::{Allocation, GemmOp, View, tiling};
+use orthant_core::ops::{Allocation, GemmOp, View};
 
 use self::params::{Guard, Params};
 use crate::Result;
@@ -15,10 +16,10 @@ use crate::launcher::{Launcher, Slot};
 
 impl Launcher {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
-        let op = if tiling::prefers_transpose(op) { &op.t() } else { op };
+        let op = if plan::prefers_transpose(op) { &op.t() } else { op };
         match plan::choose(op, &self.card) {
-            Some(plan) => self.on_tensor_cores(op, plan),
-            None => self.on_ordinary_cores(op),
+            Some(plan) => self.run_pipelined(op, plan),
+            None => self.run_ordinary(op),
         }
     }
 

@@ -13,7 +13,7 @@ impl Launcher {
         Gpu { processors: self.card.processors, slice_bytes: WORKSPACE_BYTES }
     }
 
-    pub(super) fn on_ordinary_cores(&mut self, op: &GemmOp<'_>) -> Result<()> {
+    pub(super) fn run_ordinary(&mut self, op: &GemmOp<'_>) -> Result<()> {
         let (a, real, gpu) = (op.a.view, op.real().format(), self.gpu());
         if op.out.rows() > GEMV_ROWS || tiling::gemv_reads_in_place(&a) {
             return self.launch_ordinary(op, &tiling::choose(op, &gpu), Guard::default());

@@ -1,9 +1,9 @@
-//! Copies of a factor that the tensor-core kernels can read: aligned, transposed or split.
+//! Copies of a factor that the pipelined kernels can read: aligned, transposed or split.
 
 use orthant_core::ops::tiling::{Patches, Quads};
 use orthant_core::ops::{Allocation, View};
 
-use super::plan::Inputs;
+use super::variants::Inputs;
 use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};

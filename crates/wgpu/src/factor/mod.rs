@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod reductions;
+mod rows;
 mod solve;
 mod tile;
 
@@ -28,7 +29,11 @@ impl FactorOps for WebGpu {
     }
 
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
-        match self.limits(op.factors.format.real()).whole(op.matrices().shape) {
+        let limits = self.limits(op.factors.format.real());
+        if let Some(width) = rows::width(op, limits) {
+            return self.recorder()?.factor_rows(op, width);
+        }
+        match limits.whole(op.matrices().shape) {
             Some(tile) => self.recorder()?.factor_whole(op, tile),
             None => blocked::factor(self, op),
         }

@@ -1,9 +1,11 @@
-//! Launches a product on tensor cores, in pieces whose copies fit their workspace.
+//! Launches a pipelined kernel, in pieces whose copies fit their workspace.
 
-use orthant_core::ops::{GemmOp, Input, View, tiling};
+use orthant_core::ops::tiling::{self, Quads};
+use orthant_core::ops::{GemmOp, Input, View};
 
 use super::params::{Guard, Params};
-use super::plan::{self, Engine, Inputs, Plan, REPACKED_BYTES};
+use super::plan::{self, Plan, REPACKED_BYTES};
+use super::variants::{Engine, Inputs};
 use super::repack::{as_lines, repacked_bytes};
 use crate::Result;
 use crate::driver::{Grid, TensorMap};
@@ -11,6 +13,8 @@ use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 use crate::params::address;
 
+/// The lines of a box in `gemm/hopper.cuh`.
+const BOX_ROWS: usize = 64;
 /// The size of a `Range` in `gemm/ranges.cuh`.
 const RANGE_BYTES: usize = 8;
 
@@ -21,6 +25,7 @@ struct HopperArguments {
     params: Params,
     batches: [u32; 2],
     tiles: u32,
+    a_box_bytes: u32,
 }
 
 /// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
@@ -33,7 +38,7 @@ fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
 }
 
 impl Launcher {
-    pub(super) fn on_tensor_cores(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
+    pub(super) fn run_pipelined(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
         let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
         let bytes = [0, 1].map(|side| {
             if plan.repacks[side] { repacked_bytes(&lines[side].view, plan.kernel.inputs) } else { 0 }
@@ -54,7 +59,7 @@ impl Launcher {
                 _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
             };
             return pieces.iter().try_for_each(|piece| match plan::choose(piece, &self.card) {
-                Some(plan) => self.on_tensor_cores(piece, plan),
+                Some(plan) => self.run_pipelined(piece, plan),
                 None => self.gemm(piece),
             });
         }
@@ -74,14 +79,14 @@ impl Launcher {
                 guard.ranges + (side * RANGE_BYTES) as u64,
             )?;
         }
-        self.launch_tensor(op, &plan, readable, guard)?;
+        self.launch_pipelined(op, &plan, readable, guard)?;
         if !guard.is_split {
             return Ok(());
         }
         self.launch_ordinary(op, &tiling::tiled(op, &self.gpu()), Guard { is_split: false, ..guard })
     }
 
-    fn launch_tensor(
+    fn launch_pipelined(
         &mut self,
         op: &GemmOp<'_>,
         plan: &Plan,
@@ -99,28 +104,32 @@ impl Launcher {
         };
         self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
             let params = Params { a, b, ..params };
-            if kernel.engine == Engine::Mma {
+            if kernel.engine != Engine::Hopper {
                 // SAFETY: the kernel was planned for these views.
-                return unsafe { launcher.launch_grid(Kernel::Tensor(kernel), &grid, &params) };
+                return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
             }
-            let map = |Input { view, .. }: Input<'_>| {
+            let a_box_rows = if kernel.quads[0] == Quads::Inner { op.out.rows().min(BOX_ROWS) } else { BOX_ROWS };
+            let map = |Input { view, .. }: Input<'_>, box_rows: usize| {
                 let shape = [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()];
                 launcher.context.tensor_map(
                     address(&view),
                     view.format,
                     shape,
-                    [view.strides[0], view.strides[1]],
+                    [view.strides[0], view.strides[1]], box_rows,
                 )
             };
             let arguments = HopperArguments {
-                maps: [map(lines[0])?, map(lines[1])?],
+                maps: [map(lines[0], a_box_rows)?, map(lines[1], BOX_ROWS)?],
                 params,
                 batches: lines.map(|lines| lines.view.batch() as u32),
                 tiles: tiles as u32,
+                a_box_bytes: 128 * a_box_rows as u32,
             };
-            let blocks = cluster * tiles.min((launcher.card.processors / cluster).max(1));
+            // In the background, a block gives its processor up after each tile, so that a panel can have it.
+            let staying = (launcher.card.processors * kernel.residents() / cluster).max(1);
+            let blocks = cluster * if launcher.context.is_background() { tiles } else { tiles.min(staying) };
             // SAFETY: as above.
-            unsafe { launcher.launch_grid(Kernel::Tensor(kernel), &Grid { blocks, ..grid }, &arguments) }
+            unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &Grid { blocks, ..grid }, &arguments) }
         })
     }
 }

@@ -1,0 +1,56 @@
+//! Launches the kernel that solves with one large triangle and a few right-hand sides.
+
+use orthant_core::ops::factor::{SolveOp, System};
+use orthant_core::ops::View;
+
+use crate::Result;
+use crate::driver::Grid;
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
+use crate::launcher::Launcher;
+use crate::params::Operand;
+
+/// The most rows of its triangle, which each have four notes.
+pub const CHAINED_ROWS: usize = 16384;
+/// The rows of a block.
+const EDGE: usize = 64;
+
+/// `Params` in `factor/chain.cu`.
+#[repr(C)]
+struct Params {
+    triangle: Operand,
+    x: Operand,
+    notes: u64,
+    n: u32,
+    cols: u32,
+    tag: u32,
+    is_unit: u32,
+}
+
+/// Whether an X of `shape` is for this kernel, if its triangle is not too large.
+pub fn suits([batch, rows, cols]: [usize; 3]) -> bool {
+    batch == 1 && cols <= 4 && rows > 2 * EDGE
+}
+
+pub fn takes(op: &SolveOp<'_>) -> bool {
+    matches!(op.system, System::Lower { .. } | System::Upper { .. }) && suits(op.x.shape) && op.x.rows() <= CHAINED_ROWS
+}
+
+fn upside_down(view: View<'_>) -> View<'_> {
+    let [batch_stride, row_stride, col_stride] = view.strides;
+    View { offset: view.place([0, view.rows() - 1, 0]), strides: [batch_stride, -row_stride, col_stride], ..view }
+}
+
+impl Launcher {
+    pub fn solve_chained(&mut self, op: &SolveOp<'_>) -> Result<()> {
+        let (triangle, x, is_unit) = match op.system {
+            System::Upper { unit } => (upside_down(upside_down(op.factors.view).t()).t(), upside_down(op.x), unit),
+            system => (op.factors.view, op.x, system == System::Lower { unit: true }),
+        };
+        let (notes, tag) = self.notes_for(1)?;
+        let params = Params { triangle: triangle.into(), x: x.into(), notes, n: x.rows() as u32, cols: x.cols() as u32, tag, is_unit: is_unit.into() };
+        let blocks = x.rows().div_ceil(EDGE).min(self.card.processors);
+        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, is_cooperative: true };
+        // SAFETY: these are the kernel's parameters, and the notes have room for every row.
+        unsafe { self.launch_grid(Kernel::Chain(x.format.real()), &grid, &params) }
+    }
+}

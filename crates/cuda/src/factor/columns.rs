@@ -1,0 +1,46 @@
+//! Launches the QR that keeps part of a column in each thread's registers.
+
+use orthant_core::ops::Real;
+use orthant_core::ops::factor::{FactorOp, Method};
+
+use crate::Result;
+use crate::driver::Grid;
+use crate::kernel::Kernel;
+use crate::launcher::Launcher;
+use crate::params::Operand;
+
+/// `ROWS` in `factor/qr_columns.cu`.
+const ROWS: usize = 256;
+
+/// `Params` in `factor/qr_columns.cu`.
+#[repr(C)]
+struct Params {
+    operands: [Operand; 3],
+    sizes: [u32; 3],
+}
+
+/// Its threads for `lanes` columns.
+pub fn threads(real: Real, lanes: usize) -> usize {
+    lanes * real.format().bytes()
+}
+
+/// It writes no records, so it takes only the tiles of a tree. With few columns, most lanes would idle.
+pub fn takes(op: &FactorOp<'_>) -> bool {
+    let [_, m, n] = op.factors.shape;
+    op.method == Method::Qr && op.records.is_none() && (12..=64).contains(&n) && (n..=ROWS).contains(&m)
+}
+
+impl Launcher {
+    pub fn factor_columns(&mut self, op: &FactorOp<'_>) -> Result<()> {
+        let FactorOp { method: _, source, factors, couplings, records: _, pool: _ } = *op;
+        let ([batch, m, n], real) = (factors.shape, factors.format.real());
+        let lanes = n.next_multiple_of(32);
+        let params = Params {
+            operands: [source.unwrap_or(factors), factors, couplings.expect("QR has couplings")].map(Operand::from),
+            sizes: [m, n, lanes].map(|len| len as u32),
+        };
+        let grid = Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, is_cooperative: false };
+        // SAFETY: these are the kernel's parameters, and it takes this shape.
+        unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
+    }
+}

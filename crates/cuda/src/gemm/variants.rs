@@ -1,0 +1,173 @@
+//! The kernels that are fed by a ring of asynchronous copies: their tiles, threads and stages.
+
+use orthant_core::ops::Format;
+use orthant_core::ops::tiling::Quads;
+
+/// The instructions that multiply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Engine {
+    /// Ordinary multiply-adds on up to 64 rows, fed by `cp.async`.
+    FewRows,
+    /// `mma.sync`, fed by `cp.async`.
+    Mma,
+    /// `wgmma`, fed by tensor copies.
+    Hopper,
+}
+
+/// What the instructions are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Inputs {
+    /// `f16`.
+    F16,
+    /// `bf16`.
+    Bf16,
+    /// `f32`, as it is.
+    F32,
+    /// `f32`, rounded.
+    Tf32,
+    /// `f32` as three `bf16`s each.
+    Split,
+    /// `f64`, 16 rows to an instruction.
+    F64,
+    /// `f64`, 8 rows to an instruction, which is all that `sm_80` has.
+    NarrowF64,
+}
+
+impl Inputs {
+    /// The format that the kernel reads.
+    pub fn format(self) -> Format {
+        match self {
+            Self::F16 => Format::F16,
+            Self::Bf16 | Self::Split => Format::Bf16,
+            Self::F32 | Self::Tf32 => Format::F32,
+            Self::F64 | Self::NarrowF64 => Format::F64,
+        }
+    }
+
+    /// How many matrices of that format make one factor.
+    pub fn planes(self) -> usize {
+        if self == Self::Split { 3 } else { 1 }
+    }
+
+    /// A processor's multiply-adds in a clock, on Hopper.
+    pub fn peak(self) -> f64 {
+        match self {
+            Self::F16 | Self::Bf16 => 2048.0,
+            Self::Tf32 => 1024.0,
+            Self::Split => 2048.0 / 6.0,
+            Self::F32 | Self::F64 | Self::NarrowF64 => 128.0,
+        }
+    }
+}
+
+/// A block's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tile {
+    /// Its rows.
+    pub height: usize,
+    /// Its columns.
+    pub width: usize,
+    /// The blocks, one above the other, that share their copies of B.
+    pub cluster: usize,
+}
+
+const fn tile(height: usize, width: usize, cluster: usize) -> Tile {
+    Tile { height, width, cluster }
+}
+
+/// A kernel, with all that is fixed when it is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PipelinedKernel {
+    /// Its instructions.
+    pub engine: Engine,
+    /// Its inputs.
+    pub inputs: Inputs,
+    /// Its tile.
+    pub tile: Tile,
+    /// The axis along which each of A and B is contiguous.
+    pub quads: [Quads; 2],
+}
+
+impl PipelinedKernel {
+    /// Those that `engine` has for `inputs`.
+    pub fn tiles(engine: Engine, inputs: Inputs) -> &'static [Tile] {
+        match (engine, inputs) {
+            (Engine::FewRows, Inputs::F32) => const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] },
+            (Engine::FewRows, _) | (_, Inputs::F32) | (Engine::Mma, Inputs::Split) | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
+            (Engine::Mma, Inputs::F64 | Inputs::NarrowF64) => const { &[tile(128, 64, 1), tile(32, 64, 1)] },
+            (Engine::Mma, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
+                const { &[tile(128, 128, 1), tile(64, 64, 1)] }
+            }
+            (Engine::Hopper, Inputs::Split) => const { &[tile(128, 128, 2)] },
+            (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
+                const { &[tile(128, 256, 2), tile(128, 128, 1), tile(64, 128, 1), tile(64, 64, 1)] }
+            }
+        }
+    }
+
+    /// Every kernel that the plan can give.
+    #[cfg(any(test, feature = "internals"))]
+    pub fn all() -> Vec<Self> {
+        let mut all = Vec::new();
+        for engine in [Engine::FewRows, Engine::Mma, Engine::Hopper] {
+            for inputs in
+                [Inputs::F16, Inputs::Bf16, Inputs::F32, Inputs::Tf32, Inputs::Split, Inputs::F64, Inputs::NarrowF64]
+            {
+                let pairs = Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b]));
+                let pairs = pairs.filter(|quads| (0..2).all(|side| reads(engine, inputs, side, quads[side])));
+                all.extend(pairs.flat_map(|quads| {
+                    Self::tiles(engine, inputs).iter().map(move |&tile| Self { engine, inputs, tile, quads })
+                }));
+            }
+        }
+        all
+    }
+
+    /// The rows that one warp of an `Mma` kernel computes, by 32 columns.
+    pub fn warp_height(&self) -> usize {
+        self.tile.height / 2
+    }
+
+    /// A block's threads.
+    pub fn threads(&self) -> usize {
+        match self.engine {
+            Engine::FewRows | Engine::Mma => 2 * self.tile.width,
+            // A warp fills the stages, but registers can only be handed over by a whole warpgroup.
+            Engine::Hopper => 2 * self.tile.height + if self.residents() == 1 { 128 } else { 32 },
+        }
+    }
+
+    /// The blocks that share a processor.
+    pub fn residents(&self) -> usize {
+        if self.engine == Engine::Hopper && self.tile.height == 128 { 1 } else { 2 }
+    }
+
+    /// The steps of k in a stage.
+    pub fn depth(&self) -> usize {
+        match (self.engine, self.inputs.format().bytes()) {
+            (Engine::FewRows, _) | (Engine::Mma, 2) => 32,
+            (Engine::Mma, _) => 16,
+            (Engine::Hopper, bytes) => 128 / bytes,
+        }
+    }
+
+    /// The stages, and the shared memory of a block. Each fits every card that the kernel is chosen for.
+    pub fn stages(&self) -> (usize, usize) {
+        let (bytes, lines) = (self.inputs.format().bytes(), self.tile.height + self.tile.width);
+        let (stage, most, other) = match self.engine {
+            Engine::FewRows | Engine::Mma => (lines * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0),
+            Engine::Hopper => (lines * 128 * self.inputs.planes(), (192 << 10) / self.residents(), self.tile.height * 160 + 1280),
+        };
+        let stages = (most / stage).min(if self.engine == Engine::Hopper { 12 } else { 4 });
+        (stages, stages * stage + other)
+    }
+}
+
+/// Whether a kernel can read A, which is `side` 0, or B along `quads`. `wgmma` transposes only 16-bit types.
+pub fn reads(engine: Engine, inputs: Inputs, side: usize, quads: Quads) -> bool {
+    match engine {
+        Engine::FewRows => quads == Quads::Inner || side == 1,
+        Engine::Mma => true,
+        Engine::Hopper => quads == Quads::Inner || inputs != Inputs::Tf32,
+    }
+}
