@@ -26,7 +26,7 @@ const COPIED_BYTES: usize = 2 << 30;
 enum Factors<T> {
     Lu(Lu<T>),
     Cholesky(Cholesky<T>),
-    Qr(Qr<T>),
+    Qr(Box<Qr<T>>),
 }
 
 macro_rules! either {
@@ -155,7 +155,7 @@ impl<T: Number + Real + Field> Inputs<T> {
         let mut factors = match method {
             Method::Lu => Factors::Lu(Lu::new(&a)?),
             Method::Cholesky => Factors::Cholesky(Cholesky::new(&a)?),
-            Method::Qr => Factors::Qr(Qr::new(&a)?),
+            Method::Qr => Factors::Qr(Box::new(Qr::new(&a)?)),
         };
         let solves = self.cols > 0;
         if solves {

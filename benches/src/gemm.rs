@@ -7,12 +7,14 @@ use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
 use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, Precision, cpu};
 use orthant_peers::cublas::Routine;
-use orthant_peers::{Product, faer};
+use orthant_peers::gated::Gated;
+use orthant_peers::{Kind, Product, faer};
 
 use crate::Vendor;
 use crate::data::{Number, random};
 use crate::host::{Host, Threading};
 use crate::timing::Contender;
+use crate::work::Fused;
 
 /// The weights of a GEMV rotate among copies of this size in all, so that they come from memory.
 const ROTATED_BYTES: usize = 400 << 20;
@@ -25,8 +27,8 @@ pub struct Inputs<T> {
     /// `copies` of B, one after another.
     b: Vec<T>,
     copies: usize,
-    /// The bias and the residual.
-    epilogue: Option<[Vec<T>; 2]>,
+    /// With the bias, the gate and the residual.
+    epilogue: Option<(Fused, [Vec<T>; 3])>,
 }
 
 /// Whether the time goes to reading the weights.
@@ -38,25 +40,29 @@ fn multiply<T: Number>(
     is_fast: bool,
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
-    epilogue: Option<[MatRef<'_, T>; 2]>,
+    epilogue: Option<(Fused, [MatRef<'_, T>; 3])>,
     out: MatMut<'_, T>,
 ) -> Result<()> {
     let gemm = Gemm::new(a, b).precision(if is_fast { Precision::Fast } else { Precision::Full });
     Ok(match epilogue {
         None => gemm.run(out),
-        Some([bias, residual]) => {
+        Some((Fused::Gated, [bias, gate, residual])) => {
+            gemm.bias(bias).activation(Activation::Silu).gate(gate).residual(residual).run(out)
+        }
+        Some((Fused::Gelu, [bias, _, residual])) => {
             gemm.bias(bias).activation(Activation::GeluTanh).residual(residual).run(out)
         }
     }?)
 }
 
 impl<T: Number> Inputs<T> {
-    /// With `fused`, Orthant also adds a bias, GELU and a residual.
-    pub fn new(product: Product, fused: bool) -> Self {
+    /// For `product`, and the epilogue if there is one.
+    pub fn new(product: Product, fused: Option<Fused>) -> Self {
         let [a_len, b_len, c_len] = product.lens().map(|len| len * product.batch);
         let copies =
             if streams_weights(&product) { ROTATED_BYTES.div_ceil(b_len * size_of::<T>()) } else { 1 };
-        let epilogue = fused.then(|| [random(3, product.size[2]), random(4, c_len)]);
+        let epilogue =
+            fused.map(|fused| (fused, [random(3, product.size[2]), random(5, c_len), random(4, c_len)]));
         Self { product, a: random(1, a_len), b: random(2, b_len).repeat(copies), copies, epilogue }
     }
 
@@ -97,10 +103,15 @@ impl<T: Number> Inputs<T> {
                         .into()
             };
             let mut expected: f64 = (0..k).map(term).sum();
-            if let Some([bias, residual]) = self.epilogue.as_ref().filter(|_| with_epilogue) {
+            if let Some((fused, [bias, gate, residual])) = self.epilogue.as_ref().filter(|_| with_epilogue) {
                 let x = expected + bias[col].into();
-                expected = x / 2.0 * (1.0 + (0.7978845608028654 * (x + 0.044715 * x.powi(3))).tanh())
-                    + residual[at].into();
+                expected = residual[at].into()
+                    + match fused {
+                        Fused::Gelu => {
+                            x / 2.0 * (1.0 + (0.7978845608028654 * (x + 0.044715 * x.powi(3))).tanh())
+                        }
+                        Fused::Gated => x / (1.0 + (-x).exp()) * gate[at].into(),
+                    };
             }
             // Tight enough that tf32 in place of f32 fails. Half types may round partial sums.
             let unit = T::EPSILON.min(f32::EPSILON.into());
@@ -114,7 +125,7 @@ impl<T: Number> Inputs<T> {
 
     /// Orthant, with the matrices on `device`.
     pub fn on_device(&self, device: &Device) -> Result<Contender<'static>> {
-        let [a_layout, b_layout, out_layout, bias_layout] = self.layouts();
+        let [a_layout, b_layout, _, _] = self.layouts();
         // Uploaded in their stored shapes, as a user would.
         let Product { batch, size: [m, k, n], transposed, is_fast, .. } = self.product;
         let stored =
@@ -123,18 +134,17 @@ impl<T: Number> Inputs<T> {
         let b: Vec<_> = (0..self.copies)
             .map(|_| Matrix::from_slice(device, stored(k, n, transposed[1]), self.weights(0)))
             .collect::<Result<_, _>>()?;
+        let upload = |shape: [usize; 3], values| Matrix::from_slice(device, shape, values);
         let epilogue = match &self.epilogue {
-            Some([bias, residual]) => Some([
-                Matrix::from_slice(device, [1, n], bias)?,
-                Matrix::from_slice(device, [batch, m, n], residual)?,
-            ]),
+            Some((fused, [bias, gate, residual])) => Some((
+                *fused,
+                [upload([1, 1, n], bias)?, upload([batch, m, n], gate)?, upload([batch, m, n], residual)?],
+            )),
             None => None,
         };
         let run = move |call: usize, out: &mut Matrix<T>| {
-            let epilogue = match &epilogue {
-                Some([bias, residual]) => Some([bias.view_as(bias_layout)?, residual.view_as(out_layout)?]),
-                None => None,
-            };
+            let epilogue =
+                epilogue.as_ref().map(|(fused, terms)| (*fused, terms.each_ref().map(Matrix::view)));
             multiply(
                 is_fast,
                 a.view_as(a_layout)?,
@@ -165,11 +175,23 @@ impl<T: Number> Inputs<T> {
                 inputs.clone(),
                 driver.allocate(self.out_len() * size_of::<T>())?,
             );
-            cublas.multiply(routine, &product, [&inputs.0, &inputs.1[0], &out])?;
-            self.check(&name, &out.download()?, false)?;
-            let call = move |call: usize| {
-                cublas.multiply(routine, &product, [&inputs.0, &inputs.1[call % inputs.1.len()], &out])
+            let gated = match &self.epilogue {
+                Some((Fused::Gated, [bias, gate, residual])) => {
+                    ensure!(product.kind == Kind::Bf16, "the peer's gated kernel is for bf16");
+                    let [bias, gate, residual] =
+                        [bias, gate, residual].map(|values| driver.upload(cast_slice(values)));
+                    Some((Gated::new(driver)?, [bias?, gate?, residual?]))
+                }
+                Some((Fused::Gelu, _)) | None => None,
             };
+            let (out, is_gated) = (Rc::new(out), gated.is_some());
+            let result = out.clone();
+            let call = move |call: usize| {
+                cublas.multiply(routine, &product, [&inputs.0, &inputs.1[call % inputs.1.len()], &out])?;
+                gated.as_ref().map_or(Ok(()), |(kernel, terms)| kernel.run(&out, terms))
+            };
+            call(0)?;
+            self.check(&name, &result.download()?, is_gated)?;
             Ok(Contender::queued(name, false, call, || driver.finish()))
         };
         Routine::for_product(&product).iter().map(contender).collect()
@@ -182,9 +204,14 @@ impl<T: Number> Inputs<T> {
         let ([a_layout, b_layout, out_layout, bias_layout], device) = (self.layouts(), &host.device);
         let ours = move |call: usize, out: &mut [T]| {
             let epilogue = match &self.epilogue {
-                Some([bias, residual]) => {
-                    Some([cpu::view(bias, bias_layout)?, cpu::view(residual, out_layout)?])
-                }
+                Some((fused, [bias, gate, residual])) => Some((
+                    *fused,
+                    [
+                        cpu::view(bias, bias_layout)?,
+                        cpu::view(gate, out_layout)?,
+                        cpu::view(residual, out_layout)?,
+                    ],
+                )),
                 None => None,
             };
             multiply(

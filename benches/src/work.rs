@@ -5,17 +5,26 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use orthant_peers::{Factoring, Kind, Method, Product};
 
+/// An epilogue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fused {
+    /// A bias, GELU and a residual, on our side only.
+    Gelu,
+    /// A bias, SiLU, a gate and a residual, in `bf16` on a GPU. The peer runs one more kernel for them.
+    Gated,
+}
+
 /// One row of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
-    /// `gemm:f32:NT:MxKxN`, with `BATCHx` before the sizes if there is one. `fused:` in place of
-    /// `gemm:` adds a bias, GELU and a residual on our side only. The dtype `tf32` is `f32`
+    /// `gemm:f32:NT:MxKxN`, with `BATCHx` before the sizes if there is one. `fused:` or
+    /// `gated:` in place of `gemm:` adds an epilogue. The dtype `tf32` is `f32`
     /// that both sides may round.
     Gemm {
         /// The product.
         product: Product,
-        /// Whether ours has the epilogue.
-        fused: bool,
+        /// What follows it.
+        fused: Option<Fused>,
     },
     /// `lu:f32:MxN`, or `cholesky:` or `qr:`, with `BATCHx` before the sizes if there is one.
     /// `lu:f32:solve3:MxN` is a solve with the factors, for 3 right-hand sides.
@@ -46,7 +55,7 @@ impl FromStr for Work {
             let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
             Ok(match (&words[..], &sizes[..]) {
                 (
-                    [name @ ("gemm" | "fused"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
+                    [name @ ("gemm" | "fused" | "gated"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
                     [batch @ .., m, k, n],
                 ) if batch.len() <= 1 => {
                     let transposed = [layout.starts_with('T'), layout.ends_with('T')];
@@ -58,7 +67,10 @@ impl FromStr for Work {
                             transposed,
                             is_fast: words[1] == "tf32",
                         },
-                        fused: *name == "fused",
+                        fused: [("fused", Fused::Gelu), ("gated", Fused::Gated)]
+                            .into_iter()
+                            .find(|(word, _)| word == name)
+                            .map(|(_, fused)| fused),
                     }
                 }
                 ([name @ ("lu" | "cholesky" | "qr"), _, solve @ .., _], [batch @ .., m, n])
@@ -143,6 +155,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .collect(),
         "rows" => [2, 4, 8, 16]
             .into_iter()
+            .chain([32, 64].into_iter().filter(|_| on_gpu))
             .flat_map(|rows| both_ways("gemm", format!("{rows}x{}", WEIGHTS[1])))
             .collect(),
         _ => vec![name.into()],

@@ -172,7 +172,9 @@ impl Kernel {
                 },
                 context! { threads => room.threads(), quads => room.quads(real) },
             ),
-            Self::LuRows { real: _, width } => ("factor/lu_rows.wgsl", context! { width, threads => Room::Narrow.threads() }),
+            Self::LuRows { real: _, width } => {
+                ("factor/lu_rows.wgsl", context! { width, threads => Room::Narrow.threads() })
+            }
             Self::Solve(_) => ("factor/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Elementwise(_) => ("factor/elementwise.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Rank(_) => ("factor/rank.wgsl", context! { threads => ELEMENTWISE_THREADS }),

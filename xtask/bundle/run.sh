@@ -20,4 +20,4 @@ fi
 "$programs/conformance" --format terse
 "$programs/gpt2_model" --format terse
 "$programs/operations" --test
-"$programs/compare" --device cuda,wgpu
+"$programs/compare" --device cuda,wgpu products batches

@@ -8,7 +8,7 @@ use crate::library::{Library, function};
 
 /// The driver, with its context current on the thread that opened it.
 #[derive(Debug)]
-pub struct Driver(Library);
+pub struct Driver(pub(crate) Library);
 
 /// Fails unless a CUDA library's status is success.
 pub(crate) fn check(name: &str, status: i32) -> Result<()> {

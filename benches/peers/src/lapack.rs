@@ -58,12 +58,12 @@ struct Lapack {
 /// The columns of workspace that QR's routines get, which is more than they ask for.
 const WORK_COLUMNS: usize = 128;
 
+/// A routine, and its name for a table.
+pub type Named<T> = (String, Box<dyn Factorizer<T>>);
+
 impl OpenBlas {
     /// Each routine that does `factoring`, with its name.
-    pub fn factorizers<T: Real>(
-        &self,
-        factoring: Factoring,
-    ) -> Result<Vec<(String, Box<dyn Factorizer<T>>)>> {
+    pub fn factorizers<T: Real>(&self, factoring: Factoring) -> Result<Vec<Named<T>>> {
         let mut blocks = [32, 128].map(|block: usize| Some(block.min(factoring.size[1]))).to_vec();
         blocks.dedup();
         let routines = match factoring.method {

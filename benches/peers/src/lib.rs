@@ -7,6 +7,7 @@ pub mod cublas;
 pub mod cuda;
 pub mod cusolver;
 pub mod faer;
+pub mod gated;
 pub mod lapack;
 mod library;
 pub mod openblas;

@@ -1,11 +1,11 @@
 //! Times Orthant beside its peers in one run, and prints a table of ratios.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use orthant::Device;
 use orthant::cpu::InstructionSet;
+use orthant::{Device, Matrix};
 use orthant_benches::host::Host;
 use orthant_benches::timing::{Contender, medians};
 use orthant_benches::work::{Work, expand};
@@ -28,6 +28,9 @@ struct Arguments {
     /// Keeps us and OpenBLAS to AVX2
     #[arg(long)]
     avx2: bool,
+    /// Only times opening each device, its first GEMM, and the host's part of a small one
+    #[arg(long)]
+    first_call: bool,
     /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
@@ -130,6 +133,30 @@ fn show(seconds: f64) -> String {
     format!("{:.*} {unit}", if seconds * scale < 10.0 { 2 } else { 1 }, seconds * scale)
 }
 
+fn first_call(name: &str) -> Result<()> {
+    let start = Instant::now();
+    let a = Matrix::<f32>::zeros(&orthant::device(name)?, [2048, 2048])?;
+    a.device().finish().wait()?;
+    let opened = start.elapsed();
+    orthant::matmul(&a, &a)?.device().finish().wait()?;
+    let first = start.elapsed() - opened;
+    // Fewer calls than a queue holds, so that none waits for the device.
+    let (small, mut out) = (a.block(..16, ..16)?, Matrix::<f32>::zeros(a.device(), [16, 16])?);
+    let mut queueing = Duration::MAX;
+    for _ in 0..9 {
+        let start = Instant::now();
+        (0..200).try_for_each(|_| orthant::Gemm::new(small, small).run(&mut out))?;
+        queueing = queueing.min(start.elapsed() / 200);
+        a.device().finish().wait()?;
+    }
+    let [opened, first, queueing] = [opened, first, queueing].map(|time| show(time.as_secs_f64()));
+    println!(
+        "{}: opened in {opened}; first 2048³ GEMM in {first}; a small one takes {queueing} on the host",
+        a.device().name()
+    );
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     // SAFETY: no other thread has started.
@@ -141,6 +168,9 @@ fn main() -> Result<()> {
         if arguments.avx2 {
             std::env::set_var("OPENBLAS_CORETYPE", "Haswell");
         }
+    }
+    if arguments.first_call {
+        return arguments.device.iter().try_for_each(|name| first_call(name));
     }
     let machine = Machine::open(&arguments)?;
     println!(

@@ -14,9 +14,9 @@ pub struct On {
 }
 
 impl On {
-    /// Whether it is a GPU emulated in software, or has tiny buffers, and so needs smaller work.
-    pub fn is_slow(&self) -> bool {
-        self.target.role == Role::Tiny
+    /// Whether it gets the shorter lists: it is not its backend's default device, or is emulated in software.
+    pub fn is_brief(&self) -> bool {
+        self.target.role != Role::Default
             || ["llvmpipe", "SwiftShader"].iter().any(|name| self.device.name().contains(name))
     }
 
@@ -74,7 +74,10 @@ impl Scope {
 fn precompile_cuda() {
     let Some(capability) = cuda::internals::capability() else { return };
     if let Some(compile) = cuda::internals::precompiler(capability) {
-        cuda::internals::Kernel::all().into_par_iter().filter(|kernel| kernel.runs_on(capability)).for_each(&compile);
+        cuda::internals::Kernel::all()
+            .into_par_iter()
+            .filter(|kernel| kernel.runs_on(capability))
+            .for_each(&compile);
     }
 }
 

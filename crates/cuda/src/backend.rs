@@ -38,7 +38,8 @@ impl Cuda {
         if let Some(background) = self.background.get() {
             return Ok(background);
         }
-        let made = Self::new(self.context.background()?, self.launcher()?.compiler.clone(), self.card.clone());
+        let made =
+            Self::new(self.context.background()?, self.launcher()?.compiler.clone(), self.card.clone());
         Ok(self.background.get_or_init(|| Box::new(made)))
     }
 

@@ -132,8 +132,16 @@ impl Kernel {
                 .map(Self::FactorRows);
             let tiles = [Method::Lu, Method::Qr]
                 .map(|method| [false, true].map(|spilled| Self::FactorTile { method, real, spilled }));
-            let steps = [Self::QrColumns, Self::Chain, Self::Solve, Self::Swap, Self::Elementwise, Self::Rank, Self::Determinant]
-                .map(|step| step(real));
+            let steps = [
+                Self::QrColumns,
+                Self::Chain,
+                Self::Solve,
+                Self::Swap,
+                Self::Elementwise,
+                Self::Rank,
+                Self::Determinant,
+            ]
+            .map(|step| step(real));
             rows.chain(tiles.into_iter().flatten()).chain(steps)
         });
         tiling::Kernel::all()
@@ -234,7 +242,9 @@ impl Kernel {
                 let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
-            Self::QrColumns(real) => of_real("factor/qr_columns.cu", "factor", columns::threads(real, 64), real),
+            Self::QrColumns(real) => {
+                of_real("factor/qr_columns.cu", "factor", columns::threads(real, 64), real)
+            }
             Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),
             Self::Swap(real) => of_real("factor/swap.cu", "swap_rows", ELEMENTWISE_THREADS, real),

@@ -12,7 +12,11 @@ impl Folder {
     fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
         for (name, text) in files {
-            fs::write(folder.0.path().join(name), format!("%%MatrixMarket matrix array real general\n{}\n", text.replace(", ", "\n"))).unwrap();
+            fs::write(
+                folder.0.path().join(name),
+                format!("%%MatrixMarket matrix array real general\n{}\n", text.replace(", ", "\n")),
+            )
+            .unwrap();
         }
         folder
     }
@@ -20,7 +24,12 @@ impl Folder {
     /// Whether it succeeded, and all that it printed.
     fn solve(&self, arguments: &str) -> (bool, String) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_solve"));
-        let output = command.current_dir(self.0.path()).env("ORTHANT_DEVICE", "cpu").args(arguments.split(' ')).output().unwrap();
+        let output = command
+            .current_dir(self.0.path())
+            .env("ORTHANT_DEVICE", "cpu")
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
@@ -41,9 +50,17 @@ fn it_picks_a_method_and_writes_the_answer() {
         let folder = Folder::with(&[("a", a), ("b", b), ("x", "1 1, 9")]);
         for dtype in ["f32", "f64"] {
             let (succeeded, report) = folder.solve(&format!("a b --out x --dtype {dtype}"));
-            assert!(succeeded && report.contains(&format!("method: {method}\ntime: ")) && !report.contains("warning"), "{report}");
+            assert!(
+                succeeded
+                    && report.contains(&format!("method: {method}\ntime: "))
+                    && !report.contains("warning"),
+                "{report}"
+            );
             let got = folder.read("x");
-            assert!(got.len() == x.len() && got.iter().zip(x).all(|(got, x)| (got - x).abs() < 1e-5), "{got:?}");
+            assert!(
+                got.len() == x.len() && got.iter().zip(x).all(|(got, x)| (got - x).abs() < 1e-5),
+                "{got:?}"
+            );
         }
         let (_, report) = folder.solve("a --method qr");
         let error: f64 = report.split("relative error: ").nth(1).unwrap().trim().parse().unwrap();
@@ -53,7 +70,14 @@ fn it_picks_a_method_and_writes_the_answer() {
 
 #[test]
 fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
-    let files = [("good", "2 2, 1 3 2 4"), ("singular", "2 2, 1 2 3 6"), ("bad", "2 1, 1, one"), ("vast", "3000000 3000000"), ("large", "1 1, 1e39"), ("x", "1 1, 9")];
+    let files = [
+        ("good", "2 2, 1 3 2 4"),
+        ("singular", "2 2, 1 2 3 6"),
+        ("bad", "2 1, 1, one"),
+        ("vast", "3000000 3000000"),
+        ("large", "1 1, 1e39"),
+        ("x", "1 1, 9"),
+    ];
     let folder = Folder::with(&files);
     for (arguments, words) in [
         ("singular", "singular at column 2, counting from 1"),
@@ -69,7 +93,10 @@ fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
     ] {
         let (succeeded, report) = folder.solve(&format!("{arguments} --out x"));
         assert!(!succeeded && report.lines().count() == 1 && report.contains(words), "{arguments}: {report}");
-        assert_eq!((folder.read("x"), fs::read_dir(folder.0.path()).unwrap().count()), (vec![9.0], files.len()));
+        assert_eq!(
+            (folder.read("x"), fs::read_dir(folder.0.path()).unwrap().count()),
+            (vec![9.0], files.len())
+        );
     }
 }
 

@@ -15,7 +15,8 @@ fn main() -> orthant::Result<()> {
     let xs: Vec<f32> = (0..N).map(|i| 10.0 * i as f32 / N as f32).collect();
     let ys: Vec<f32> = xs.iter().map(|x| x.sin() + NOISE * 12f32.sqrt() * (random.f32() - 0.5)).collect();
 
-    let entry = |at: usize| covariance(xs[at / N], xs[at % N]) + if at / N == at % N { NOISE * NOISE } else { 0.0 };
+    let entry =
+        |at: usize| covariance(xs[at / N], xs[at % N]) + if at / N == at % N { NOISE * NOISE } else { 0.0 };
     let kernel = Matrix::from_slice(&device, [N, N], &(0..N * N).map(entry).collect::<Vec<_>>())?;
     let cholesky = Cholesky::new(&kernel)?;
 
@@ -26,7 +27,8 @@ fn main() -> orthant::Result<()> {
     cholesky.lower().solve_in_place(&mut whitened)?;
     let products = matmul(whitened.t(), &whitened)?.to_vec()?;
     let (fit, mean, variance) = (products[0], products[1], covariance(new_x, new_x) - products[3]);
-    let log_likelihood = -0.5 * (fit + cholesky.log_det()?.to_vec()?[0] + N as f32 * std::f32::consts::TAU.ln());
+    let log_likelihood =
+        -0.5 * (fit + cholesky.log_det()?.to_vec()?[0] + N as f32 * std::f32::consts::TAU.ln());
 
     println!("log-likelihood: {log_likelihood:.1}; at {new_x}: {mean:.3} ± {:.3}", variance.sqrt());
     assert!((mean - new_x.sin()).abs() < 4.0 * variance.sqrt() && (350.0..450.0).contains(&log_likelihood));

@@ -16,14 +16,21 @@ fn main() -> orthant::Result<()> {
     let zeros = |rows, cols| Matrix::<f32>::zeros(&device, [FILTERS, rows, cols]);
     // Matrices with no batch are shared by all the filters.
     let shared = |rows, cols, value: &dyn Fn(usize, usize) -> f32| {
-        Matrix::from_slice(&device, [rows, cols], &(0..rows * cols).map(|at| value(at / cols, at % cols)).collect::<Vec<_>>())
+        Matrix::from_slice(
+            &device,
+            [rows, cols],
+            &(0..rows * cols).map(|at| value(at / cols, at % cols)).collect::<Vec<_>>(),
+        )
     };
-    let diagonal = |rows, cols, value: f32| shared(rows, cols, &|row, col| if row == col { value } else { 0.0 });
+    let diagonal =
+        |rows, cols, value: f32| shared(rows, cols, &|row, col| if row == col { value } else { 0.0 });
     let motion = shared(4, 4, &|row, col| f32::from(col == row || col == row + 2))?;
-    let (sensor, motion_noise, sensor_noise) = (diagonal(2, 4, 1.0)?, diagonal(4, 4, 1e-5)?, diagonal(2, 2, 1.0 / 12.0)?);
+    let (sensor, motion_noise, sensor_noise) =
+        (diagonal(2, 4, 1.0)?, diagonal(4, 4, 1e-5)?, diagonal(2, 2, 1.0 / 12.0)?);
 
     let (mut x, mut x_ahead, mut z, mut surprise) = (zeros(4, 1)?, zeros(4, 1)?, zeros(2, 1)?, zeros(2, 1)?);
-    let (mut p, mut moved_p, mut sensed_p, mut s, mut gain_t) = (zeros(4, 4)?, zeros(4, 4)?, zeros(2, 4)?, zeros(2, 2)?, zeros(2, 4)?);
+    let (mut p, mut moved_p, mut sensed_p, mut s, mut gain_t) =
+        (zeros(4, 4)?, zeros(4, 4)?, zeros(2, 4)?, zeros(2, 2)?, zeros(2, 4)?);
     p.copy_from(&diagonal(4, 4, 10.0)?)?;
     let mut cholesky = Cholesky::deferred(&s)?;
     let mut random = fastrand::Rng::with_seed(1);
@@ -46,7 +53,11 @@ fn main() -> orthant::Result<()> {
     }
 
     // A filter whose S had ever failed would now be NaN.
-    let errors = x.to_vec()?.into_iter().zip((0..FILTERS).flat_map(|filter| truth(filter, STEPS))).map(|(got, truth)| (got - truth).powi(2));
+    let errors = x
+        .to_vec()?
+        .into_iter()
+        .zip((0..FILTERS).flat_map(|filter| truth(filter, STEPS)))
+        .map(|(got, truth)| (got - truth).powi(2));
     let error = (errors.sum::<f32>() / (4 * FILTERS) as f32).sqrt();
     println!("RMS error after {STEPS} steps: {error:.3}");
     assert!(error < 0.1);

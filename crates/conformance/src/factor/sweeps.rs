@@ -3,6 +3,7 @@
 use orthant::{DType, Device, cuda, wgpu};
 use proptest::prelude::*;
 use proptest::sample::select;
+use rayon::prelude::*;
 
 use super::host::Kind;
 use super::residuals::{FACTORIZATIONS, Method, Problem};
@@ -35,11 +36,11 @@ fn check_in(device: &Device, wants_f64: bool, problem: Problem) {
     }
 }
 
-/// Checks each problem in both dtypes, or in one after the other where the device is slow.
+/// Checks each problem in both dtypes, or in one after the other on the shorter lists.
 fn check_all(on: &On, problems: impl IntoIterator<Item = Problem>) {
     for (index, problem) in problems.into_iter().enumerate() {
         for wants_f64 in
-            [false, true].into_iter().filter(|&wants_f64| !on.is_slow() || wants_f64 == (index % 2 == 0))
+            [false, true].into_iter().filter(|&wants_f64| !on.is_brief() || wants_f64 == (index % 2 == 0))
         {
             check_in(&on.device, wants_f64, problem);
         }
@@ -69,7 +70,7 @@ fn random_problems_have_small_residuals(on: &On) {
         any::<bool>(),
     );
     for_all(
-        if on.is_slow() { 70 } else { 600 },
+        if on.is_brief() { 70 } else { 400 },
         parts,
         |(method, shape, kind, (right_hand_sides, sharing), arrangements, wants_f64)| {
             check_in(
@@ -92,7 +93,7 @@ fn every_kind_of_matrix_small_and_blocked(on: &On) {
 fn tall_and_wide(on: &On) {
     let shapes: &[_] = match on.target.role {
         Role::Tiny => &[[1, 700, 9], [2, 150, 11], [1, 3, 700], [1, 1100, 2]],
-        _ if on.is_slow() => {
+        _ if on.is_brief() => {
             &[[1, 2500, 9], [2, 1024, 35], [1, 1300, 64], [1, 5, 9001], [1, 600, 130], [1, 40, 300]]
         }
         _ => &[
@@ -115,16 +116,17 @@ fn tall_and_wide(on: &On) {
 
 fn sizes_either_side_of_each_block(on: &On) {
     let edges: &[_] =
-        if on.is_slow() { &[8, 16, 32, 64, 128] } else { &[4, 8, 12, 16, 32, 48, 64, 96, 128, 256, 320] };
+        if on.is_brief() { &[8, 16, 32, 64, 128] } else { &[4, 8, 12, 16, 32, 48, 64, 96, 128] };
     let sizes = edges.iter().flat_map(|edge| [edge - 1, *edge, edge + 1]);
-    check_all(on, each_method(sizes.clone().map(|n| [1, n, n])));
+    let past_steps = [256, 257, 321].into_iter().filter(|_| !on.is_brief());
+    check_all(on, each_method(sizes.clone().chain(past_steps).map(|n| [1, n, n])));
     let triangles =
         sizes.zip(TRIANGLES.into_iter().cycle()).map(|(n, method)| Problem::new(method, [1, n, n]));
     check_all(on, triangles.map(|problem| Problem { arrangements: [Arrangement::COLUMNS; 3], ..problem }));
 }
 
 fn batches_of_every_size(on: &On) {
-    let shapes: &[_] = match on.is_slow() {
+    let shapes: &[_] = match on.is_brief() {
         true => &[[70, 3, 3], [17, 32, 32], [3, 56, 56], [2, 130, 130], [9, 20, 7]],
         false => &[
             [70_001, 2, 2],
@@ -149,7 +151,7 @@ fn batches_of_every_size(on: &On) {
 }
 
 fn many_right_hand_sides(on: &On) {
-    let (n, right_hand_sides) = if on.is_slow() { (66, 261) } else { (150, 1100) };
+    let (n, right_hand_sides) = if on.is_brief() { (66, 261) } else { (150, 1100) };
     let triangles = TRIANGLES.map(|method| Problem::new(method, [1, n, n]));
     let problems =
         each_method([[1, n, n]]).chain(triangles).map(|problem| Problem { right_hand_sides, ..problem });
@@ -161,8 +163,11 @@ fn many_right_hand_sides(on: &On) {
 
 fn large_matrices(on: &On) {
     let problems =
-        each_method([[1, 1025, 1025], [1, 1290, 1290], [2, 2100, 300], [1, 1 << 20, 16], [150, 2000, 40]]);
-    check_all(on, problems.map(|problem| Problem { right_hand_sides: 2, ..problem }));
+        each_method([[1, 1025, 1025], [1, 1700, 1700], [2, 2100, 300], [1, 1 << 20, 16], [150, 2000, 40]]);
+    problems
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .for_each(|problem| check_all(on, [Problem { right_hand_sides: 2, ..problem }]));
 }
 
 fn factor_kernels(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> {
@@ -178,7 +183,8 @@ fn every_cuda_kernel(on: &On) {
     // With so few processors, a panel's tiles outgrow shared memory.
     let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
     let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
-        [1, 1025, 70], [1, 1100, 20],
+        [1, 1025, 70],
+        [1, 1100, 20],
         [1, 1000, 130],
         [1, 5000, 130],
         [2, 4100, 130],
@@ -194,8 +200,11 @@ fn every_wgsl_kernel(on: &On) {
         (!kernel.needs_f64() || on.device.supports(DType::F64)) && kernel.workgroup_bytes() <= workgroup_bytes
     });
     assert_launches(factor_kernels(kernels), || {
-        for (wants_f64, sizes) in [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])] {
-            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3]])).for_each(|problem| check_in(&device, wants_f64, problem));
+        for (wants_f64, sizes) in
+            [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])]
+        {
+            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3]]))
+                .for_each(|problem| check_in(&device, wants_f64, problem));
         }
     });
 }

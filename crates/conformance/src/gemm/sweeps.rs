@@ -166,11 +166,23 @@ fn reach_every_pipelined_kernel(device: &Device) {
         .flat_map(|a| aligned.map(|b| [a, b]))
         .chain([[COLUMNS.misaligned(), ROWS.misaligned()]])
         .collect();
-    let sizes = [(1, [509, 333, 500]), (3, [125, 900, 120]), (5, [31, 70, 61]), (4, [61, 70, 125]), (1, [20, 3000, 40])];
+    let sizes = [
+        (1, [509, 333, 500]),
+        (3, [125, 900, 120]),
+        (5, [31, 70, 61]),
+        (4, [61, 70, 125]),
+        (1, [20, 3000, 40]),
+    ];
     let plain = [DType::F16, DType::Bf16, DType::F32, DType::F64]
         .into_iter()
         .flat_map(|dtype| sizes.map(|size| (dtype, Precision::Fast, size)));
-    let whole = [(2, [700, 530, 690]), (1, [3, 4100, 1000]), (2, [15, 2001, 1001]), (1, [30, 4100, 1000]), (1, [61, 4100, 1000])];
+    let whole = [
+        (2, [700, 530, 690]),
+        (1, [3, 4100, 1000]),
+        (2, [15, 2001, 1001]),
+        (1, [30, 4100, 1000]),
+        (1, [61, 4100, 1000]),
+    ];
     let cases: Vec<_> = plain.chain(whole.map(|size| (DType::F32, Precision::Full, size))).collect();
     for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
         for (turn, &[a, b]) in layouts.iter().enumerate() {

@@ -46,9 +46,3 @@ pub(crate) fn joint_batch(a: usize, b: usize) -> usize {
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-
-/// Temporary.
-pub fn tune(name: &str) -> Option<usize> {
-    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("X_")?.to_owned(), v.parse().ok()?))).collect());
-    ALL.iter().find(|(k, _)| k == name).map(|(_, v)| *v)
-}

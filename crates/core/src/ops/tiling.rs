@@ -204,15 +204,18 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
     // Neighbouring threads must read neighbouring memory: 128 bytes of it across teams, or more within one.
     let (fewest, most) =
         if along_k { (32, GEMV_THREADS) } else { (1, GEMV_THREADS * weights.format.bytes() / 32) };
-    let most = if n <= 4 { GEMV_THREADS } else { most };
+    let most = match weights.format.bytes() {
+        _ if n <= 4 => GEMV_THREADS,
+        // A larger team would spend longer adding up than reading its short columns.
+        2 if along_k && teams >= 4 * gpu.processors => 64,
+        _ => most,
+    };
     let threads_to_fill = gpu.processors * if m <= 4 { 1536 } else { 512 };
     let members = (threads_to_fill / teams)
         .next_power_of_two()
         .clamp(fewest, most)
         .min(1 << (steps / 2).max(1).ilog2());
-    let members = super::tune("MEMBERS").unwrap_or(members);
     let wanted = (threads_to_fill / (2 * teams * members)).min(steps / (8 * members));
-    let wanted = super::tune("SLICES").unwrap_or(wanted);
     let (slices, slice_depth) = slice(k, wanted.min(most_slices(op, gpu)));
     Launch {
         kernel: Kernel::Gemv {

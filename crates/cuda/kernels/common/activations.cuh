@@ -4,7 +4,13 @@
 
 enum Activation : u32 { NONE, RELU, GELU, GELU_TANH, SILU, SIGMOID, TANH };
 
-INLINE f32 sigmoid(f32 x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+// Flushing subnormals halves the instructions, and changes the result by less than 2⁻¹²⁶.
+INLINE f32 sigmoid(f32 x) {
+    f32 decay, share;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(x * -1.4426950408889634f));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(1 + decay));
+    return share;
+}
 INLINE f64 sigmoid(f64 x) { return 1.0 / (1.0 + exp(-x)); }
 
 // `x·share`, where a share of 0 gives 0 even if `x` is infinite.

@@ -25,7 +25,7 @@ struct Params {
     Activation activation;
     // Whether the epilogue is only alpha and beta, and the output holds aligned quads of `Real`.
     u32 is_plain;
-    // Whether the output and each term has aligned quads.
+    // Whether the output and each term has aligned quads, and there is no bias together with beta.
     u32 has_quads;
     // Whether this launch is the split one.
     u32 is_split;

@@ -43,14 +43,28 @@ struct Term {
     }
 };
 
-// A whole patch whose operands all have aligned quads. f64 has too few registers for more than beta.
-INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, const Real* own) {
-    constexpr bool HAS_TERMS = sizeof(Real) == 4;
-    Term old, bias, gate, residual;
-    if (p.beta != 0) old.fetch(p.out, output, row, col);
-    if (HAS_TERMS && p.bias.format != ABSENT) bias.fetch(p.bias, output, row, col);
-    if (HAS_TERMS && p.gate.format != ABSENT) gate.fetch(p.gate, output, row, col);
-    if (HAS_TERMS && p.residual.format != ABSENT) residual.fetch(p.residual, output, row, col);
+// f64 has too few registers for more than beta.
+constexpr bool HAS_TERMS = sizeof(Real) == 4;
+
+// What the epilogue reads for a whole patch whose operands all have aligned quads. The old output
+// and the bias share their registers, so `has_quads` is false for a product with both.
+struct Terms {
+    Term added, gate, residual;
+
+    INLINE void fetch_added(const Params& p, u32 output, u32 row, u32 col) {
+        if (p.beta != 0) added.fetch(p.out, output, row, col);
+        else if (HAS_TERMS && p.bias.format != ABSENT) added.fetch(p.bias, output, row, col);
+    }
+
+    INLINE void fetch_others(const Params& p, u32 output, u32 row, u32 col) {
+        if (HAS_TERMS && p.gate.format != ABSENT) gate.fetch(p.gate, output, row, col);
+        if (HAS_TERMS && p.residual.format != ABSENT) residual.fetch(p.residual, output, row, col);
+    }
+};
+
+// Finishes a patch. As each term is used up, it starts to fetch that of the patch at `next`, if that `is_whole`.
+INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, const Real* own, Terms& terms, uint2 next, bool is_whole) {
+    auto& [added, gate, residual] = terms;
     Real values[16];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -58,12 +72,14 @@ INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, co
 #pragma unroll
         for (int j = 0; j < 4; j++) values[4 * i + j] = Real(p.alpha) * sums[j];
     }
-    if (p.beta != 0) old.get(p.out, [&](int i, Real value) { values[i] += Real(p.beta) * value; });
+    const Real weight = p.beta != 0 ? p.beta : 1;
+    if (p.beta != 0 || p.bias.format != ABSENT) added.get(p.beta != 0 ? p.out : p.bias, [&](int i, Real value) { values[i] += weight * value; });
+    if (is_whole) terms.fetch_added(p, output, next.x, next.y);
     if constexpr (HAS_TERMS) {
-        if (p.bias.format != ABSENT) bias.get(p.bias, [&](int i, Real value) { values[i] += value; });
         activate(p.activation, values);
         if (p.gate.format != ABSENT) gate.get(p.gate, [&](int i, Real value) { values[i] *= value; });
         if (p.residual.format != ABSENT) residual.get(p.residual, [&](int i, Real value) { values[i] += value; });
+        if (is_whole) terms.fetch_others(p, output, next.x, next.y);
     }
     with_element<Real>(p.out, output, row, col, [&]<class T>(T* first) {
 #pragma unroll
@@ -93,6 +109,12 @@ INLINE bool only_scales_sums(const Params& p) {
 // Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
 template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
     const int lane = threadIdx.x % 32;
+    auto is_whole = [&](u32 top, u32 left) { return (HAS_TERMS ? p.has_quads : p.is_plain) && top + 16 <= p.m && left + 32 <= p.n; };
+    Terms terms;
+    if (is_whole(top, left)) {
+        terms.fetch_added(p, output, top + lane / 8, left + lane % 8 * 4);
+        terms.fetch_others(p, output, top + lane / 8, left + lane % 8 * 4);
+    }
 #pragma unroll 1
     for (int patch = 0; patch < SUMS / 16 && top < p.m && left < p.n; patch++, top += DOWN, left += ACROSS) {
         __syncwarp();
@@ -108,8 +130,8 @@ template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Par
         __syncwarp();
         const u32 row = top + lane / 8, col = left + lane % 8 * 4;
         const Real* own = room + lane / 8 * PATCH_PITCH + lane % 8 * 4;
-        if ((sizeof(Real) == 4 ? p.has_quads : p.is_plain) && top + 16 <= p.m && left + 32 <= p.n) {
-            finish_whole_patch(p, output, row, col, own);
+        if (is_whole(top, left)) {
+            finish_whole_patch(p, output, row, col, own, terms, {row + DOWN, col + ACROSS}, patch + 1 < SUMS / 16 && is_whole(top + DOWN, left + ACROSS));
         } else if (only_scales_sums(p)) {
             store_patch(p, output, top, left + lane, room + lane);
         } else {

@@ -166,7 +166,12 @@ impl Context {
         self.is_background
     }
 
-    fn retain(card: Card, device: sys::CUdevice, has_pools: bool, foreground: Option<&Self>) -> Result<Arc<Self>, String> {
+    fn retain(
+        card: Card,
+        device: sys::CUdevice,
+        has_pools: bool,
+        foreground: Option<&Self>,
+    ) -> Result<Arc<Self>, String> {
         let mut handle = ptr::null_mut();
         // SAFETY: the driver is started. From here, dropping the `Context` releases what was made.
         opening(unsafe { sys::cuDevicePrimaryCtxRetain(&mut handle, device) })?;
@@ -189,7 +194,14 @@ impl Context {
         let priority = if self.is_background { 0 } else { -1 };
         // SAFETY: all zeros is a valid `CUmemPoolProps`, and each pointer is to a live local.
         unsafe {
-            call!(self, cuStreamCreateWithPriority(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32, priority))?;
+            call!(
+                self,
+                cuStreamCreateWithPriority(
+                    &mut stream,
+                    sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32,
+                    priority
+                )
+            )?;
             self.stream = stream;
             if has_pools {
                 let properties = sys::CUmemPoolProps {

@@ -102,8 +102,9 @@ impl Function {
                 sharedMemBytes: shared_bytes as u32,
                 hStream: self.context.stream,
                 attrs: &mut attribute,
-                numAttrs: (is_cooperative || (self.context.card().capability >= 90 && !self.context.is_background()))
-                    .into(),
+                numAttrs: (is_cooperative
+                    || (self.context.card().capability >= 90 && !self.context.is_background()))
+                .into(),
             };
             call!(
                 self.context,

@@ -1,7 +1,7 @@
 //! Launches the kernel that solves with one large triangle and a few right-hand sides.
 
-use orthant_core::ops::factor::{SolveOp, System};
 use orthant_core::ops::View;
+use orthant_core::ops::factor::{SolveOp, System};
 
 use crate::Result;
 use crate::driver::Grid;
@@ -32,22 +32,38 @@ pub fn suits([batch, rows, cols]: [usize; 3]) -> bool {
 }
 
 pub fn takes(op: &SolveOp<'_>) -> bool {
-    matches!(op.system, System::Lower { .. } | System::Upper { .. }) && suits(op.x.shape) && op.x.rows() <= CHAINED_ROWS
+    matches!(op.system, System::Lower { .. } | System::Upper { .. })
+        && suits(op.x.shape)
+        && op.x.rows() <= CHAINED_ROWS
 }
 
 fn upside_down(view: View<'_>) -> View<'_> {
     let [batch_stride, row_stride, col_stride] = view.strides;
-    View { offset: view.place([0, view.rows() - 1, 0]), strides: [batch_stride, -row_stride, col_stride], ..view }
+    View {
+        offset: view.place([0, view.rows() - 1, 0]),
+        strides: [batch_stride, -row_stride, col_stride],
+        ..view
+    }
 }
 
 impl Launcher {
     pub fn solve_chained(&mut self, op: &SolveOp<'_>) -> Result<()> {
         let (triangle, x, is_unit) = match op.system {
-            System::Upper { unit } => (upside_down(upside_down(op.factors.view).t()).t(), upside_down(op.x), unit),
+            System::Upper { unit } => {
+                (upside_down(upside_down(op.factors.view).t()).t(), upside_down(op.x), unit)
+            }
             system => (op.factors.view, op.x, system == System::Lower { unit: true }),
         };
         let (notes, tag) = self.notes_for(1)?;
-        let params = Params { triangle: triangle.into(), x: x.into(), notes, n: x.rows() as u32, cols: x.cols() as u32, tag, is_unit: is_unit.into() };
+        let params = Params {
+            triangle: triangle.into(),
+            x: x.into(),
+            notes,
+            n: x.rows() as u32,
+            cols: x.cols() as u32,
+            tag,
+            is_unit: is_unit.into(),
+        };
         let blocks = x.rows().div_ceil(EDGE).min(self.card.processors);
         let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, is_cooperative: true };
         // SAFETY: these are the kernel's parameters, and the notes have room for every row.

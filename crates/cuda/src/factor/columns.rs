@@ -36,10 +36,12 @@ impl Launcher {
         let ([batch, m, n], real) = (factors.shape, factors.format.real());
         let lanes = n.next_multiple_of(32);
         let params = Params {
-            operands: [source.unwrap_or(factors), factors, couplings.expect("QR has couplings")].map(Operand::from),
+            operands: [source.unwrap_or(factors), factors, couplings.expect("QR has couplings")]
+                .map(Operand::from),
             sizes: [m, n, lanes].map(|len| len as u32),
         };
-        let grid = Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, is_cooperative: false };
+        let grid =
+            Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, is_cooperative: false };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
     }

@@ -50,8 +50,10 @@ impl Params {
             band: needed.clamped(),
             activation: activation.map_or(0, |activation| activation as u32),
             is_plain: (epilogue.only_scales() && out.format == op.real().format() && out_has_quads).into(),
-            has_quads: (out_has_quads && terms.iter().flatten().all(|term| term.view.has_rows_aligned_to(4)))
-                .into(),
+            has_quads: (out_has_quads
+                && (beta == 0.0 || bias.is_none())
+                && terms.iter().flatten().all(|term| term.view.has_rows_aligned_to(4)))
+            .into(),
             is_split: guard.is_split.into(),
             ..Self::default()
         }

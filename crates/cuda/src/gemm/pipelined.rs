@@ -5,8 +5,8 @@ use orthant_core::ops::{GemmOp, Input, View};
 
 use super::params::{Guard, Params};
 use super::plan::{self, Plan, REPACKED_BYTES};
-use super::variants::{Engine, Inputs};
 use super::repack::{as_lines, repacked_bytes};
+use super::variants::{Engine, Inputs};
 use crate::Result;
 use crate::driver::{Grid, TensorMap};
 use crate::kernel::Kernel;
@@ -108,14 +108,16 @@ impl Launcher {
                 // SAFETY: the kernel was planned for these views.
                 return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
             }
-            let a_box_rows = if kernel.quads[0] == Quads::Inner { op.out.rows().min(BOX_ROWS) } else { BOX_ROWS };
+            let a_box_rows =
+                if kernel.quads[0] == Quads::Inner { op.out.rows().min(BOX_ROWS) } else { BOX_ROWS };
             let map = |Input { view, .. }: Input<'_>, box_rows: usize| {
                 let shape = [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()];
                 launcher.context.tensor_map(
                     address(&view),
                     view.format,
                     shape,
-                    [view.strides[0], view.strides[1]], box_rows,
+                    [view.strides[0], view.strides[1]],
+                    box_rows,
                 )
             };
             let arguments = HopperArguments {

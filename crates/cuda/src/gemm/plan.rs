@@ -49,13 +49,21 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
     let (thinnest, best) = (m.min(n), if capability == 90 { Engine::Hopper } else { Engine::Mma });
     // Weights that are worth a ring of copies, however few rows use them.
     let streams = m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6;
-    if capability < 80 || a.format != b.format || (thinnest == 1 && !streams) || k < 16 || (m.max(n) <= 32 && k <= 64) {
+    // With one or two rows, the GEMV is as fast where the weights run along k, unless it has many waves.
+    let streams =
+        streams && !(b.runs_along_rows() && if a.format.bytes() == 2 { m == 1 && n < 8192 } else { m <= 2 });
+    if capability < 80
+        || a.format != b.format
+        || (thinnest == 1 && !streams)
+        || k < 16
+        || (m.max(n) <= 32 && k <= 64)
+    {
         return None;
     }
     Some(match a.format {
         Format::F16 => (best, Inputs::F16),
         Format::Bf16 => (best, Inputs::Bf16),
-        Format::F32 if streams && m >= orthant_core::ops::tune("FEW").unwrap_or(3) && (m <= GEMV_ROWS || !op.may_round_inputs) => (Engine::FewRows, Inputs::F32),
+        Format::F32 if streams && (m <= GEMV_ROWS || !op.may_round_inputs) => (Engine::FewRows, Inputs::F32),
         Format::F32 if thinnest == 1 => return None,
         // Transposing a factor for `wgmma` pays only if it is then used many times.
         Format::F32
@@ -85,12 +93,15 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     let ((engine, inputs), [batch, m, n, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
     let factors = [op.a.view, op.b.view.t()];
     let in_place = [0, 1].map(|side| {
-        lies_along(&factors[side]).filter(|&quads| inputs != Inputs::Split && reads(engine, inputs, side, quads))
+        lies_along(&factors[side])
+            .filter(|&quads| inputs != Inputs::Split && reads(engine, inputs, side, quads))
     });
     let repacks = in_place.map(|quads| quads.is_none());
     // A GEMV never copies its weights, and a copy must have room for some whole tiles.
     let row_bytes = inputs.planes() * inputs.format().bytes() * (k + 64);
-    if ((m <= GEMV_ROWS || engine == Engine::FewRows) && repacks[1]) || (repacks.contains(&true) && 512 * row_bytes > REPACKED_BYTES) {
+    if ((m <= GEMV_ROWS || engine == Engine::FewRows) && repacks[1])
+        || (repacks.contains(&true) && 512 * row_bytes > REPACKED_BYTES)
+    {
         return None;
     }
     let copied = |side: usize| {
@@ -115,7 +126,7 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
             }
         })
     });
-    plans.filter(|plan| orthant_core::ops::tune("TILE").is_none_or(|t| t == plan.kernel.tile.width + plan.kernel.tile.height) && orthant_core::ops::tune("SLICES").is_none_or(|s| s == plan.slices)).map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+    plans.map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
 }
 
 impl Plan {
@@ -140,17 +151,32 @@ impl Plan {
             Engine::Mma if inputs.format() != Format::F64 => 0.55,
             Engine::Mma | Engine::Hopper => 0.9,
         };
-        let step = overlapped(area / (share * inputs.peak()), (height.min(m) + (width / cluster).min(n)) as f64 * bytes / BYTES_A_CLOCK);
+        // A line that straddles two of the cache's takes twice as long to copy.
+        let straddles = [op.a.view, op.b.view]
+            .iter()
+            .any(|view| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64));
+        let bytes_a_clock =
+            if straddles && self.repacks == [false; 2] { BYTES_A_CLOCK / 2.0 } else { BYTES_A_CLOCK };
+        let step = overlapped(
+            area / (share * inputs.peak()),
+            (height.min(m) + (width / cluster).min(n)) as f64 * bytes / bytes_a_clock,
+        );
         let waves = self.tiles(op).div_ceil((card.processors / cluster).max(1)) as f64;
         let streaming =
             (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * card.processors as f64);
         let finishing = if self.slices > 1 {
-            4000.0 + (self.slices * op.out.len()) as f64 * 0.5 / card.processors as f64
+            7000.0 + (self.slices * op.out.len()) as f64 * 0.5 / card.processors as f64
         } else {
             0.0
         };
         let summing = waves * (step * self.slice_depth.min(k) as f64 + 500.0 + area / 16.0);
-        overlapped(summing, streaming) + finishing
+        // With few rows, memory is kept busy only if each processor has two blocks' copies in flight.
+        let idleness = if m <= FEW_ROWS {
+            (2.0 * card.processors as f64 / self.tiles(op) as f64).max(1.0).powf(0.25)
+        } else {
+            1.0
+        };
+        overlapped(summing, streaming * idleness) + finishing
     }
 }
 
@@ -201,7 +227,8 @@ mod tests {
                         slices == 1 || slices * m * n * format.real().format().bytes() <= WORKSPACE_BYTES
                     );
                     assert!(
-                        kernel.stages().1 <= if kernel.engine == Engine::Hopper { 227 << 10 } else { 99 << 10 }
+                        kernel.stages().1
+                            <= if kernel.engine == Engine::Hopper { 227 << 10 } else { 99 << 10 }
                     );
                 }
             }

@@ -92,8 +92,13 @@ impl PipelinedKernel {
     /// Those that `engine` has for `inputs`.
     pub fn tiles(engine: Engine, inputs: Inputs) -> &'static [Tile] {
         match (engine, inputs) {
-            (Engine::FewRows, Inputs::F32) => const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] },
-            (Engine::FewRows, _) | (_, Inputs::F32) | (Engine::Mma, Inputs::Split) | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
+            (Engine::FewRows, Inputs::F32) => {
+                const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] }
+            }
+            (Engine::FewRows, _)
+            | (_, Inputs::F32)
+            | (Engine::Mma, Inputs::Split)
+            | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
             (Engine::Mma, Inputs::F64 | Inputs::NarrowF64) => const { &[tile(128, 64, 1), tile(32, 64, 1)] },
             (Engine::Mma, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
                 const { &[tile(128, 128, 1), tile(64, 64, 1)] }
@@ -110,9 +115,15 @@ impl PipelinedKernel {
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         for engine in [Engine::FewRows, Engine::Mma, Engine::Hopper] {
-            for inputs in
-                [Inputs::F16, Inputs::Bf16, Inputs::F32, Inputs::Tf32, Inputs::Split, Inputs::F64, Inputs::NarrowF64]
-            {
+            for inputs in [
+                Inputs::F16,
+                Inputs::Bf16,
+                Inputs::F32,
+                Inputs::Tf32,
+                Inputs::Split,
+                Inputs::F64,
+                Inputs::NarrowF64,
+            ] {
                 let pairs = Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b]));
                 let pairs = pairs.filter(|quads| (0..2).all(|side| reads(engine, inputs, side, quads[side])));
                 all.extend(pairs.flat_map(|quads| {
@@ -155,8 +166,14 @@ impl PipelinedKernel {
     pub fn stages(&self) -> (usize, usize) {
         let (bytes, lines) = (self.inputs.format().bytes(), self.tile.height + self.tile.width);
         let (stage, most, other) = match self.engine {
-            Engine::FewRows | Engine::Mma => (lines * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0),
-            Engine::Hopper => (lines * 128 * self.inputs.planes(), (192 << 10) / self.residents(), self.tile.height * 160 + 1280),
+            Engine::FewRows | Engine::Mma => {
+                (lines * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0)
+            }
+            Engine::Hopper => (
+                lines * 128 * self.inputs.planes(),
+                (192 << 10) / self.residents(),
+                self.tile.height * 160 + 1280,
+            ),
         };
         let stages = (most / stage).min(if self.engine == Engine::Hopper { 12 } else { 4 });
         (stages, stages * stage + other)

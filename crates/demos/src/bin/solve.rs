@@ -51,7 +51,8 @@ fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, dtype_bytes: usize)
     let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     let available = system.available_memory().min(limit) as f64;
     // Each is held in f64, and up to three times in the dtype.
-    let needed = (m as f64 * n as f64 + (m as f64 + n as f64) * (2.0 * right_hand_sides as f64 + 8.0)) * (8 + 3 * dtype_bytes) as f64;
+    let needed = (m as f64 * n as f64 + (m as f64 + n as f64) * (2.0 * right_hand_sides as f64 + 8.0))
+        * (8 + 3 * dtype_bytes) as f64;
     let [needed_gib, available_gib] = [needed, available].map(|bytes| bytes / f64::from(1 << 30));
     ensure!(
         needed <= available || available == 0.0,
@@ -63,7 +64,9 @@ fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, dtype_bytes: usize)
 /// All ones, or for a wide A the sum of its rows, which is then the shortest solution.
 fn known_answer(a: &Dense) -> Dense {
     let norm = a.norm().max(f64::MIN_POSITIVE);
-    Dense::from_fn(a.cols, 1, |col, _| if a.rows < a.cols { (0..a.rows).map(|row| a.at(row, col) / norm).sum() } else { 1.0 })
+    Dense::from_fn(a.cols, 1, |col, _| {
+        if a.rows < a.cols { (0..a.rows).map(|row| a.at(row, col) / norm).sum() } else { 1.0 }
+    })
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
@@ -71,29 +74,49 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (dtype, dtype_bytes) = if arguments.dtype == Real::F32 { (DType::F32, 4) } else { (DType::F64, 8) };
     ensure!(device.supports(dtype), "{} has no {dtype}; use --dtype f32 or --device cpu", device.name());
     let inputs: Vec<_> = [Some(&*arguments.a), arguments.b.as_deref()].into_iter().flatten().collect();
-    let cant_write = || format!("can't write {}", arguments.out.as_deref().unwrap_or(Path::new("")).display());
-    let output = arguments.out.as_deref().map(|path| Output::prepare(path, &inputs)).transpose().with_context(cant_write)?;
+    let cant_write =
+        || format!("can't write {}", arguments.out.as_deref().unwrap_or(Path::new("")).display());
+    let output = arguments
+        .out
+        .as_deref()
+        .map(|path| Output::prepare(path, &inputs))
+        .transpose()
+        .with_context(cant_write)?;
 
     let readers: Vec<_> = inputs.iter().map(|path| open(path)).collect::<Result<_>>()?;
     let ([m, n], b_shape) = (readers[0].shape(), readers.get(1).map(Reader::shape));
     let [b_rows, right_hand_sides] = b_shape.unwrap_or([m, 1]);
-    ensure!(b_rows == m, "A is {m}×{n} and B is {b_rows}×{right_hand_sides}, but they must have the same rows");
+    ensure!(
+        b_rows == m,
+        "A is {m}×{n} and B is {b_rows}×{right_hand_sides}, but they must have the same rows"
+    );
     check_memory([m, n], right_hand_sides, dtype_bytes)?;
-    let read = |(reader, path): (Reader<File>, &&Path)| reader.read().with_context(|| path.display().to_string());
+    let read =
+        |(reader, path): (Reader<File>, &&Path)| reader.read().with_context(|| path.display().to_string());
     let matrices: Vec<_> = readers.into_iter().zip(&inputs).map(read).collect::<Result<_>>()?;
     let (a, known) = (&matrices[0], b_shape.is_none().then(|| known_answer(&matrices[0])));
     let made_up = known.as_ref().map(|known| a.times(known));
 
-    let solution = solve(&device, dtype, arguments.method, a, made_up.as_ref().unwrap_or_else(|| &matrices[1]))?;
+    let solution =
+        solve(&device, dtype, arguments.method, a, made_up.as_ref().unwrap_or_else(|| &matrices[1]))?;
     output.map_or(Ok(()), |output| output.write(&solution.x)).with_context(cant_write)?;
     if let Some(doubt) = solution.doubt(a) {
         eprintln!("warning: the answer can't be trusted in {dtype}: {doubt}");
     }
     let (mut out, method) = (std::io::stdout().lock(), format!("{:?}", solution.method).to_lowercase());
     writeln!(out, "device: {}\nmatrix: {m}×{n} in {dtype}\nmethod: {method}", device.name())?;
-    writeln!(out, "time: {:.3} ms\nscaled residual: {:.3e}", solution.time.as_secs_f64() * 1e3, solution.scaled_residual)?;
+    writeln!(
+        out,
+        "time: {:.3} ms\nscaled residual: {:.3e}",
+        solution.time.as_secs_f64() * 1e3,
+        solution.scaled_residual
+    )?;
     if let Some(known) = known {
-        writeln!(out, "relative error: {:.3e}", solution.x.minus(&known).norm() / known.norm().max(f64::MIN_POSITIVE))?;
+        writeln!(
+            out,
+            "relative error: {:.3e}",
+            solution.x.minus(&known).norm() / known.norm().max(f64::MIN_POSITIVE)
+        )?;
     }
     Ok(())
 }

@@ -22,7 +22,9 @@ impl Dense {
 
     /// The product, by plain loops, so that it checks the device independently.
     pub fn times(&self, other: &Self) -> Self {
-        Self::from_fn(self.rows, other.cols, |row, col| (0..self.cols).map(|k| self.at(row, k) * other.at(k, col)).sum())
+        Self::from_fn(self.rows, other.cols, |row, col| {
+            (0..self.cols).map(|k| self.at(row, k) * other.at(k, col)).sum()
+        })
     }
 
     /// The difference.

@@ -28,14 +28,17 @@ impl<R: Read> Lines<R> {
         let mut line = Vec::new();
         loop {
             let byte = self.bytes.next().transpose()?;
-            let ends_last_line = std::mem::replace(&mut self.follows_return, byte == Some(b'\r')) && byte == Some(b'\n');
+            let ends_last_line =
+                std::mem::replace(&mut self.follows_return, byte == Some(b'\r')) && byte == Some(b'\n');
             match byte {
                 None if line.is_empty() => return Ok(None),
                 Some(b'\n') if ends_last_line => {}
                 None | Some(b'\n' | b'\r') => {
                     self.number += 1;
                     // Old Windows tools end a file with Ctrl-Z.
-                    let text = String::from_utf8_lossy(&line).trim_matches(|c: char| c.is_whitespace() || c == '\x1a').to_owned();
+                    let text = String::from_utf8_lossy(&line)
+                        .trim_matches(|c: char| c.is_whitespace() || c == '\x1a')
+                        .to_owned();
                     if !text.is_empty() {
                         return Ok(Some(text));
                     }
@@ -71,12 +74,18 @@ pub fn quoted(text: &str) -> String {
 pub fn number(word: &str) -> Result<f64> {
     let fortran = || {
         let bare = word.len().checked_sub(4).and_then(|at| word.split_at_checked(at));
-        match bare.filter(|(digits, exponent)| digits.contains('.') && exponent.starts_with(['+', '-']) && !digits.ends_with(char::is_alphabetic)) {
+        match bare.filter(|(digits, exponent)| {
+            digits.contains('.') && exponent.starts_with(['+', '-']) && !digits.ends_with(char::is_alphabetic)
+        }) {
             Some((digits, exponent)) => format!("{digits}e{exponent}").parse(),
             None => word.replace(['d', 'D', 'q', 'Q'], "e").parse(),
         }
     };
-    let value: f64 = word.parse().or_else(|_| fortran()).ok().with_context(|| format!("{} is not a number", quoted(word)))?;
+    let value: f64 = word
+        .parse()
+        .or_else(|_| fortran())
+        .ok()
+        .with_context(|| format!("{} is not a number", quoted(word)))?;
     ensure!(value.is_finite(), "{} is not a finite number", quoted(word));
     Ok(value)
 }

@@ -25,7 +25,10 @@ impl Output {
         }
         // A link keeps pointing at the file.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        ensure!(!inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == path)), "it is also an input");
+        ensure!(
+            !inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == path)),
+            "it is also an input"
+        );
         let folder = path.parent().unwrap_or(&path);
         let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
         existing.map_or(Ok(()), |existing| draft.as_file().set_permissions(existing.permissions()))?;

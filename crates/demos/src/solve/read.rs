@@ -47,7 +47,11 @@ impl<R: Read> Reader<R> {
     pub fn read(mut self) -> Result<Dense> {
         let [rows, cols] = self.shape();
         let values = rows.checked_mul(cols).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
-        let mut matrix = Dense { rows, cols, values: values.with_context(|| format!("a {rows}×{cols} matrix is too large for memory"))? };
+        let mut matrix = Dense {
+            rows,
+            cols,
+            values: values.with_context(|| format!("a {rows}×{cols} matrix is too large for memory"))?,
+        };
         match self.header.entries {
             Some(entries) => self.read_coordinates(entries, &mut matrix),
             None => self.read_array(&mut matrix),
@@ -67,11 +71,15 @@ impl<R: Read> Reader<R> {
 
     fn read_array(&mut self, matrix: &mut Dense) -> Result<()> {
         let Header { shape: [rows, cols], symmetry, .. } = self.header;
-        let top = move |col: usize| if symmetry == Symmetry::General { 0 } else { col + usize::from(symmetry == Symmetry::Skew) };
+        let top = move |col: usize| {
+            if symmetry == Symmetry::General { 0 } else { col + usize::from(symmetry == Symmetry::Skew) }
+        };
         let mut places = (0..cols).flat_map(move |col| (top(col)..rows).map(move |row| [row, col]));
         while let Some(line) = self.lines.next_data()? {
             for word in line.split_whitespace() {
-                let place = places.next().with_context(|| format!("there are more values than its size, {rows}×{cols}, has room for"))?;
+                let place = places.next().with_context(|| {
+                    format!("there are more values than its size, {rows}×{cols}, has room for")
+                })?;
                 self.set(matrix, place, number(word)?);
             }
         }
@@ -84,23 +92,42 @@ impl<R: Read> Reader<R> {
         let Header { shape: [rows, cols], is_pattern, symmetry, .. } = self.header;
         let mut given = vec![false; if symmetry == Symmetry::General { 0 } else { rows * cols }];
         for read in 0..entries {
-            let line = self.lines.next_data()?.with_context(|| format!("the file ends after {read} of its {entries} entries"))?;
+            let line = self
+                .lines
+                .next_data()?
+                .with_context(|| format!("the file ends after {read} of its {entries} entries"))?;
             let (row, col, value) = match (&line.split_whitespace().collect::<Vec<_>>()[..], is_pattern) {
                 ([row, col], true) => (whole_number(row)?, whole_number(col)?, None),
                 ([row, col, value], false) => (whole_number(row)?, whole_number(col)?, Some(number(value)?)),
-                _ => bail!("{} is not a row and a column{}", quoted(line.trim()), if is_pattern { "" } else { " and a value" }),
+                _ => bail!(
+                    "{} is not a row and a column{}",
+                    quoted(line.trim()),
+                    if is_pattern { "" } else { " and a value" }
+                ),
             };
-            ensure!((1..=rows).contains(&row) && (1..=cols).contains(&col), "row {row}, column {col} is outside the {rows}×{cols} matrix, which counts from 1");
+            ensure!(
+                (1..=rows).contains(&row) && (1..=cols).contains(&col),
+                "row {row}, column {col} is outside the {rows}×{cols} matrix, which counts from 1"
+            );
             if symmetry != Symmetry::General {
-                ensure!(row == col || !given[(col - 1) * cols + row - 1], "row {row}, column {col} is given in both triangles, but the file is not general");
-                ensure!(row != col || symmetry != Symmetry::Skew || value == Some(0.0), "a skew-symmetric matrix has zeros on its diagonal");
+                ensure!(
+                    row == col || !given[(col - 1) * cols + row - 1],
+                    "row {row}, column {col} is given in both triangles, but the file is not general"
+                );
+                ensure!(
+                    row != col || symmetry != Symmetry::Skew || value == Some(0.0),
+                    "a skew-symmetric matrix has zeros on its diagonal"
+                );
                 given[(row - 1) * cols + col - 1] = true;
             }
             let total = value.map_or(1.0, |value| matrix.at(row - 1, col - 1) + value);
             ensure!(total.is_finite(), "the entries for row {row}, column {col} add up to infinity");
             self.set(matrix, [row - 1, col - 1], total);
         }
-        ensure!(self.lines.next_data()?.is_none(), "there are more entries than the {entries} that its size line gives");
+        ensure!(
+            self.lines.next_data()?.is_none(),
+            "there are more entries than the {entries} that its size line gives"
+        );
         Ok(())
     }
 }
@@ -112,7 +139,11 @@ fn header(lines: &mut Lines<impl Read>) -> Result<Header> {
         bail!("a Matrix Market file starts like \"%%MatrixMarket matrix coordinate real general\"");
     };
     ensure!(["array", "coordinate"].contains(&format), "{} is neither array nor coordinate", quoted(format));
-    ensure!(["real", "double", "integer", "pattern"].contains(&field), "{} is not real, integer or pattern", quoted(field));
+    ensure!(
+        ["real", "double", "integer", "pattern"].contains(&field),
+        "{} is not real, integer or pattern",
+        quoted(field)
+    );
     ensure!((format, field) != ("array", "pattern"), "an array can't be a pattern");
     let symmetry = match symmetry {
         "general" => Symmetry::General,
@@ -121,13 +152,23 @@ fn header(lines: &mut Lines<impl Read>) -> Result<Header> {
         other => bail!("{} is not general, symmetric or skew-symmetric", quoted(other)),
     };
     let line = lines.next_data()?.context("the file ends before its size")?;
-    let (shape, entries) = match (format, &line.split_whitespace().map(whole_number).collect::<Result<Vec<_>>>()?[..]) {
-        ("array", &[rows, cols]) => ([rows, cols], None),
-        ("coordinate", &[rows, cols, entries]) => ([rows, cols], Some(entries)),
-        _ => bail!("{} is not the rows and the columns{}", quoted(line.trim()), if format == "array" { "" } else { " and the entries" }),
-    };
+    let (shape, entries) =
+        match (format, &line.split_whitespace().map(whole_number).collect::<Result<Vec<_>>>()?[..]) {
+            ("array", &[rows, cols]) => ([rows, cols], None),
+            ("coordinate", &[rows, cols, entries]) => ([rows, cols], Some(entries)),
+            _ => bail!(
+                "{} is not the rows and the columns{}",
+                quoted(line.trim()),
+                if format == "array" { "" } else { " and the entries" }
+            ),
+        };
     ensure!(!shape.contains(&0), "the matrix is empty");
-    ensure!(symmetry == Symmetry::General || shape[0] == shape[1], "a {}×{} matrix can only be general", shape[0], shape[1]);
+    ensure!(
+        symmetry == Symmetry::General || shape[0] == shape[1],
+        "a {}×{} matrix can only be general",
+        shape[0],
+        shape[1]
+    );
     Ok(Header { shape, entries, is_pattern: field == "pattern", symmetry })
 }
 
@@ -136,7 +177,10 @@ mod tests {
     use super::*;
 
     fn read(bytes: &[u8]) -> Result<Vec<f64>, String> {
-        Reader::new(bytes).and_then(Reader::read).map(|matrix| matrix.values).map_err(|error| format!("{error:#}"))
+        Reader::new(bytes)
+            .and_then(Reader::read)
+            .map(|matrix| matrix.values)
+            .map_err(|error| format!("{error:#}"))
     }
 
     fn market(rest: &str) -> Result<Vec<f64>, String> {
@@ -149,7 +193,10 @@ mod tests {
             ("array real general|2 2|1|2|3|4", [1.0, 3.0, 2.0, 4.0]),
             ("array integer symmetric|2 2|1 2|3|", [1.0, 2.0, 2.0, 3.0]),
             ("array real skew-symmetric|2 2|5|", [0.0, -5.0, 5.0, 0.0]),
-            ("coordinate real general|2 2 3|1 2 1.5D+01|2 1 .25-001|1 2 +1e0 % again", [0.0, 16.0, 0.025, 0.0]),
+            (
+                "coordinate real general|2 2 3|1 2 1.5D+01|2 1 .25-001|1 2 +1e0 % again",
+                [0.0, 16.0, 0.025, 0.0],
+            ),
             ("coordinate pattern symmetric|2 2 2|1 2|2 2", [0.0, 1.0, 1.0, 1.0]),
             ("coordinate real skew-symmetric|2 2 1|2 1 3d-001", [0.0, -0.3, 0.3, 0.0]),
         ] {
@@ -162,7 +209,11 @@ mod tests {
         let text = "\n%%matrixmarket MATRIX Coordinate Real General \n% caf\u{e9}\n\n 1\t2 1\n\n1 2 7\n\n";
         let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let latin1: Vec<_> = text.chars().map(|c| c as u8).collect();
-        let others = [format!("\u{feff}{}", text.replace('\n', "\r\n")), text.replace('\n', "\r"), format!("{text}\x1a")];
+        let others = [
+            format!("\u{feff}{}", text.replace('\n', "\r\n")),
+            text.replace('\n', "\r"),
+            format!("{text}\x1a"),
+        ];
         for bytes in others.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
             assert_eq!(read(&bytes).unwrap(), [0.0, 7.0]);
         }
@@ -193,13 +244,17 @@ mod tests {
     #[test]
     fn a_damaged_file_never_panics_and_never_gives_a_value_that_is_not_finite() {
         let mut random = fastrand::Rng::with_seed(1);
-        let samples = ["coordinate real symmetric\n3 3 3\n1 1 1.5-100\n3 1 2D0\n2 2 é\n", "array real skew-symmetric\n3 3\n1e30\n2\n3\n"];
+        let samples = [
+            "coordinate real symmetric\n3 3 3\n1 1 1.5-100\n3 1 2D0\n2 2 é\n",
+            "array real skew-symmetric\n3 3\n1e30\n2\n3\n",
+        ];
         let mut outcomes = [0; 2];
         for sample in samples.iter().cycle().take(20_000) {
             let mut bytes = format!("%%MatrixMarket matrix {sample}").into_bytes();
             for _ in 0..random.usize(1..3) {
                 let at = random.usize(20..bytes.len());
-                bytes[at] = if random.bool() { random.u8(..) } else { *random.choice(b"0139 \n\r%-+.eD").unwrap() };
+                bytes[at] =
+                    if random.bool() { random.u8(..) } else { *random.choice(b"0139 \n\r%-+.eD").unwrap() };
             }
             let outcome = read(&bytes);
             outcomes[usize::from(outcome.is_ok())] += 1;

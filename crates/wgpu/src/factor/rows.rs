@@ -29,12 +29,29 @@ pub fn width(op: &FactorOp<'_>, limits: &Limits) -> Option<usize> {
 impl Recorder {
     pub fn factor_rows(&mut self, op: &FactorOp<'_>, width: usize) -> Result<()> {
         let FactorOp { method: _, source, factors, couplings: _, records, pool: _ } = *op;
-        let (shape @ [_, m, n], kernel) = (op.matrices().shape, Kernel::LuRows { real: factors.format.real(), width });
-        let roles = [source.map(|view| Role::whole(Read, view)), Some(Role::whole(Write, factors)), records.map(|view| Role::whole(Write, view))];
+        let (shape @ [_, m, n], kernel) =
+            (op.matrices().shape, Kernel::LuRows { real: factors.format.real(), width });
+        let roles = [
+            source.map(|view| Role::whole(Read, view)),
+            Some(Role::whole(Write, factors)),
+            records.map(|view| Role::whole(Write, view)),
+        ];
         self.in_pieces(shape, roles, &|recorder, [batch, _, _], pieces @ [source, factors, records]| {
-            let params = Params { operands: pieces.map(|piece| piece.operand), shape: [batch.len(), m, n].map(|len| len as u32) };
-            let (workgroups, work) = (batch.len().div_ceil(Room::Narrow.threads() / width), batch.len() as f64 * (8 * width.pow(3)) as f64);
-            recorder.dispatch(kernel, &params, &[factors.buffer, records.buffer, source.buffer], workgroups, work)
+            let params = Params {
+                operands: pieces.map(|piece| piece.operand),
+                shape: [batch.len(), m, n].map(|len| len as u32),
+            };
+            let (workgroups, work) = (
+                batch.len().div_ceil(Room::Narrow.threads() / width),
+                batch.len() as f64 * (8 * width.pow(3)) as f64,
+            );
+            recorder.dispatch(
+                kernel,
+                &params,
+                &[factors.buffer, records.buffer, source.buffer],
+                workgroups,
+                work,
+            )
         })
     }
 }

@@ -67,6 +67,7 @@ mod tests {
     fn the_largest_word_is_the_first_failure() {
         let words = [failure_at(9) + 1, failure_at(0), failure_at(3), 0];
         assert_eq!(status(Method::Lu, words.into_iter().max().unwrap()), Status::Singular { column: 0 });
-        assert_eq!(status(Method::Qr, failure_at(0).max(NOT_FINITE)), Status::NotFinite);
+        assert_eq!(status(Method::Qr, NOT_FINITE), Status::NotFinite);
+        assert!(words.iter().all(|&word| word < NOT_FINITE));
     }
 }
