@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::compiler::Compiler;
-use crate::driver::{Card, Context, DeviceBuffer, Function, Grid};
+use crate::driver::{Card, Context, DeviceBuffer, Function, Grid, Start};
 use crate::factor::Exchange;
 use crate::kernel::Kernel;
 use crate::transfer::Staging;
@@ -41,6 +41,11 @@ pub struct Launcher {
     workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
 }
 
+fn load(context: &Arc<Context>, kernel: Kernel, cubin: &[u8]) -> Result<Function> {
+    let recipe = kernel.recipe();
+    Function::load(context, cubin, recipe.entry, recipe.threads)
+}
+
 impl Launcher {
     pub fn new(context: Arc<Context>, compiler: Compiler, card: Card) -> Self {
         Self {
@@ -67,16 +72,25 @@ impl Launcher {
     pub fn function(&mut self, kernel: Kernel) -> Result<&Function> {
         Ok(match self.functions.entry(kernel) {
             Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(place) => {
-                let recipe = kernel.recipe();
-                place.insert(Function::load(
-                    &self.context,
-                    &self.compiler.cubin(kernel)?,
-                    recipe.entry,
-                    recipe.threads,
-                )?)
-            }
+            Entry::Vacant(place) => place.insert(load(&self.context, kernel, &self.compiler.cubin(kernel)?)?),
         })
+    }
+
+    /// Loads those of `kernels` that are new, and compiles them side by side.
+    pub fn prepare(&mut self, kernels: &[Kernel]) -> Result<()> {
+        let (compiler, is_new) = (&self.compiler, |kernel: &&Kernel| !self.functions.contains_key(kernel));
+        let cubins: Vec<_> = std::thread::scope(|scope| {
+            let start = |&kernel| {
+                std::thread::Builder::new().spawn_scoped(scope, move || (kernel, compiler.cubin(kernel))).ok()
+            };
+            let threads: Vec<_> = kernels.iter().filter(is_new).filter_map(start).collect();
+            // One whose thread failed is compiled at its launch.
+            threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
+        });
+        for (kernel, cubin) in cubins {
+            self.functions.insert(kernel, load(&self.context, kernel, &cubin?)?);
+        }
+        Ok(())
     }
 
     /// Queues `blocks` of `kernel`.
@@ -87,11 +101,7 @@ impl Launcher {
         let threads = self.function(kernel)?.threads();
         // SAFETY: the caller's promise.
         unsafe {
-            self.launch_grid(
-                kernel,
-                &Grid { blocks, threads, shared_bytes: 0, is_cooperative: false },
-                params,
-            )
+            self.launch_grid(kernel, &Grid { blocks, threads, shared_bytes: 0, start: Start::Early }, params)
         }
     }
 

@@ -39,7 +39,7 @@ impl Buffers {
         let Blocking { height, width, depth, packs_a, packs_b, sums_in_output } = *blocking;
         let packed_a = usize::from(packs_b) * depth * width;
         let strip = (packed_a + usize::from(packs_a) * PACKED_A_ROWS * padded(depth)).next_multiple_of(16);
-        let waiting_sums = strip + TILE_ROWS * padded(width);
+        let waiting_sums = strip + TILE_ROWS.min(height) * padded(width);
         Self {
             packed_a,
             strip,

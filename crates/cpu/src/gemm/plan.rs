@@ -126,14 +126,12 @@ pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
         (Kernel::Dot, false, m, 384, even_parts(k, cached_reals / (m + 12), 16))
     } else if m <= GEMV_ROWS && b.has_contiguous_rows() && !b_is_small {
         // A few rows of B at a time, each long enough for the processor to see the stream.
-        let depth = if n <= 4 * target.tile_cols {
-            64
-        } else if m <= 2 {
-            8
-        } else {
-            16
+        let (depth, width) = match m {
+            _ if n <= 4 * target.tile_cols => (64, 4 * target.tile_cols),
+            1 | 2 => (4 * m, 32768 / m),
+            _ => (16, (16 << 10) / b.format.bytes() / m.div_ceil(TILE_ROWS)),
         };
-        (Kernel::Blocked, false, m, (16 << 10) / b.format.bytes() / m.div_ceil(TILE_ROWS), depth)
+        (Kernel::Blocked, false, m, width, depth)
     } else {
         let depth = even_parts(k, 2 * cached_reals.isqrt() * 3 / 4, 16).min(k.max(1));
         let most_width = (cached_reals / depth).clamp(target.tile_cols, 2048);
@@ -206,8 +204,8 @@ mod tests {
     #[test]
     fn workspace_is_under_64_mib_for_any_size_and_up_to_128_threads() {
         for threads in [1, 2, 16, 64, 128] {
-            for size in [[2048; 3], [1 << 20; 3], [1 << 24, 1 << 16, 8]] {
-                let blocking = plan(&product(Format::F16, size, true), &TARGET, threads).blocking;
+            for size in [[2048; 3], [1 << 20; 3], [1 << 24, 1 << 16, 8], [1, 1 << 24, 64], [2, 1 << 24, 64]] {
+                let blocking = plan(&product(Format::F16, size, size[0] > 2), &TARGET, threads).blocking;
                 assert!(Buffers::new(&blocking).len * 4 * threads < 64 << 20, "{threads} {size:?}");
             }
         }

@@ -7,7 +7,7 @@ mod tensor_map;
 
 pub use context::{Card, Context, Event};
 pub use memory::{DeviceBuffer, PinnedBuffer};
-pub use module::{Function, Grid};
+pub use module::{Function, Grid, Start};
 pub use tensor_map::TensorMap;
 
 /// The first of `symbols` that `library` lacks.

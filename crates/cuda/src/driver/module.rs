@@ -17,8 +17,18 @@ pub struct Grid {
     pub threads: usize,
     /// Beyond what the kernel declares.
     pub shared_bytes: usize,
-    /// Whether its blocks wait for one another, and so must all run at once.
-    pub is_cooperative: bool,
+    pub start: Start,
+}
+
+/// When a launch's blocks start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// During the last kernel, where the card allows: see `follow_last_kernel` in `common/formats.cuh`.
+    Early,
+    /// After the last kernel, which spreads small blocks evenly over the processors.
+    Late,
+    /// All at once, since they wait for one another.
+    Together,
 }
 
 /// The one kernel of a loaded cubin.
@@ -74,20 +84,21 @@ impl Function {
     /// # Safety
     /// `params` is the kernel's one argument, and describes memory that is valid in stream order.
     pub unsafe fn launch<P>(&self, grid: &Grid, params: &P) -> Result<()> {
-        let Grid { blocks, threads, shared_bytes, is_cooperative } = *grid;
+        let Grid { blocks, threads, shared_bytes, start } = *grid;
         let blocks = i32::try_from(blocks).map_err(|_| {
             error::unsupported(format_args!("{blocks} blocks are more than one launch can have"))
         })?;
+        // Background blocks that started early would hold processors that a panel could use.
+        let can_start_early = self.context.card().capability >= 90 && !self.context.is_background();
         let mut arguments = [ptr::from_ref(params).cast::<c_void>().cast_mut()];
         // SAFETY: all zeros is a valid attribute. The rest is the caller's promise; the driver copies
         // the argument before it returns.
         unsafe {
             let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
-            if is_cooperative {
+            if start == Start::Together {
                 attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
                 attribute.value.cooperative = 1;
             } else {
-                // See `follow_last_kernel` in `common/formats.cuh`.
                 attribute.id =
                     sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
                 attribute.value.programmaticStreamSerializationAllowed = 1;
@@ -102,9 +113,7 @@ impl Function {
                 sharedMemBytes: shared_bytes as u32,
                 hStream: self.context.stream,
                 attrs: &mut attribute,
-                numAttrs: (is_cooperative
-                    || (self.context.card().capability >= 90 && !self.context.is_background()))
-                .into(),
+                numAttrs: (start == Start::Together || (start == Start::Early && can_start_early)).into(),
             };
             call!(
                 self.context,

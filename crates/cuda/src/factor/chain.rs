@@ -4,7 +4,7 @@ use orthant_core::ops::View;
 use orthant_core::ops::factor::{SolveOp, System};
 
 use crate::Result;
-use crate::driver::Grid;
+use crate::driver::{Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -65,7 +65,7 @@ impl Launcher {
             is_unit: is_unit.into(),
         };
         let blocks = x.rows().div_ceil(EDGE).min(self.card.processors);
-        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, is_cooperative: true };
+        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, start: Start::Together };
         // SAFETY: these are the kernel's parameters, and the notes have room for every row.
         unsafe { self.launch_grid(Kernel::Chain(x.format.real()), &grid, &params) }
     }

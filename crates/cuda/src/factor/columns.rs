@@ -4,7 +4,7 @@ use orthant_core::ops::Real;
 use orthant_core::ops::factor::{FactorOp, Method};
 
 use crate::Result;
-use crate::driver::Grid;
+use crate::driver::{Grid, Start};
 use crate::kernel::Kernel;
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -41,7 +41,7 @@ impl Launcher {
             sizes: [m, n, lanes].map(|len| len as u32),
         };
         let grid =
-            Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, is_cooperative: false };
+            Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, start: Start::Early };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
     }

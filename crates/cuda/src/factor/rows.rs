@@ -5,7 +5,7 @@ use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
 use orthant_core::ops::{Real, View};
 
 use crate::Result;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, Grid, Start};
 use crate::kernel::{Kernel, TEAM_THREADS};
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -112,7 +112,7 @@ impl Rows {
             blocks: (batch * tiles).div_ceil(threads / members),
             threads,
             shared_bytes: threads / members * own_bytes + threads * (row_bytes + 16),
-            is_cooperative: method == Method::Lu && tiles > 1,
+            start: if method == Method::Lu && tiles > 1 { Start::Together } else { Start::Early },
         }
     }
 }

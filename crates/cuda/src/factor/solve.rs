@@ -4,7 +4,7 @@ use orthant_core::ops::factor::SolveOp;
 use orthant_core::ops::teams::{Solvers, stage_codes};
 
 use crate::Result;
-use crate::driver::Grid;
+use crate::driver::{Grid, Start};
 use crate::kernel::Kernel;
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -33,7 +33,7 @@ impl Launcher {
             blocks: (x.batch() * across).div_ceil(threads / members),
             threads,
             shared_bytes: threads * 4 * x.format.bytes(),
-            is_cooperative: false,
+            start: Start::Early,
         };
         // SAFETY: the teams were planned for these views.
         unsafe { self.launch_grid(Kernel::Solve(x.format.real()), &grid, &params) }

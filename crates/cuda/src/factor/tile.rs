@@ -5,7 +5,7 @@ use orthant_core::ops::teams::{Limits, Tile, headroom};
 use orthant_core::ops::{Real, View, chunks};
 
 use crate::Result;
-use crate::driver::{Card, DeviceBuffer, Grid};
+use crate::driver::{Card, DeviceBuffer, Grid, Start};
 use crate::kernel::{Kernel, TEAM_THREADS};
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -150,7 +150,13 @@ impl Launcher {
             threads,
             shared_bytes: if spilled { 0 } else { teams * tile.packs * PACK_BYTES }
                 + threads * thread_bytes(real),
-            is_cooperative: params.tiles > 1,
+            start: if params.tiles > 1 {
+                Start::Together
+            } else if teams > 1 {
+                Start::Late
+            } else {
+                Start::Early
+            },
         };
         // SAFETY: the tile was planned for these views, and the grid for the tile.
         unsafe { self.launch_grid(Kernel::FactorTile { method, real, spilled }, &grid, params) }

@@ -8,7 +8,7 @@ use super::plan::{self, Plan, REPACKED_BYTES};
 use super::repack::{as_lines, repacked_bytes};
 use super::variants::{Engine, Inputs};
 use crate::Result;
-use crate::driver::{Grid, TensorMap};
+use crate::driver::{Grid, Start, TensorMap};
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 use crate::params::address;
@@ -65,7 +65,9 @@ impl Launcher {
         }
 
         let mut guard = Guard::default();
-        if plan.kernel.inputs == Inputs::Split {
+        let whole = (plan.kernel.inputs == Inputs::Split).then(|| tiling::tiled(op, &self.gpu()));
+        if let Some(whole) = whole {
+            self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(whole.kernel)])?;
             let ranges = self.workspace(Slot::Ranges, 2 * RANGE_BYTES)?;
             ranges.clear()?;
             guard = Guard { ranges: ranges.address(), is_split: true };
@@ -80,10 +82,7 @@ impl Launcher {
             )?;
         }
         self.launch_pipelined(op, &plan, readable, guard)?;
-        if !guard.is_split {
-            return Ok(());
-        }
-        self.launch_ordinary(op, &tiling::tiled(op, &self.gpu()), Guard { is_split: false, ..guard })
+        whole.map_or(Ok(()), |whole| self.launch_ordinary(op, &whole, Guard { is_split: false, ..guard }))
     }
 
     fn launch_pipelined(
@@ -100,7 +99,7 @@ impl Launcher {
             blocks: tiles,
             threads: kernel.threads(),
             shared_bytes: kernel.stages().1,
-            is_cooperative: false,
+            start: Start::Early,
         };
         self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
             let params = Params { a, b, ..params };

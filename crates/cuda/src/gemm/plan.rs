@@ -138,7 +138,7 @@ impl Plan {
 
     /// About how long it takes. A tile is bound by its arithmetic, or by what the cache can bring to one processor.
     fn clocks(&self, op: &GemmOp<'_>, card: &Card) -> f64 {
-        const BYTES_A_CLOCK: f64 = 30.0;
+        const BYTES_A_CLOCK: f64 = 36.0;
         const MEMORY_BYTES_A_CLOCK: f64 = 12.5;
         let overlapped = |a: f64, b: f64| a.max(b) + 0.1 * a.min(b);
         let (
@@ -165,13 +165,13 @@ impl Plan {
         let streaming =
             (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * card.processors as f64);
         let finishing = if self.slices > 1 {
-            7000.0 + (self.slices * op.out.len()) as f64 * 0.5 / card.processors as f64
+            4000.0 + (self.slices * op.out.len()) as f64 * 0.5 / card.processors as f64
         } else {
             0.0
         };
         let summing = waves * (step * self.slice_depth.min(k) as f64 + 500.0 + area / 16.0);
         // With few rows, memory is kept busy only if each processor has two blocks' copies in flight.
-        let idleness = if m <= FEW_ROWS {
+        let idleness = if m <= FEW_ROWS && engine == Engine::Hopper {
             (2.0 * card.processors as f64 / self.tiles(op) as f64).max(1.0).powf(0.25)
         } else {
             1.0
