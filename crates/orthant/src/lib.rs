@@ -25,3 +25,7 @@ pub use orthant_cpu as cpu;
 pub use orthant_cuda as cuda;
 #[cfg(feature = "wgpu")]
 pub use orthant_wgpu as wgpu;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ReadmeExample;
