@@ -1,0 +1,93 @@
+//! Calls with known answers, whose operands each fill a block of memory exactly.
+
+use orthant_cpu::{
+    Cholesky, Device, Element, Field, Gemm, Layout, Lu, Qr, Triangular, bf16, f16, view_mut_on, view_on,
+};
+
+/// Row-major unless bit `operand` of `orders` is set.
+fn layout(shape: [usize; 3], orders: u32, operand: u32) -> Layout {
+    if orders >> operand & 1 == 0 { Layout::row_major(shape) } else { Layout::col_major(shape) }
+}
+
+fn product<T: Element>(device: &Device, [batch, m, k, n]: [usize; 4], orders: u32, from: fn(f32) -> T) {
+    let shapes = [[batch, m, k], [batch, k, n], [batch, m, n], [1, 1, n]];
+    let data = shapes.map(|shape| vec![from(1.0); shape.iter().product()]);
+    let [a, b, term, bias] =
+        [0, 1, 2, 3].map(|at| view_on(device, &data[at], layout(shapes[at], orders, at as u32)).unwrap());
+    let plain = Gemm::new(a, b);
+    let fused = Gemm::new(a, b).beta(1.0).bias(bias).gate(term).residual(term);
+    for (gemm, expected) in [(plain, k), (fused, k + 3)] {
+        let mut out = data[2].clone();
+        gemm.run(view_mut_on(device, &mut out, layout(shapes[2], orders, 2)).unwrap()).unwrap();
+        let expected = from(expected as f32);
+        assert!(out.iter().all(|&got| got == expected), "{:?} {shapes:?} {orders:03b}", T::DTYPE);
+    }
+}
+
+pub fn products(device: &Device) {
+    let small = [1, 3, 17, 67];
+    let cubes =
+        small.into_iter().flat_map(|m| small.into_iter().flat_map(move |k| small.map(|n| [1, m, k, n])));
+    // Batches, streamed weights, packed blocks and slices of k.
+    let others = [
+        [19, 3, 5, 7],
+        [1, 1, 259, 515],
+        [1, 7, 259, 515],
+        [1, 515, 259, 2],
+        [1, 131, 135, 197],
+        [1, 19, 4099, 21],
+    ];
+    for size in cubes.chain(others) {
+        for orders in 0..8 {
+            product(device, size, orders, |x| x);
+            product(device, size, orders, f64::from);
+            product(device, size, orders, f16::from_f32);
+            product(device, size, orders, bf16::from_f32);
+        }
+    }
+}
+
+/// Solves 4·I·X = B every way, where I is m×n and B is all ones.
+fn solve<T: Field + From<f32> + Into<f64>>(device: &Device, [batch, m, n, cols]: [usize; 4], orders: u32) {
+    let mut a = vec![T::from(0.0); batch * m * n];
+    let diagonal_step = if orders & 1 == 0 { n + 1 } else { m + 1 };
+    for matrix in a.chunks_mut(m * n) {
+        matrix.iter_mut().step_by(diagonal_step).take(n).for_each(|element| *element = T::from(4.0));
+    }
+    let b = vec![T::from(1.0); batch * m * cols];
+    let a = view_on(device, &a, layout([batch, m, n], orders, 0)).unwrap();
+    let b = view_on(device, &b, layout([batch, m, cols], orders, 1)).unwrap();
+    for method in 0..if m == n { 5 } else { 1 } {
+        let mut solution = vec![T::from(1.0); batch * n * cols];
+        let x = view_mut_on(device, &mut solution, layout([batch, n, cols], orders, 1)).unwrap();
+        match method {
+            0 => Qr::new(a).unwrap().solve_into(b, x),
+            1 => Lu::new(a).unwrap().solve_into(b, x),
+            2 => Cholesky::new(a).unwrap().solve_into(b, x),
+            3 => Triangular::lower(a).solve_in_place(x),
+            _ => Triangular::upper(a).solve_in_place(x),
+        }
+        .unwrap();
+        assert!(solution.iter().all(|&got| (got.into() - 0.25).abs() < 1e-5), "{method}: {batch}×{m}×{n}");
+    }
+}
+
+pub fn solves(device: &Device) {
+    let sizes = [
+        [1, 1, 1],
+        [1, 5, 5],
+        [19, 5, 5],
+        [19, 31, 31],
+        [3, 67, 67],
+        [1, 131, 131],
+        [19, 9, 5],
+        [1, 9001, 7],
+    ];
+    for [batch, m, n] in sizes {
+        for (cols, orders) in [1, 3, 67].into_iter().flat_map(|cols| (0..4).map(move |orders| (cols, orders)))
+        {
+            solve::<f32>(device, [batch, m, n, cols], orders);
+            solve::<f64>(device, [batch, m, n, cols], orders);
+        }
+    }
+}
