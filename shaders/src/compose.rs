@@ -24,13 +24,17 @@ const FILES: &[(&str, &str)] = &files![
     "factor/notes.wgsl",
     "factor/numbers.wgsl",
     "factor/qr.wgsl",
+    "factor/qr_tiny.wgsl",
     "factor/rank.wgsl",
     "factor/solve.wgsl",
     "factor/tile.wgsl",
+    "factor/whole.wgsl",
     "gemm/blocks.wgsl",
+    "gemm/cooperative.wgsl",
     "gemm/epilogue.wgsl",
     "gemm/finish.wgsl",
     "gemm/gemv.wgsl",
+    "gemm/place.wgsl",
     "gemm/tiled.wgsl",
 ];
 

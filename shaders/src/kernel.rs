@@ -1,16 +1,19 @@
 use minijinja::{Value, context};
 use orthant_core::ops::activation::{self, GELU_TANH, LN_2, TANH_SERIES};
 use orthant_core::ops::factor::Method;
-use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
-use orthant_core::ops::{Format, Real};
+use orthant_core::ops::Real;
+use orthant_core::ops::tiling::{self, Quads};
 
-use crate::Room;
+use crate::{CooperativeTile, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
 
 /// The widths of [`Kernel::LuRows`].
 pub const ROW_WIDTHS: [usize; 3] = [8, 16, 32];
+
+/// The most rows, and the most columns, of [`Kernel::QrTiny`].
+pub const TINY_QR: usize = 8;
 
 /// One variant of a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,8 +22,15 @@ pub enum Kernel {
     Product {
         /// Which one.
         kernel: tiling::Kernel,
-        /// Whether the output holds the sums' type with rows aligned to quads. Only a GEMM has this.
-        quad_output: bool,
+        /// What else it assumes.
+        shortcut: Option<Shortcut>,
+    },
+    /// The `f16` GEMM on cooperative matrices.
+    Cooperative {
+        /// The outputs of a workgroup.
+        tile: CooperativeTile,
+        /// How each of A and B is loaded.
+        quads: [Quads; 2],
     },
     /// Adds up the slices of k, and applies the epilogue.
     Finish(Real),
@@ -47,6 +57,8 @@ pub enum Kernel {
         /// The most rows, and the most columns.
         width: usize,
     },
+    /// QR of tiny matrices, one to a thread.
+    QrTiny(Real),
     /// Solves with small factors.
     Solve(Real),
     /// Fills, moves or tests elements.
@@ -71,10 +83,11 @@ impl Kernel {
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         for kernel in tiling::Kernel::all() {
-            all.push(Self::Product { kernel, quad_output: false });
-            if matches!(kernel, tiling::Kernel::Tiled { .. }) {
-                all.push(Self::Product { kernel, quad_output: true });
-            }
+            let shortcuts = Shortcut::ALL.into_iter().filter(|shortcut| shortcut.suits(kernel)).map(Some);
+            all.extend(shortcuts.chain([None]).map(|shortcut| Self::Product { kernel, shortcut }));
+        }
+        for quads in Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b])) {
+            all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, quads }));
         }
         for real in Real::ALL {
             all.push(Self::Finish(real));
@@ -86,7 +99,7 @@ impl Kernel {
             );
             all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
-                [Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant].map(|step| step(real)),
+                [Self::QrTiny, Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant].map(|step| step(real)),
             );
         }
         all
@@ -97,14 +110,26 @@ impl Kernel {
         self.real() == Real::F64
     }
 
+    /// Whether it needs subgroups of one width.
+    pub fn needs_subgroups(self) -> bool {
+        matches!(self, Self::Product { shortcut: Some(Shortcut::Subgroups), .. } | Self::Cooperative { .. })
+    }
+
+    /// Whether it needs `f16`, and cooperative matrices of 16×16×16.
+    pub fn needs_cooperative_matrices(self) -> bool {
+        matches!(self, Self::Cooperative { .. })
+    }
+
     /// The widest type that it computes in.
     fn real(self) -> Real {
         match self {
-            Self::Product { kernel, quad_output: _ } => kernel.real(),
+            Self::Product { kernel, shortcut: _ } => kernel.real(),
+            Self::Cooperative { .. } => Real::F32,
             Self::Finish(real)
             | Self::Copy { from: real, to: Real::F32 }
             | Self::Factor { method: _, real, room: _ }
             | Self::LuRows { real, width: _ }
+            | Self::QrTiny(real)
             | Self::Solve(real)
             | Self::Elementwise(real)
             | Self::Rank(real)
@@ -115,48 +140,31 @@ impl Kernel {
 
     /// The most workgroup memory that it may use: WebGPU's default limit, unless it is chosen by the limit.
     pub fn workgroup_bytes(self) -> usize {
-        if let Self::Factor { room, .. } = self { room.bytes() } else { Room::Kib16.bytes() }
+        match self {
+            Self::Factor { room, .. } => room.bytes(),
+            Self::Cooperative { .. } => Room::Kib32.bytes(),
+            _ => Room::Kib16.bytes(),
+        }
     }
 
     /// What it binds.
     pub fn bindings(self) -> Bindings {
         match self {
-            Self::Product { .. } | Self::Finish(_) => Bindings { written: 1, read: 5 },
+            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => Bindings { written: 1, read: 5 },
             Self::Copy { .. } => Bindings { written: 1, read: 1 },
             Self::Factor { .. } => Bindings { written: 4, read: 1 },
             Self::Solve(_) => Bindings { written: 1, read: 4 },
             Self::Elementwise(_) => Bindings { written: 2, read: 2 },
-            Self::LuRows { .. } | Self::Rank(_) => Bindings { written: 2, read: 1 },
+            Self::LuRows { .. } | Self::QrTiny(_) => Bindings { written: 3, read: 1 },
+            Self::Rank(_) => Bindings { written: 2, read: 1 },
             Self::Determinant(_) => Bindings { written: 1, read: 2 },
         }
     }
 
     pub(crate) fn template(self) -> (&'static str, Value) {
         let (file, own) = match self {
-            Self::Product { kernel: tiling::Kernel::Tiled { real, tile, aligned }, quad_output } => (
-                "gemm/tiled.wgsl",
-                context! {
-                    quad_output,
-                    edge => tile.edge(),
-                    depth => tile.depth(real),
-                    reach => if tile == Tile::Large { 2 } else { 1 },
-                    format => aligned.map_or("any", |(format, _)| format.name()),
-                    a_quads => quads_name(aligned.map(|(_, [a, _])| a)),
-                    b_quads => quads_name(aligned.map(|(_, [_, b])| b)),
-                },
-            ),
-            Self::Product { kernel: tiling::Kernel::Gemv { real, rows, aligned }, quad_output } => (
-                "gemm/gemv.wgsl",
-                context! {
-                    quad_output,
-                    rows,
-                    threads => GEMV_THREADS,
-                    round => rows.min(16 / real.format().bytes()),
-                    in_flight => blocks_in_flight(rows, aligned.map(|(format, _)| format)),
-                    format => aligned.map_or("any", |(format, _)| format.name()),
-                    b_quads => quads_name(aligned.map(|(_, quads)| quads)),
-                },
-            ),
+            Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
+            Self::Cooperative { tile, quads } => product::cooperative_template(tile, quads),
             Self::Finish(_) => {
                 ("gemm/finish.wgsl", context! { quad_output => false, threads => ELEMENTWISE_THREADS })
             }
@@ -175,6 +183,7 @@ impl Kernel {
             Self::LuRows { real: _, width } => {
                 ("factor/lu_rows.wgsl", context! { width, threads => Room::Narrow.threads() })
             }
+            Self::QrTiny(_) => ("factor/qr_tiny.wgsl", context! { threads => Room::Narrow.threads() }),
             Self::Solve(_) => ("factor/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Elementwise(_) => ("factor/elementwise.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Rank(_) => ("factor/rank.wgsl", context! { threads => ELEMENTWISE_THREADS }),
@@ -182,19 +191,6 @@ impl Kernel {
         };
         (file, context! { ..own, ..constants(self.real()) })
     }
-}
-
-fn quads_name(quads: Option<Quads>) -> &'static str {
-    match quads {
-        None => "none",
-        Some(Quads::Inner) => "inner",
-        Some(Quads::Outer) => "outer",
-    }
-}
-
-/// Enough loads to cover memory's latency, as far as the sums leave registers for them.
-fn blocks_in_flight(rows: usize, aligned: Option<Format>) -> usize {
-    aligned.map_or(1, |format| (if rows <= 4 { 8 } else { 4 } / format.bytes()).max(1))
 }
 
 fn constants(real: Real) -> Value {

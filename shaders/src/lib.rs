@@ -5,8 +5,10 @@
 
 mod compose;
 mod kernel;
+mod product;
 mod room;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
-pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel, ROW_WIDTHS};
+pub use kernel::{Bindings, ELEMENTWISE_THREADS, Kernel, ROW_WIDTHS, TINY_QR};
+pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;

@@ -16,7 +16,12 @@ fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     let module = naga::front::wgsl::parse_str(&shader.source).map_err(|fault| {
         located(shader, fault.labels().next().map(|(span, _)| span), anyhow!("{}", fault.message()))
     })?;
-    let optional = if kernel.needs_f64() { Capabilities::FLOAT64 } else { Capabilities::empty() };
+    let needs = [
+        (kernel.needs_f64(), Capabilities::FLOAT64),
+        (kernel.needs_subgroups(), Capabilities::SUBGROUP),
+        (kernel.needs_cooperative_matrices(), Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16),
+    ];
+    let optional: Capabilities = needs.into_iter().filter_map(|(is_needed, what)| is_needed.then_some(what)).collect();
     let info = Validator::new(ValidationFlags::all(), Capabilities::default() | optional)
         .validate(&module)
         .map_err(|fault| {
@@ -31,14 +36,14 @@ fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     Ok((module, info))
 }
 
-fn translate(module: &Module, info: &ModuleInfo, needs_f64: bool) -> Result<()> {
-    back::spv::write_vec(module, info, &Default::default(), None).context("to SPIR-V")?;
-    // wgpu offers f64 on Vulkan only.
-    if !needs_f64 {
+fn translate(module: &Module, info: &ModuleInfo, is_vulkan_only: bool) -> Result<()> {
+    let options = back::spv::Options { lang_version: (1, 3), ..Default::default() };
+    back::spv::write_vec(module, info, &options, None).context("to SPIR-V")?;
+    if !is_vulkan_only {
         let options = back::msl::Options { lang_version: (2, 1), ..Default::default() };
         back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
-        let (options, pipeline) = Default::default();
-        back::hlsl::Writer::new(&mut String::new(), &options, &pipeline)
+        let options = back::hlsl::Options { shader_model: back::hlsl::ShaderModel::V6_0, ..Default::default() };
+        back::hlsl::Writer::new(&mut String::new(), &options, &Default::default())
             .write(module, info, None)
             .context("to HLSL")?;
     }
@@ -48,7 +53,7 @@ fn translate(module: &Module, info: &ModuleInfo, needs_f64: bool) -> Result<()> 
 fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
     let checks = || {
         let (module, info) = validate(&composer.compose(kernel)?, kernel)?;
-        translate(&module, &info, kernel.needs_f64())
+        translate(&module, &info, kernel.needs_f64() || kernel.needs_cooperative_matrices())
     };
     checks().with_context(|| format!("{kernel:?}"))
 }

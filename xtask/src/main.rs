@@ -5,6 +5,9 @@ mod check_kernels;
 mod check_shaders;
 mod compare;
 mod gpu_bundle;
+mod site;
+mod test_web;
+mod web;
 
 use clap::Parser;
 
@@ -17,6 +20,10 @@ enum Task {
     CheckKernels(check_kernels::Options),
     /// Gathers the tests, benchmarks and demos for a GPU host that has no Rust
     GpuBundle,
+    /// Runs the suite in headless Chromium. Needs the wasm32-unknown-unknown target, and no GPU
+    TestWeb(test_web::Options),
+    /// Serves the web page on this machine. Needs the wasm32-unknown-unknown target
+    Web(web::Options),
     /// Times Orthant beside its peers, and prints a table of ratios
     #[command(disable_help_flag = true)]
     Compare(compare::Options),
@@ -27,6 +34,8 @@ fn main() -> anyhow::Result<()> {
         Task::CheckShaders => check_shaders::run(),
         Task::CheckKernels(options) => check_kernels::run(&options),
         Task::GpuBundle => gpu_bundle::run(),
+        Task::TestWeb(options) => test_web::run(&options),
+        Task::Web(options) => web::run(&options),
         Task::Compare(options) => compare::run(&options),
     }
 }

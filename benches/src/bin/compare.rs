@@ -16,7 +16,8 @@ use orthant_benches::{Vendor, factor, gemm, with_kind, with_real};
 #[derive(Parser)]
 #[command(name = "compare")]
 struct Arguments {
-    /// cpu, or GPU devices such as cuda,wgpu
+    /// cpu, or GPU devices such as cuda,wgpu. wgpu-minimal is what a browser gets: default limits, no
+    /// optional features, and runtime checks. wgpu-limited has only the default limits
     #[arg(long, value_delimiter = ',', default_value = "cpu")]
     device: Vec<String>,
     /// The dtypes of the lists
@@ -36,6 +37,15 @@ struct Arguments {
     work: Vec<String>,
 }
 
+fn open(name: &str) -> orthant::Result<Device> {
+    let limited = orthant::wgpu::Builder::new().default_limits();
+    match name {
+        "wgpu-limited" => limited.build(),
+        "wgpu-minimal" => limited.no_optional_features().runtime_checks().build(),
+        _ => orthant::device(name),
+    }
+}
+
 enum Machine {
     Host(Host),
     Gpu(Vec<Device>, Vendor),
@@ -52,7 +62,7 @@ impl Machine {
         if arguments.device.iter().any(|name| ["cpu", "auto"].contains(&name.as_str())) {
             bail!("--device is cpu alone, or GPU devices by name");
         }
-        let devices = arguments.device.iter().map(|name| orthant::device(name)).collect::<Result<_, _>>()?;
+        let devices = arguments.device.iter().map(|name| open(name)).collect::<Result<_, _>>()?;
         Ok(Self::Gpu(devices, Vendor::open().context("the GPU's peers are NVIDIA's libraries")?))
     }
 
@@ -135,7 +145,7 @@ fn show(seconds: f64) -> String {
 
 fn first_call(name: &str) -> Result<()> {
     let start = Instant::now();
-    let a = Matrix::<f32>::zeros(&orthant::device(name)?, [2048, 2048])?;
+    let a = Matrix::<f32>::zeros(&open(name)?, [2048, 2048])?;
     a.device().finish().wait()?;
     let opened = start.elapsed();
     orthant::matmul(&a, &a)?.device().finish().wait()?;

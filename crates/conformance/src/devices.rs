@@ -1,18 +1,13 @@
-//! Devices: their identity, their use from several threads, and their loss.
+//! Devices: their identity, and their use from several threads.
 
-use orthant::{DType, Device, Error, Gemm, Matrix, Pending, matmul, wgpu};
+use orthant::{Device, Error, Gemm, Matrix, Pending, matmul};
 
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Defaults => [
-        a_name_gives_the_same_device_and_a_builder_a_new_one,
-        eight_threads_each_get_their_own_answers,
-        a_device_made_on_one_thread_is_used_and_dropped_on_another,
-        a_result_outlives_its_matrix_and_its_device,
-    ],
-    Scope::Only(Backend::Wgpu) => [a_lost_device_gives_errors_and_never_zeros, f64_is_refused_without_support],
+    Scope::Defaults => [a_name_gives_the_same_device_and_a_builder_a_new_one, a_result_outlives_its_matrix_and_its_device],
+    Scope::Threads => [eight_threads_each_get_their_own_answers, a_device_made_on_one_thread_is_used_and_dropped_on_another],
 }
 
 const _: () = {
@@ -22,7 +17,7 @@ const _: () = {
     future::<Pending<Vec<f32>>>();
 };
 
-fn squared(device: &Device, value: f32) -> Matrix<f32> {
+pub fn squared(device: &Device, value: f32) -> Matrix<f32> {
     let a = Matrix::from_slice(device, [20, 20], &[value; 400]).unwrap();
     matmul(&a, &a).unwrap()
 }
@@ -74,24 +69,3 @@ fn a_result_outlives_its_matrix_and_its_device(on: &On) {
     assert_eq!(read.wait().unwrap(), [80.0; 400]);
 }
 
-fn a_lost_device_gives_errors_and_never_zeros(_: &On) {
-    let (device, destroy) = wgpu::internals::build_destructible(wgpu::Builder::new()).unwrap();
-    let product = squared(&device, 1.0);
-    let early = product.read();
-    let later = matmul(&product, &product).unwrap();
-    destroy();
-    for error in [
-        later.to_vec().unwrap_err(),
-        device.finish().wait().unwrap_err(),
-        matmul(&later, &later).unwrap_err(),
-    ] {
-        assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
-    }
-    assert!(pollster::block_on(early).ok().is_none_or(|values| values == [20.0; 400]));
-}
-
-fn f64_is_refused_without_support(_: &On) {
-    let device = wgpu::Builder::new().no_optional_features().build().unwrap();
-    assert!(!device.supports(DType::F64) && device.supports(DType::F16) && device.supports(DType::Bf16));
-    assert!(matches!(Matrix::<f64>::zeros(&device, [1, 1]), Err(Error::Unsupported { .. })));
-}

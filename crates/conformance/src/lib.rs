@@ -5,15 +5,24 @@
 //!
 //! - `ORTHANT_TEST_REQUIRE=wgpu,cuda` makes a missing backend a failure.
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
+//!
+//! `ORTHANT_TEST_BRIEF=1` gives every target the shorter lists, for an emulator.
 
+#[cfg(target_family = "wasm")]
+mod browser;
 mod devices;
 mod factor;
 mod gemm;
-mod kernel_log;
+#[cfg(not(target_family = "wasm"))]
+mod harness;
+#[cfg(all(any(feature = "cuda", feature = "wgpu"), not(target_family = "wasm")))]
+mod kernels;
 mod memory;
 mod placed;
 mod suite;
 mod target;
+#[cfg(feature = "wgpu")]
+mod webgpu;
 
-pub use suite::trials;
-pub use target::is_required;
+#[cfg(not(target_family = "wasm"))]
+pub use {harness::trials, target::is_required};

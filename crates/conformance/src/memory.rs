@@ -1,6 +1,7 @@
 //! Allocation, views, reads, writes and copies.
 
 use orthant::{DType, Error, Layout, Matrix, bf16, cpu, f16};
+use orthant_core::ops::block_on;
 use proptest::prelude::*;
 
 use crate::placed::{Arrangement, Number, Placed, for_all, matrix, values, with_type};
@@ -147,10 +148,10 @@ fn a_read_holds_the_values_as_of_its_call(on: &On) {
     }
     drop(m);
     for (round, read) in reads.into_iter().enumerate().rev() {
-        let got = if round % 2 == 0 { read.wait() } else { pollster::block_on(read) };
+        let got = if round % 2 == 0 { read.wait() } else { block_on(read) };
         assert_eq!(got.unwrap(), [round as f32, 1.0, 0.0, 0.0]);
     }
-    pollster::block_on(on.device.finish()).unwrap();
+    block_on(on.device.finish()).unwrap();
 }
 
 fn new_matrices_are_zero(on: &On) {

@@ -1,11 +1,9 @@
 //! Pairs each check with each target that it applies to.
 
-use libtest_mimic::Trial;
-use orthant::{DType, Device, cuda};
-use rayon::prelude::*;
+use orthant::{DType, Device};
 
-use crate::target::{Backend, Role, TARGETS, Target, is_required};
-use crate::{devices, factor, gemm, kernel_log, memory};
+use crate::target::{Backend, Role, TARGETS, Target};
+use crate::{devices, factor, gemm, memory};
 
 /// What a check runs on.
 pub struct On {
@@ -17,6 +15,8 @@ impl On {
     /// Whether it gets the shorter lists: it is not its backend's default device, or is emulated in software.
     pub fn is_brief(&self) -> bool {
         self.target.role != Role::Default
+            || cfg!(target_family = "wasm")
+            || std::env::var_os("ORTHANT_TEST_BRIEF").is_some()
             || ["llvmpipe", "SwiftShader"].iter().any(|name| self.device.name().contains(name))
     }
 
@@ -37,10 +37,16 @@ pub enum Scope {
     Roomy,
     /// Each backend's default device.
     Defaults,
+    /// The same, where there are threads.
+    Threads,
     /// The default device of one backend.
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     Only(Backend),
     /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
     Large,
+    /// Both of those.
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    LargeOnly(Backend),
 }
 
 pub struct Check {
@@ -64,56 +70,56 @@ impl Scope {
         match self {
             Self::All => true,
             Self::Roomy => target.role > Role::Tiny,
-            Self::Defaults | Self::Large => target.role == Role::Default,
-            Self::Only(backend) => target.role == Role::Default && target.backend == backend,
+            Self::Defaults | Self::Threads | Self::Large => target.role == Role::Default,
+            Self::Only(backend) | Self::LargeOnly(backend) => target.role == Role::Default && target.backend == backend,
         }
+    }
+
+    pub fn is_large(self) -> bool {
+        matches!(self, Self::Large | Self::LargeOnly(_))
     }
 }
 
-/// A device compiles one kernel at a time, which would be most of the suite's time on a GPU.
-fn precompile_cuda() {
-    let Some(capability) = cuda::internals::capability() else { return };
-    if let Some(compile) = cuda::internals::precompiler(capability) {
-        cuda::internals::Kernel::all()
-            .into_par_iter()
-            .filter(|kernel| kernel.runs_on(capability))
-            .for_each(&compile);
+/// A check on a target.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub target: &'static Target,
+    pub check: &'static Check,
+}
+
+impl Case {
+    pub fn name(&self) -> String {
+        format!("{}::{}", self.target.name, self.check.name.trim_start_matches("orthant_conformance::"))
     }
 }
 
-/// Every test of the suite.
-pub fn trials() -> Vec<Trial> {
-    kernel_log::install();
-    precompile_cuda();
-    let modules = [
-        memory::CHECKS,
-        devices::CHECKS,
-        gemm::cases::CHECKS,
-        gemm::contract::CHECKS,
-        gemm::refusals::CHECKS,
-        gemm::split::CHECKS,
-        gemm::sweeps::CHECKS,
-        factor::cases::CHECKS,
-        factor::contract::CHECKS,
-        factor::refusals::CHECKS,
-        factor::sweeps::CHECKS,
-    ];
-    let runs_large = std::env::var("ORTHANT_TEST_LARGE").is_ok_and(|value| value == "1");
-    let mut trials = Vec::new();
-    for target in TARGETS {
-        let opened = (target.open)();
-        let is_missing = opened.as_ref().is_err_and(|reason| {
-            eprintln!("{}: {reason}", target.name);
-            matches!(reason, orthant::Error::Unavailable { .. }) && !is_required(target.backend.name())
-        });
-        for check in modules.into_iter().flatten().filter(|check| check.scope.includes(target)) {
-            let (opened, name) = (opened.clone(), check.name.trim_start_matches("orthant_conformance::"));
-            let trial = Trial::test(format!("{}::{name}", target.name), move || {
-                (check.run)(&On { device: opened?, target });
-                Ok(())
-            });
-            trials.push(trial.with_ignored_flag(is_missing || (check.scope == Scope::Large && !runs_large)));
-        }
-    }
-    trials
+const MODULES: &[&[Check]] = &[
+    #[cfg(target_family = "wasm")]
+    crate::browser::CHECKS,
+    memory::CHECKS,
+    devices::CHECKS,
+    gemm::cases::CHECKS,
+    gemm::contract::CHECKS,
+    gemm::refusals::CHECKS,
+    gemm::split::CHECKS,
+    gemm::sweeps::CHECKS,
+    factor::cases::CHECKS,
+    factor::contract::CHECKS,
+    factor::refusals::CHECKS,
+    factor::sweeps::CHECKS,
+    #[cfg(feature = "cuda")]
+    crate::kernels::cuda::CHECKS,
+    #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+    crate::kernels::wgsl::CHECKS,
+    #[cfg(feature = "wgpu")]
+    crate::webgpu::CHECKS,
+];
+
+/// The whole suite.
+pub fn cases() -> impl Iterator<Item = Case> {
+    // A browser's device has the default limits already, and compiles its kernels slowly.
+    TARGETS.iter().filter(|target| cfg!(not(target_family = "wasm")) || target.role == Role::Default).flat_map(|target| {
+        let checks = MODULES.iter().copied().flatten().filter(|check| check.scope.includes(target));
+        checks.map(move |check| Case { target, check })
+    })
 }

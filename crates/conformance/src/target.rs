@@ -1,12 +1,18 @@
 //! The devices that the suite runs on.
 
 use orthant::cpu::InstructionSet;
-use orthant::{Device, Result, cpu, cuda, wgpu};
+#[cfg(feature = "cuda")]
+use orthant::cuda;
+#[cfg(feature = "wgpu")]
+use orthant::wgpu;
+use orthant::{Device, Result, cpu};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Cpu,
+    #[cfg(feature = "cuda")]
     Cuda,
+    #[cfg(feature = "wgpu")]
     Wgpu,
 }
 
@@ -34,6 +40,7 @@ fn cpu_with(set: InstructionSet, threads: usize) -> Result<Device> {
 }
 
 /// A new device whose kernel choice assumes at most this capability, and this many processors.
+#[cfg(feature = "cuda")]
 pub fn cuda_as(capability: u32, processors: usize) -> Result<Device> {
     cuda::internals::with_capability(
         cuda::internals::with_processors(cuda::Builder::new(), processors),
@@ -49,18 +56,26 @@ const fn target(name: &'static str, backend: Backend, role: Role, open: fn() -> 
 pub const TARGETS: &[Target] = &[
     target("cpu", Backend::Cpu, Role::Default, cpu::device),
     target("cpu-portable", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Portable, 1)),
+    #[cfg(target_arch = "x86_64")]
     target("cpu-avx2", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Avx2, 3)),
+    #[cfg(target_arch = "x86_64")]
     target("cpu-avx512", Backend::Cpu, Role::Variant, || cpu_with(InstructionSet::Avx512, 5)),
+    #[cfg(feature = "wgpu")]
     target("wgpu", Backend::Wgpu, Role::Default, wgpu::device),
+    #[cfg(feature = "wgpu")]
     target("wgpu-minimal", Backend::Wgpu, Role::Variant, || {
         let builder = wgpu::Builder::new().default_limits().no_optional_features().runtime_checks();
         wgpu::internals::with_processors(builder, 64).build()
     }),
+    #[cfg(feature = "wgpu")]
     target("wgpu-4100-bytes", Backend::Wgpu, Role::Tiny, || {
         wgpu::Builder::new().max_binding_size(4100).build()
     }),
+    #[cfg(feature = "cuda")]
     target("cuda", Backend::Cuda, Role::Default, cuda::device),
+    #[cfg(feature = "cuda")]
     target("cuda-as-sm_80", Backend::Cuda, Role::Variant, || cuda_as(80, usize::MAX)),
+    #[cfg(feature = "cuda")]
     target("cuda-as-sm_75", Backend::Cuda, Role::Variant, || cuda_as(75, usize::MAX)),
 ];
 
@@ -68,16 +83,21 @@ impl Backend {
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
+            #[cfg(feature = "cuda")]
             Self::Cuda => "cuda",
+            #[cfg(feature = "wgpu")]
             Self::Wgpu => "wgpu",
         }
     }
 
     /// A new device whose kernel choice, on a GPU, assumes this many processors.
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(unused_variables))]
     pub fn open_with_processors(self, processors: usize) -> Device {
         match self {
             Self::Cpu => cpu::Builder::new().build(),
+            #[cfg(feature = "cuda")]
             Self::Cuda => cuda::internals::with_processors(cuda::Builder::new(), processors).build(),
+            #[cfg(feature = "wgpu")]
             Self::Wgpu => wgpu::internals::with_processors(wgpu::Builder::new(), processors).build(),
         }
         .unwrap()
@@ -85,6 +105,7 @@ impl Backend {
 }
 
 /// Whether `ORTHANT_TEST_REQUIRE` names this backend, so that its absence is a failure.
+#[cfg(not(target_family = "wasm"))]
 pub fn is_required(backend: &str) -> bool {
     std::env::var("ORTHANT_TEST_REQUIRE").is_ok_and(|list| list.split(',').any(|name| name == backend))
 }

@@ -187,10 +187,11 @@ impl Kernel {
                 A_QUADS = quads_name(aligned.map(|(_, [a, _])| a)),
                 B_QUADS = quads_name(aligned.map(|(_, [_, b])| b))
             },
-            Self::Product(tiling::Kernel::Gemv { real, rows, aligned }) => recipe! {
+            Self::Product(tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a }) => recipe! {
                 "gemm/gemv.cu", "gemv", GEMV_THREADS;
                 REAL = real.format().name(),
                 STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
+                INPUT = if has_narrow_a { "STORED" } else { "REAL" },
                 ROWS = rows,
                 B_QUADS = quads_name(aligned.map(|(_, quads)| quads))
             },
@@ -243,7 +244,7 @@ impl Kernel {
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
             Self::QrColumns(real) => {
-                of_real("factor/qr_columns.cu", "factor", columns::threads(real, 64), real)
+                of_real("factor/qr_columns.cu", "factor", columns::threads(64), real)
             }
             Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),

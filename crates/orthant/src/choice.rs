@@ -22,9 +22,10 @@ enum Choice {
 /// A name gives the same device again for as long as that is alive and not lost.
 ///
 /// # Errors
-/// The name is unknown, its feature is off, or the device is unavailable.
+/// The name is unknown, its feature is off, or the device is unavailable. In a browser, opening a GPU
+/// would block: use [`device_async`].
 pub fn device(name: &str) -> Result<Device> {
-    pollster::block_on(device_async(name))
+    orthant_core::ops::block_on(device_async(name))
 }
 
 /// Like [`device`], without blocking on a WebGPU adapter.

@@ -2,7 +2,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Real, View, Waiter, lock,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Real, View, lock,
 };
 
 use crate::driver::{Link, Queue};
@@ -18,7 +18,6 @@ pub struct WebGpu {
     pub link: Link,
     limits: [Limits; 2],
     recorder: Mutex<Recorder>,
-    waiter: Waiter,
 }
 
 impl WebGpu {
@@ -26,11 +25,10 @@ impl WebGpu {
         let recorder = Recorder::new(queue, processors);
         Self {
             name: recorder.queue.adapter().name.clone(),
-            has_f64: recorder.queue.adapter().has_f64,
+            has_f64: recorder.queue.adapter().features.f64,
             link: recorder.queue.link().clone(),
             limits: Real::ALL.map(|real| factor::limits(&recorder, real)),
             recorder: Mutex::new(recorder),
-            waiter: Waiter::default(),
         }
     }
 
@@ -64,8 +62,7 @@ impl Backend for WebGpu {
     }
 
     fn finish(&self) -> Result<Pending<()>> {
-        let (submission, link) = (self.recorder()?.queue.submit()?, self.link.clone());
-        Ok(self.waiter.defer(move || link.wait(&submission)))
+        self.recorder()?.queue.finish()
     }
 }
 
@@ -80,8 +77,7 @@ impl MemoryOps for WebGpu {
     }
 
     fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>> {
-        let (reading, link) = (self.recorder()?.read(from, into)?, self.link.clone());
-        Ok(self.waiter.defer(move || reading.finish(&link)))
+        Ok(self.recorder()?.read(from, into)?.finish())
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {

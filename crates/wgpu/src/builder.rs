@@ -32,7 +32,7 @@ impl Builder {
 
     /// Uses none of the adapter's optional features. Such a device has no `f64`.
     pub fn no_optional_features(mut self) -> Self {
-        self.request.no_optional_features = true;
+        self.request.refused = wgpu::Features::all();
         self
     }
 
@@ -52,9 +52,9 @@ impl Builder {
     /// Opens the device.
     ///
     /// # Errors
-    /// There is no such adapter, it can't be opened, or an option is out of range.
+    /// There is no such adapter, it can't be opened, or an option is out of range. In a browser it would block.
     pub fn build(self) -> Result<Device> {
-        pollster::block_on(self.build_async())
+        ops::block_on(self.build_async())
     }
 
     /// Like [`build`](Self::build), without blocking.
@@ -85,6 +85,8 @@ pub async fn shared(index: usize, allow_software: bool) -> Result<Device> {
 
 #[cfg(feature = "internals")]
 pub mod internals {
+    use orthant_shaders::Kernel;
+
     use super::{Builder, Device, Result, ops};
 
     /// Makes kernel choice assume this many processors, so that small tests reach every kernel.
@@ -92,16 +94,43 @@ pub mod internals {
         Builder { processors: Some(processors), ..builder }
     }
 
-    /// A device, and the workgroup memory that it has.
-    pub fn build_with_workgroup_bytes(builder: Builder) -> Result<(Device, usize)> {
-        let backend = pollster::block_on(builder.backend())?;
-        let bytes = backend.recorder()?.queue.adapter().workgroup_bytes;
-        Ok((ops::device(backend), bytes))
+    /// Uses cooperative matrices wherever the adapter has any, as lavapipe does without listing their shape.
+    pub fn trusting_unlisted_matrices(mut builder: Builder) -> Builder {
+        builder.request.trusts_unlisted_matrices = true;
+        builder
+    }
+
+    /// Uses no subgroups, and so no cooperative matrices either.
+    pub fn without_subgroups(mut builder: Builder) -> Builder {
+        builder.request.refused |= wgpu::Features::SUBGROUP;
+        builder
+    }
+
+    /// Uses no cooperative matrices.
+    pub fn without_cooperative_matrices(mut builder: Builder) -> Builder {
+        builder.request.refused |= wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        builder
+    }
+
+    /// The kernels that a device from `builder` can run.
+    pub fn kernels(builder: Builder) -> Result<Vec<Kernel>> {
+        let adapter = ops::block_on(builder.backend())?.recorder()?.queue.adapter().clone();
+        Ok(Kernel::all().into_iter().filter(|&kernel| adapter.runs(kernel)).collect())
+    }
+
+    /// Dispatches each of `kernels` with no workgroups, so that the driver has to accept it.
+    pub fn compile(builder: Builder, kernels: &[Kernel]) -> Result<()> {
+        let backend = ops::block_on(builder.backend())?;
+        kernels.iter().try_for_each(|&kernel| {
+            let buffers = vec![None; kernel.bindings().written + kernel.bindings().read];
+            backend.recorder()?.queue.dispatch(kernel, &[], &buffers, 0, 0.0)?;
+            ops::Backend::finish(&backend)?.wait()
+        })
     }
 
     /// A device, and a function that destroys it as a driver might.
     pub fn build_destructible(builder: Builder) -> Result<(Device, impl Fn())> {
-        let backend = pollster::block_on(builder.backend())?;
+        let backend = ops::block_on(builder.backend())?;
         let link = backend.link.clone();
         Ok((ops::device(backend), move || link.destroy()))
     }

@@ -1,4 +1,4 @@
-//! Orthant's WebGPU backend, for Vulkan, Metal and Direct3D 12.
+//! Orthant's WebGPU backend, for Vulkan, Metal, Direct3D 12 and browsers.
 //!
 //! It re-exports the whole of Orthant's API, so it works as a program's only dependency.
 //!
@@ -30,9 +30,9 @@ pub use orthant_core::api::*;
 /// long as that is alive and not lost.
 ///
 /// # Errors
-/// There is no adapter, or it can't be opened.
+/// There is no adapter, or it can't be opened. In a browser, opening one would block: use [`device_async`].
 pub fn device() -> Result<Device> {
-    pollster::block_on(device_async())
+    orthant_core::ops::block_on(device_async())
 }
 
 /// Like [`device`], without blocking.

@@ -59,8 +59,6 @@ pub struct Recorder {
     pub queue: Queue,
     pub gpu: Gpu,
     pub workspace_bytes: usize,
-    /// The most multiply-adds in one dispatch: a fraction of a second, so that no watchdog fires.
-    pub work_a_dispatch: f64,
     workspaces: [Option<Arc<Chunks>>; Slot::Transfer as usize + 1],
     is_rehearsing: bool,
 }
@@ -68,10 +66,11 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(queue: Queue, processors: Option<usize>) -> Self {
         // WebGPU doesn't say how large a GPU is. Guessing high costs a small one little.
-        let (guess, work_a_dispatch) = match queue.adapter().class {
-            Class::Discrete => (128, 1.5e11),
-            Class::Integrated => (16, 2e10),
-            Class::Software => (1, 2e10),
+        let guess = match queue.adapter().class {
+            Class::Discrete => 128,
+            Class::Integrated if cfg!(target_family = "wasm") => 64,
+            Class::Integrated => 16,
+            Class::Software => 1,
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
         let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
@@ -79,7 +78,6 @@ impl Recorder {
             queue,
             gpu,
             workspace_bytes,
-            work_a_dispatch,
             workspaces: Default::default(),
             is_rehearsing: false,
         }

@@ -38,7 +38,7 @@ impl Chunks {
         let bytes = format.bytes_of(shape);
         let adapter = queue.adapter();
         // Where the device's memory is the host's, a driver promises any amount and fails on first use.
-        let host_lacks = adapter.class != Class::Discrete && bytes > 1 << 30 && {
+        let host_lacks = cfg!(not(target_family = "wasm")) && adapter.class != Class::Discrete && bytes > 1 << 30 && {
             let mut probe = Vec::<u8>::new();
             let refused = probe.try_reserve_exact(bytes).is_err();
             std::hint::black_box(&probe);

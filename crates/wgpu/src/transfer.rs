@@ -1,40 +1,15 @@
 //! Reads and writes, in pieces, so that staging memory is bounded.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use orthant_core::ops::{HostValues, View};
 
 use crate::Result;
-use crate::driver::{Buffer, Link, Readback};
+use crate::driver::{Buffer, Reading};
 use crate::recorder::{Recorder, Slot};
 use crate::storage::bind;
 
 const PIECE_BYTES: usize = 16 << 20;
-/// A read of more pieces than this collects the first ones before it returns.
-const PIECES_IN_FLIGHT: usize = 4;
-
-/// A read whose last pieces are still on their way.
-#[derive(Debug)]
-pub struct Reading {
-    values: HostValues,
-    pieces: VecDeque<(Readback, Range<usize>)>,
-}
-
-impl Reading {
-    fn collect_down_to(&mut self, link: &Link, pieces: usize) -> Result<()> {
-        while self.pieces.len() > pieces
-            && let Some((readback, bytes)) = self.pieces.pop_front()
-        {
-            link.collect(readback, &mut self.values.bytes_mut()[bytes])?;
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self, link: &Link) -> Result<HostValues> {
-        self.collect_down_to(link, 0).map(|()| self.values)
-    }
-}
 
 /// The buffer and byte offset of a view that the queue can copy as it is: dense, and starting a word.
 fn as_bytes<'a>(view: View<'a>) -> Option<(&'a Buffer, usize)> {
@@ -69,18 +44,16 @@ impl Recorder {
     }
 
     pub fn read(&mut self, from: View<'_>, into: HostValues) -> Result<Reading> {
-        let mut reading = Reading { values: into, pieces: VecDeque::new() };
+        let mut reading = Reading::new(self.queue.link().clone(), into);
         for (piece, bytes) in self.pieces(from) {
-            let readback = if let Some((buffer, offset)) = as_bytes(piece) {
-                self.queue.read(buffer, offset, bytes.len())?
+            if let Some((buffer, offset)) = as_bytes(piece) {
+                self.queue.read(buffer, offset, &mut reading, bytes)?;
             } else {
                 let staged = self.workspace(Slot::Transfer, from.format, piece.shape)?;
                 self.copy(piece, staged.dense())?;
                 let (buffer, _) = as_bytes(staged.dense()).expect("a piece fits its workspace");
-                self.queue.read(buffer, 0, bytes.len())?
-            };
-            reading.pieces.push_back((readback, bytes));
-            reading.collect_down_to(self.queue.link(), PIECES_IN_FLIGHT)?;
+                self.queue.read(buffer, 0, &mut reading, bytes)?;
+            }
         }
         Ok(reading)
     }

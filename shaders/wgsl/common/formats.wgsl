@@ -37,7 +37,11 @@ fn encode(values: vec4<f32>, format: u32) -> vec4<u32> {
         return sign | select(round_off(size, vec4(16u)), vec4(0x7fc0u), nan);
     }
     let exponent = size >> vec4(23u);
-    let normal = min(round_off(size - (112u << 23u), vec4(13u)), vec4(0x7c00u));
+    let rounded = round_off(size - (112u << 23u), vec4(13u));
+    if all(exponent - 113u < vec4(30u)) {
+        return sign | rounded;
+    }
+    let normal = min(rounded, vec4(0x7c00u));
     let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 126u - clamp(exponent, vec4(100u), vec4(112u)));
     return sign | select(select(normal, subnormal, exponent <= vec4(112u)), vec4(0x7e00u), nan);
 }

@@ -22,6 +22,11 @@ fn matrix_start(operand: Operand, output: u32) -> u32 {
     return operand.offset + (output + operand.phase) / operand.group * operand.batch_stride;
 }
 
+// A stride, which may be negative, that is a multiple of 4.
+fn in_quads(stride: u32) -> u32 {
+    return u32(i32(stride) >> 2u);
+}
+
 // The places of four columns of a row. Those from `count` on repeat the last, to stay in bounds.
 fn quad_places(operand: Operand, output: u32, row: u32, col: u32, count: u32) -> vec4<u32> {
     let cols = col + min(vec4(0u, 1u, 2u, 3u), vec4(count - 1u));

@@ -4,23 +4,8 @@
 // is indexed at run time. Rows stay with their threads, which only swap their positions. Finished
 // elements wait in workgroup memory, which also turns rows into coalesced loads and stores. Several
 // teams share a workgroup, which is small so that its barriers cost next to nothing.
-{% include "factor/numbers.wgsl" %}
+{% include "factor/whole.wgsl" %}
 
-struct Params {
-    source: Operand,
-    factors: Operand,
-    records: Operand,
-    batch: u32,
-    rows: u32,
-    cols: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read_write> factors: array<Real>;
-@group(0) @binding(2) var<storage, read_write> records: array<u32>;
-@group(0) @binding(3) var<storage, read> source: array<Real>;
-
-const THREADS = {{ threads }}u;
 const WIDTH = {{ width }}u;
 // Odd, so that a column lies in different banks.
 const PITCH = WIDTH + 1u;

@@ -37,14 +37,16 @@ fn widen(held: {{ held_type(real, format, quads) }}) -> Quad {
 {% endif %}
 {% endmacro %}
 
-{% macro block_loads(name, binding, len, real, format, quads) %}
+{# With `in_output`, the factor is read through the output's binding. #}
+{% macro block_loads(name, binding, len, real, format, quads, in_output) %}
 @group(0) @binding({{ binding }}) var<storage, read> {{ name }}: array<{{ any_element(real) if quads == "none" else held_type(real, format, quads) }}>;
 
-// Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
-fn fetch_{{ name }}(start: u32, outer: u32, k: u32, end: u32) -> Fetched {
+// Indices are clamped, not tested, so every load is in bounds and none is behind a branch. A block that
+// `is_whole` ends before `end`.
+fn fetch_{{ name }}(start: u32, outer: u32, k: u32, end: u32, is_whole: bool) -> Fetched {
     let operand = params.{{ name }};
     let rows = min(outer + vec4(0u, 1u, 2u, 3u), vec4({{ len }} - 1u));
-    let steps = min(k + vec4(0u, 1u, 2u, 3u), vec4(end - 1u));
+    let steps = min(k + vec4(0u, 1u, 2u, 3u), vec4(select(end - 1u, 0xffffffffu, is_whole)));
     var fetched: Fetched;
 {% if quads == "none" %}
 {% for i in range(4) %}
@@ -54,18 +56,18 @@ fn fetch_{{ name }}(start: u32, outer: u32, k: u32, end: u32) -> Fetched {
 {% endfor %}
 {% else %}
 {% if quads == "inner" %}
-    let at = (start + rows * operand.row_stride + steps.x) / 4u;
+    let at = start / 4u + rows * in_quads(operand.row_stride) + steps.x / 4u;
 {% else %}
-    let at = (start + steps * operand.col_stride + rows.x) / 4u;
+    let at = start / 4u + rows.x / 4u + steps * in_quads(operand.col_stride);
 {% endif %}
 {% for i in range(4) %}
-    fetched.line{{ i }} = {{ name }}[at[{{ i }}]];
+    fetched.line{{ i }} = {{ "out" if in_output else name }}[at[{{ i }}]];
 {% endfor %}
 {% endif %}
     return fetched;
 }
 
-fn unpack_{{ name }}(fetched: Fetched, k: u32, end: u32) -> Block {
+fn unpack_{{ name }}(fetched: Fetched, k: u32, end: u32, is_whole: bool) -> Block {
 {% for i in range(4) %}
 {% if quads != "none" %}
     let line{{ i }} = widen(fetched.line{{ i }});
@@ -79,9 +81,9 @@ fn unpack_{{ name }}(fetched: Fetched, k: u32, end: u32) -> Block {
     return Block(
 {% for i in range(4) %}
 {% if quads == "inner" %}
-        select(Quad(), Quad(line0[{{ i }}], line1[{{ i }}], line2[{{ i }}], line3[{{ i }}]), k + {{ i }}u < end),
+        select(Quad(), Quad(line0[{{ i }}], line1[{{ i }}], line2[{{ i }}], line3[{{ i }}]), is_whole | (k + {{ i }}u < end)),
 {% else %}
-        select(Quad(), line{{ i }}, k + {{ i }}u < end),
+        select(Quad(), line{{ i }}, is_whole | (k + {{ i }}u < end)),
 {% endif %}
 {% endfor %}
     );

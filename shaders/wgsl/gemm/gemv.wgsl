@@ -3,14 +3,14 @@
 // A team of `members` threads shares four columns of one output, and its members take the 4×4 blocks
 // of those columns in turn. Each block feeds every row, and each quad of A feeds four columns. Members
 // are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
-// Teams add up through workgroup memory, so it assumes nothing about subgroups. A holds `Real`, with
-// its rows aligned to quads.
+// Teams add up through workgroup memory, after shuffles if there are subgroups. A has its rows aligned
+// to quads, and holds `Real` or, if it is narrow, B's format.
 {% from "gemm/blocks.wgsl" import block_types, block_loads %}
 {% include "gemm/epilogue.wgsl" %}
 {{ block_types(real, format, b_quads) }}
-{{ block_loads("b", 3, "params.n", real, format, b_quads) }}
+{{ block_loads("b", 3, "params.n", real, format, b_quads, false) }}
 
-@group(0) @binding(2) var<storage, read> a: array<Quad>;
+@group(0) @binding(2) var<storage, read> a: array<{{ "vec2<u32>" if has_narrow_a else "Quad" }}>;
 
 const THREADS = {{ threads }}u;
 // The rows that are added up at once.
@@ -18,9 +18,9 @@ const ROUND = {{ round }}u;
 
 var<workgroup> partial: array<Quad, ROUND * THREADS>;
 
-fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32) -> Quad {
-    let held = a[(a_start + min(row, params.m - 1u) * params.a.row_stride + min(k, end - 1u)) / 4u];
-    let x = select(Quad(), held, k + vec4(0u, 1u, 2u, 3u) < vec4(end));
+fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32, is_whole: bool) -> Quad {
+    let held = a[a_start / 4u + min(row, params.m - 1u) * in_quads(params.a.row_stride) + k / 4u];
+    let x = select(Quad(), {{ "widen(held)" if has_narrow_a else "held" }}, vec4(is_whole) | (k + vec4(0u, 1u, 2u, 3u) < vec4(end)));
     return fma(Quad(x.w), block.k3, fma(Quad(x.z), block.k2, fma(Quad(x.y), block.k1, fma(Quad(x.x), block.k0, sums))));
 }
 
@@ -28,8 +28,16 @@ fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
+{% if subgroups %}
+    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_size) width: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    let thread = subgroup * width + lane;
+{% else %}
     @builtin(local_invocation_index) thread: u32,
 ) {
+{% endif %}
     let teams = THREADS / params.members;
     let member = thread / params.member_step % params.members;
     let team = unfolded(workgroup, grid) * teams + select(thread % teams, thread / params.members, params.member_step == 1u);
@@ -47,19 +55,31 @@ fn main(
 {% for row in range(rows) %}
     var sums_{{ row }} = Quad();
 {% endfor %}
-    for (var k = begin + 4u * member; k < end; k += {{ in_flight }}u * stride) {
-{% for i in range(in_flight) %}
-        let k{{ i }} = k + {{ i }}u * stride;
-        let fetched{{ i }} = fetch_b(b_start, col, k{{ i }}, end);
+    var k = begin + 4u * member;
+{% for blocks in ([in_flight, 1] if format != "any" else [1]) %}
+{% set is_whole = "false" if loop.last else "true" %}
+    for (; k{{ "" if loop.last else " + " ~ (blocks - 1) ~ "u * stride + 3u" }} < end; k += {{ blocks }}u * stride) {
+{% for i in range(blocks) %}
+        let fetched{{ i }} = fetch_b(b_start, col, k + {{ i }}u * stride, end, {{ is_whole }});
 {% endfor %}
-{% for i in range(in_flight) %}
-        let block{{ i }} = unpack_b(fetched{{ i }}, k{{ i }}, end);
+{% for i in range(blocks) %}
+        let block{{ i }} = unpack_b(fetched{{ i }}, k + {{ i }}u * stride, end, {{ is_whole }});
 {% for row in range(rows) %}
-        sums_{{ row }} = add_block(sums_{{ row }}, a_start, {{ row }}u, block{{ i }}, k{{ i }}, end);
+        sums_{{ row }} = add_block(sums_{{ row }}, a_start, {{ row }}u, block{{ i }}, k + {{ i }}u * stride, end, {{ is_whole }});
 {% endfor %}
 {% endfor %}
     }
+{% endfor %}
 
+    // How many neighbouring members hold the same sums.
+    var agreeing = 1u;
+{% if subgroups %}
+    for (; agreeing < params.members && agreeing * params.member_step < width; agreeing *= 2u) {
+{% for row in range(rows) %}
+        sums_{{ row }} += subgroupShuffleXor(sums_{{ row }}, agreeing * params.member_step);
+{% endfor %}
+    }
+{% endif %}
     let leader = thread - member * params.member_step;
     for (var first = 0u; first < params.m; first += ROUND) {
         workgroupBarrier();
@@ -74,7 +94,7 @@ fn main(
             default: {}
         }
         workgroupBarrier();
-        for (var half = params.members / 2u; half > 0u; half /= 2u) {
+        for (var half = params.members / 2u; half >= agreeing; half /= 2u) {
             if member < half {
 {% for i in range(round) %}
                 partial[{{ i }}u * THREADS + thread] += partial[{{ i }}u * THREADS + thread + half * params.member_step];

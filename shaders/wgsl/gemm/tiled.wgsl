@@ -1,23 +1,23 @@
 // The tiled GEMM.
 //
-// A workgroup computes EDGE×EDGE outputs. Each thread holds 4×4 or 8×8 of them in named quads, which
+// A workgroup computes a square of outputs. Each thread holds 4×4 or 8×8 of them in named quads, which
 // stay in registers where an indexed array would not. The workgroup stages DEPTH steps of k of both
 // factors in at most 16 KiB, k-major; each loading thread brings one 4×4 block, fetched a stage ahead
 // and transposed in registers if need be. It assumes nothing about sizes or subgroups.
 {% from "gemm/blocks.wgsl" import block_types, block_loads %}
 {% include "gemm/epilogue.wgsl" %}
+{% include "gemm/place.wgsl" %}
 {{ block_types(real, format, a_quads) }}
-{{ block_loads("a", 2, "params.m", real, format, a_quads) }}
-{{ block_loads("b", 3, "params.n", real, format, b_quads) }}
+{{ block_loads("a", 2, "params.m", real, format, a_quads, shares_buffer) }}
+{{ block_loads("b", 3, "params.n", real, format, b_quads, shares_buffer) }}
 
-const EDGE = {{ edge }}u;
+const HEIGHT = {{ edge }}u;
+const WIDTH = HEIGHT;
 const DEPTH = {{ depth }}u;
 // Quads along an edge, threads along an edge, and the blocks of one factor in a stage.
-const QUADS = EDGE / 4u;
+const QUADS = WIDTH / 4u;
 const SIDE = QUADS / {{ reach }}u;
 const BLOCKS = QUADS * DEPTH / 4u;
-// Tiles run down bands this tall, so that workgroups that run together share both factors in cache.
-const BAND = 8u;
 
 var<workgroup> staged: array<Quad, 2u * DEPTH * QUADS>;
 
@@ -32,7 +32,7 @@ fn block_of(loader: u32, along_k: bool) -> vec2<u32> {
 
 // Each quad of k orders the quads along the edge differently, so that those neighbours store to different banks.
 fn shuffled(quad: u32, quad_of_k: u32) -> u32 {
-    return quad ^ (quad_of_k % 4u * 2u);
+    return quad{{ "" if a_quads == "outer" and b_quads == "outer" else " ^ (quad_of_k % 4u * 2u)" }};
 }
 
 fn stage(at: u32, block: Block) {
@@ -47,29 +47,16 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let index = unfolded(workgroup, grid);
-    let down = (params.m + EDGE - 1u) / EDGE;
-    let across = (params.n + EDGE - 1u) / EDGE;
-    let output = index / (down * across);
-    let tile = index % (down * across);
-    let band_top = tile / (BAND * across) * BAND;
-    let band_height = min(BAND, down - band_top);
-    let in_band = tile - band_top * across;
-    let top = (band_top + in_band % band_height) * EDGE;
-    let left = in_band / band_height * EDGE;
-    let diagonal = i32(left) - i32(top);
-    if index >= params.workgroups || diagonal + i32(EDGE) <= params.lowest || diagonal - i32(EDGE) >= params.highest {
+    let tile = tile_place(unfolded(workgroup, grid));
+    if !tile.is_needed {
         return;
     }
-    let begin = output % params.slices * params.slice_depth;
-    let end = min(params.k, begin + params.slice_depth);
-
+    let end = tile.end;
     let loads_a = thread < BLOCKS;
     let loads_b = !loads_a && thread < 2u * BLOCKS;
     let block = block_of(thread % BLOCKS, select(params.b.col_stride, params.a.col_stride, loads_a) == 1u);
-    let matrix = output / params.slices;
-    let start = select(matrix_start(params.b, matrix), matrix_start(params.a, matrix), loads_a);
-    let outer = select(left, top, loads_a) + block.x * 4u;
+    let start = select(matrix_start(params.b, tile.matrix), matrix_start(params.a, tile.matrix), loads_a);
+    let outer = select(tile.left, tile.top, loads_a) + block.x * 4u;
     let staged_at = (select(DEPTH, 0u, loads_a) + block.y * 4u) * QUADS + shuffled(block.x, block.y);
     // 32 neighbours cover 4×8 threads' outputs, which needs the fewest reads of workgroup memory.
     let thread_row = thread / (4u * SIDE) * 4u + thread / 8u % 4u;
@@ -79,32 +66,38 @@ fn main(
     var sums_{{ row }}_{{ col }} = Quad();
 {% endfor %}{% endfor %}
     var fetched: Fetched;
-    if begin < end {
+    if tile.begin < end {
         if loads_a {
-            fetched = fetch_a(start, outer, begin + block.y * 4u, end);
+            fetched = fetch_a(start, outer, tile.begin + block.y * 4u, end, false);
         } else if loads_b {
-            fetched = fetch_b(start, outer, begin + block.y * 4u, end);
+            fetched = fetch_b(start, outer, tile.begin + block.y * 4u, end, false);
         }
     }
-    for (var first = begin; first < end; first += DEPTH) {
+    for (var first = tile.begin; first < end; first += DEPTH) {
         let k = first + block.y * 4u;
         workgroupBarrier();
-        if loads_a {
-            stage(staged_at, unpack_a(fetched, k, end));
-            fetched = fetch_a(start, outer, k + DEPTH, end);
-        } else if loads_b {
-            stage(staged_at, unpack_b(fetched, k, end));
-            fetched = fetch_b(start, outer, k + DEPTH, end);
+{% for name in ["a", "b"] %}
+        {{ "" if loop.first else "else " }}if loads_{{ name }} {
+            if first + 2u * DEPTH <= end {
+                stage(staged_at, unpack_{{ name }}(fetched, k, end, true));
+            } else {
+                stage(staged_at, unpack_{{ name }}(fetched, k, end, false));
+            }
+            fetched = fetch_{{ name }}(start, outer, k + DEPTH, end, false);
         }
+{% endfor %}
         workgroupBarrier();
 {% for step in range(depth) %}
         {
 {% for i in range(reach) %}
-            let a{{ i }} = staged[{{ step }}u * QUADS + {{ i }}u * SIDE + shuffled(thread_row, {{ step // 4 }}u)];
-            let b{{ i }} = staged[(DEPTH + {{ step }}u) * QUADS + {{ i }}u * SIDE + shuffled(thread_col, {{ step // 4 }}u)];
+            let a{{ i }} = staged[shuffled(thread_row, {{ step // 4 }}u) + ({{ step }}u * QUADS + {{ i }}u * SIDE)];
 {% endfor %}
-{% for row in range(4 * reach) %}{% for col in range(reach) %}
-            sums_{{ row }}_{{ col }} = fma(Quad(a{{ row // 4 }}[{{ row % 4 }}]), b{{ col }}, sums_{{ row }}_{{ col }});
+{% for i in range(reach) %}
+            let b{{ i }} = staged[shuffled(thread_col, {{ step // 4 }}u) + ((DEPTH + {{ step }}u) * QUADS + {{ i }}u * SIDE)];
+{% endfor %}
+{# Down one column and up the next, so that each multiply-add shares a register with the last. #}
+{% for col in range(4 * reach) %}{% for row in (range(4 * reach) | reverse if col % 2 else range(4 * reach)) %}
+            sums_{{ row }}_{{ col // 4 }}[{{ col % 4 }}] = fma(a{{ row // 4 }}[{{ row % 4 }}], b{{ col // 4 }}[{{ col % 4 }}], sums_{{ row }}_{{ col // 4 }}[{{ col % 4 }}]);
 {% endfor %}{% endfor %}
         }
 {% endfor %}
@@ -120,6 +113,6 @@ fn main(
             default: {}
         }
         let row = i / {{ reach }}u;
-        finish(output, top + (row / 4u * SIDE + thread_row) * 4u + row % 4u, left + (i % {{ reach }}u * SIDE + thread_col) * 4u, sums);
+        finish(tile.output, tile.top + (row / 4u * SIDE + thread_row) * 4u + row % 4u, tile.left + (i % {{ reach }}u * SIDE + thread_col) * 4u, sums);
     }
 }

@@ -8,7 +8,8 @@ use crate::suite::{On, Scope, checks};
 
 checks! {
     Scope::All => [refactor_forgets_the_last_matrix_and_repeats_its_bits, a_triangle_and_its_right_hand_sides_share_a_matrix],
-    Scope::Defaults => [threads_share_one_factorization, choleskys_factor_solves_from_either_side],
+    Scope::Defaults => [choleskys_factor_solves_from_either_side],
+    Scope::Threads => [threads_share_one_factorization],
 }
 
 fn definite(on: &On, n: usize, kind: Kind) -> Matrix<f32> {

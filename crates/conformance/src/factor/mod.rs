@@ -19,6 +19,6 @@ macro_rules! in_each_real {
 use in_each_real;
 
 /// `f32` or `f64`.
-trait Real: crate::placed::Number + orthant::Field<Real = Self> {}
+pub trait Real: crate::placed::Number + orthant::Field<Real = Self> {}
 impl Real for f32 {}
 impl Real for f64 {}

@@ -1,22 +1,19 @@
 //! Factorizations of many shapes, kinds and layouts, against the residuals.
 
-use orthant::{DType, Device, cuda, wgpu};
+use orthant::{DType, Device};
 use proptest::prelude::*;
 use proptest::sample::select;
 use rayon::prelude::*;
 
 use super::host::Kind;
 use super::residuals::{FACTORIZATIONS, Method, Problem};
-use crate::kernel_log::assert_launches;
 use crate::placed::{Arrangement, for_all};
 use crate::suite::{On, Scope, checks};
-use crate::target::{Backend, Role};
+use crate::target::Role;
 
 checks! {
     Scope::All => [random_problems_have_small_residuals, every_kind_of_matrix_small_and_blocked, tall_and_wide],
     Scope::Roomy => [sizes_either_side_of_each_block, batches_of_every_size, many_right_hand_sides],
-    Scope::Only(Backend::Cuda) => [every_cuda_kernel],
-    Scope::Only(Backend::Wgpu) => [every_wgsl_kernel],
     Scope::Large => [large_matrices],
 }
 
@@ -28,7 +25,7 @@ const TRIANGLES: [Method; 4] = [
 ];
 
 /// Checks `problem` in `f64` if that is wanted and the device has it, or else in `f32`.
-fn check_in(device: &Device, wants_f64: bool, problem: Problem) {
+pub fn check_in(device: &Device, wants_f64: bool, problem: Problem) {
     if wants_f64 && device.supports(DType::F64) {
         problem.check::<f64>(device)
     } else {
@@ -37,7 +34,7 @@ fn check_in(device: &Device, wants_f64: bool, problem: Problem) {
 }
 
 /// Checks each problem in both dtypes, or in one after the other on the shorter lists.
-fn check_all(on: &On, problems: impl IntoIterator<Item = Problem>) {
+pub fn check_all(on: &On, problems: impl IntoIterator<Item = Problem>) {
     for (index, problem) in problems.into_iter().enumerate() {
         for wants_f64 in
             [false, true].into_iter().filter(|&wants_f64| !on.is_brief() || wants_f64 == (index % 2 == 0))
@@ -47,7 +44,7 @@ fn check_all(on: &On, problems: impl IntoIterator<Item = Problem>) {
     }
 }
 
-fn each_method(shapes: impl IntoIterator<Item = [usize; 3]>) -> impl Iterator<Item = Problem> {
+pub fn each_method(shapes: impl IntoIterator<Item = [usize; 3]>) -> impl Iterator<Item = Problem> {
     let methods = |[_, m, n]: [usize; 3]| {
         FACTORIZATIONS.into_iter().filter(move |&method| m == n || method != Method::Cholesky)
     };
@@ -84,7 +81,7 @@ fn random_problems_have_small_residuals(on: &On) {
 
 fn every_kind_of_matrix_small_and_blocked(on: &On) {
     let blocked = if on.target.role == Role::Tiny { [1, 37, 37] } else { [1, 131, 131] };
-    let problems = each_method([[5, 9, 9], blocked])
+    let problems = each_method([[5, 9, 9], [64, 6, 6], blocked])
         .flat_map(|problem| Kind::ALL[1..].iter().map(move |&kind| Problem { kind, ..problem }));
     check_all(on, problems);
 }
@@ -170,41 +167,3 @@ fn large_matrices(on: &On) {
         .for_each(|problem| check_all(on, [Problem { right_hand_sides: 2, ..problem }]));
 }
 
-fn factor_kernels(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> {
-    let names = kernels.into_iter().map(|kernel| format!("{kernel:?}"));
-    names.filter(|name| {
-        ["Factor", "LuRows", "QrColumns", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"]
-            .iter()
-            .any(|kind| name.starts_with(kind))
-    })
-}
-
-fn every_cuda_kernel(on: &On) {
-    // With so few processors, a panel's tiles outgrow shared memory.
-    let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
-    let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
-        [1, 1025, 70],
-        [1, 1100, 20],
-        [1, 1000, 130],
-        [1, 5000, 130],
-        [2, 4100, 130],
-    ]));
-    assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));
-}
-
-fn every_wgsl_kernel(on: &On) {
-    let (device, workgroup_bytes) =
-        wgpu::internals::build_with_workgroup_bytes(wgpu::Builder::new()).unwrap();
-    let mut kernels = orthant_shaders::Kernel::all();
-    kernels.retain(|kernel| {
-        (!kernel.needs_f64() || on.device.supports(DType::F64)) && kernel.workgroup_bytes() <= workgroup_bytes
-    });
-    assert_launches(factor_kernels(kernels), || {
-        for (wants_f64, sizes) in
-            [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])]
-        {
-            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3]]))
-                .for_each(|problem| check_in(&device, wants_f64, problem));
-        }
-    });
-}

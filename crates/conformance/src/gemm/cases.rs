@@ -1,11 +1,10 @@
 //! Inputs that have broken other libraries, each with its known answer.
 
-use orthant::{Activation, DType, Device, Gemm, Layout, Matrix, bf16, f16, matmul, wgpu};
+use orthant::{Activation, DType, Device, Gemm, Layout, Matrix, bf16, f16, matmul};
 
 use super::oracle::Product;
 use crate::placed::{Arrangement, Number, matrix, values};
 use crate::suite::{On, Scope, checks};
-use crate::target::Backend;
 
 checks! {
     Scope::All => [
@@ -24,7 +23,6 @@ checks! {
         a_split_off_the_binding_alignment,
     ],
     Scope::Roomy => [grid_limits, little_workgroup_memory, no_silent_tf32, long_loops],
-    Scope::Only(Backend::Wgpu) => [only_the_output_is_large],
     Scope::Large => [index_past_2_to_the_31, a_hundred_large_products_with_no_read],
 }
 
@@ -34,7 +32,7 @@ fn filled<T: Number>(device: &Device, shape: [usize; 3], value: f64) -> Matrix<T
 
 /// Multiplies ones, and then small integers that depend on position, since ones hide a wrong index.
 /// B is stored both ways, and the output lies between guards.
-fn exact_product(device: &Device, batch: usize, [m, k, n]: [usize; 3]) {
+pub fn exact_product(device: &Device, batch: usize, [m, k, n]: [usize; 3]) {
     let patterns: [fn(usize) -> f64; 2] = [|_| 1.0, |i| ((i * i / 3 + i / 7) % 5) as f64 - 2.0];
     for pattern in patterns {
         let (a, b): (Vec<_>, Vec<_>) =
@@ -194,10 +192,6 @@ fn no_silent_tf32(on: &On) {
 
 fn long_loops(on: &On) {
     exact_product(&on.device, 1, [1, 1 << 22, 1]);
-}
-
-fn only_the_output_is_large(_: &On) {
-    exact_product(&wgpu::Builder::new().default_limits().build().unwrap(), 1, [6000, 1, 6000]);
 }
 
 fn index_past_2_to_the_31(on: &On) {

@@ -2,7 +2,7 @@
 
 pub mod cases;
 pub mod contract;
-mod oracle;
+pub mod oracle;
 pub mod refusals;
 pub mod split;
 pub mod sweeps;

@@ -1,20 +1,17 @@
 //! Products of many shapes, layouts and epilogues, against the oracle.
 
-use orthant::{DType, Device, Precision, cuda};
+use orthant::{DType, Precision};
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::oracle::{ACTIVATIONS, Product, Stored};
-use crate::kernel_log::assert_launches;
 use crate::placed::{Arrangement, for_all};
 use crate::suite::{On, Scope, checks};
-use crate::target::{Backend, Role, cuda_as};
+use crate::target::{Backend, Role};
 
 checks! {
     Scope::All => [random_products_match_the_oracle, shared_and_grouped_batches],
     Scope::Roomy => [sizes_either_side_of_each_tile_edge, one_to_seventeen_rows_on_both_weight_layouts, sizes_past_the_cache_blocks, long_sums_with_few_outputs],
-    Scope::Only(Backend::Cuda) => [every_cuda_kernel],
-    Scope::Only(Backend::Wgpu) => [every_wgsl_kernel],
 }
 
 const ROWS: Arrangement = Arrangement::ROWS;
@@ -133,98 +130,3 @@ fn long_sums_with_few_outputs(on: &On) {
     }
 }
 
-/// Whole and ragged tiles, sliced and not, for each way of loading and storing.
-fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Device) {
-    let device = with_processors(1);
-    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
-    for dtype in on.dtypes() {
-        let real = if dtype == DType::F64 { dtype } else { DType::F32 };
-        let pairs =
-            aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])).chain([[ROWS.misaligned(), COLUMNS]]);
-        for [a, b] in pairs {
-            for (batch, size) in [(1, [253, 37, 250]), (1, [189, 65, 61]), (4, [31, 33, 29])] {
-                let mut product = Product { batch, ..Product::plain(dtype, size, [a, b, ROWS.misaligned()]) };
-                product.fused().check(&device);
-                product.out = Stored::new(real, ROWS.aligned());
-                Product { beta: 2.0, ..product }.check(&device);
-            }
-            for m in [1, 2, 3, 7, 15] {
-                Product::plain(dtype, [m, 531, 23], [a, if a.offset == 1 { a } else { b }, ROWS])
-                    .fused()
-                    .check(&device);
-            }
-        }
-        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_processors(100));
-    }
-}
-
-/// Each tile, with several to a block, on a device of four processors.
-fn reach_every_pipelined_kernel(device: &Device) {
-    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
-    let layouts: Vec<_> = aligned
-        .into_iter()
-        .flat_map(|a| aligned.map(|b| [a, b]))
-        .chain([[COLUMNS.misaligned(), ROWS.misaligned()]])
-        .collect();
-    let sizes = [
-        (1, [509, 333, 500]),
-        (3, [125, 900, 120]),
-        (5, [31, 70, 61]),
-        (4, [61, 70, 125]),
-        (1, [20, 3000, 40]),
-    ];
-    let plain = [DType::F16, DType::Bf16, DType::F32, DType::F64]
-        .into_iter()
-        .flat_map(|dtype| sizes.map(|size| (dtype, Precision::Fast, size)));
-    let whole = [
-        (2, [700, 530, 690]),
-        (1, [3, 4100, 1000]),
-        (2, [15, 2001, 1001]),
-        (1, [30, 4100, 1000]),
-        (1, [61, 4100, 1000]),
-    ];
-    let cases: Vec<_> = plain.chain(whole.map(|size| (DType::F32, Precision::Full, size))).collect();
-    for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
-        for (turn, &[a, b]) in layouts.iter().enumerate() {
-            let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
-            match (index + turn) % 4 {
-                0 => product,
-                1 => product.fused(),
-                2 => Product { out: Stored::new(dtype, ROWS.misaligned()), alpha: -2.0, ..product },
-                _ => Product { out: Stored::new(dtype, ROWS.misaligned()), ..product }.fused(),
-            }
-            .check(device);
-        }
-    }
-}
-
-fn products(kernels: Vec<impl std::fmt::Debug>) -> impl Iterator<Item = String> {
-    kernels
-        .into_iter()
-        .map(|kernel| format!("{kernel:?}"))
-        .filter(|name| ["Product", "Finish", "Pipelined", "Split"].iter().any(|kind| name.starts_with(kind)))
-}
-
-fn every_cuda_kernel(on: &On) {
-    let capability = cuda::internals::capability().unwrap();
-    let mut kernels = cuda::internals::Kernel::all();
-    // Only some cards use their f64 tensor cores.
-    kernels.retain(|kernel| {
-        kernel.runs_on(capability)
-            && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
-    });
-    assert_launches(products(kernels), || {
-        reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
-        [80, capability]
-            .into_iter()
-            .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
-    });
-}
-
-fn every_wgsl_kernel(on: &On) {
-    let mut kernels = orthant_shaders::Kernel::all();
-    kernels.retain(|kernel| !kernel.needs_f64() || on.device.supports(DType::F64));
-    assert_launches(products(kernels), || {
-        reach_every_ordinary_kernel(on, |processors| on.target.backend.open_with_processors(processors))
-    });
-}

@@ -7,7 +7,7 @@ use crate::{Pending, Result, Shape};
 
 /// Allocation, and copies.
 pub trait MemoryOps {
-    /// Storage for row-major matrices of `shape`, whose size in bytes fits an `isize`. It may be 0.
+    /// Storage for row-major matrices of `shape`, whose elements an `isize` can count, and whose bytes a `usize`. They may be none.
     fn allocate(&self, format: Format, shape: [usize; 3], contents: Contents) -> Result<Box<dyn Allocation>>;
 
     /// Copies `row_major`, which is aligned for its format, and has finished with it on return.
@@ -117,10 +117,10 @@ impl Storage {
     }
 }
 
-/// The number of elements, if their bytes can be addressed.
+/// The number of elements, if their bytes can be counted. A browser's GPU may hold more than its host can.
 pub(super) fn checked_len(format: Format, shape: [usize; 3]) -> Result<usize> {
     let shape = Shape::from(shape);
-    shape.len().filter(|&len| len <= isize::MAX as usize / format.bytes()).ok_or_else(|| {
+    shape.len().filter(|&len| len <= usize::MAX / format.bytes()).ok_or_else(|| {
         error::out_of_memory(format_args!("{shape} of {} is more than can be addressed", format.name()))
     })
 }

@@ -29,7 +29,7 @@ pub use host::{HostValues, view_host, view_host_mut};
 pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage, copy_grouped};
 pub use pool::{Loan, Pool, padded_row};
 pub use view::{Part, View, chunks};
-pub use wait::{Wait, Waiter, ready, waiting};
+pub use wait::{SUSPENSION, Wait, Waiter, block_on, ready, waiting};
 
 /// Whether a batch of `input` matrices can feed `output` matrices.
 #[inline]

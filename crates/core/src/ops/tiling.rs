@@ -7,6 +7,8 @@ use super::{Format, GemmOp, Real, View};
 
 /// Up to this many rows, a product runs on the GEMV kernel.
 pub const GEMV_ROWS: usize = 16;
+/// Up to this many rows, the GEMV widens a 16-bit A itself. With more, a copy costs less.
+const NARROW_ROWS: usize = 4;
 /// The threads in a workgroup of the GEMV kernel.
 pub const GEMV_THREADS: usize = 256;
 /// Slices of k start at multiples of this, which every kernel's step divides.
@@ -108,7 +110,7 @@ pub enum Kernel {
         /// The format of A and B, and how each is loaded. Without it, any strides and formats do.
         aligned: Option<(Format, [Quads; 2])>,
     },
-    /// The GEMV. It needs A in `real`, with rows aligned to quads.
+    /// The GEMV. It needs A with rows aligned to quads.
     Gemv {
         /// The type of the sums.
         real: Real,
@@ -116,6 +118,8 @@ pub enum Kernel {
         rows: usize,
         /// The format of B, and how it is loaded. Without it, any strides and formats do.
         aligned: Option<(Format, Quads)>,
+        /// Whether A is in B's 16-bit format, and not in `real`.
+        has_narrow_a: bool,
     },
 }
 
@@ -132,11 +136,10 @@ impl Kernel {
                 all.extend(pairs.chain([None]).map(|aligned| Self::Tiled { real, tile, aligned }));
             }
             for rows in (0..=GEMV_ROWS.ilog2()).map(|power| 1 << power) {
-                all.extend(loads.clone().map(Some).chain([None]).map(|aligned| Self::Gemv {
-                    real,
-                    rows,
-                    aligned,
-                }));
+                let gemv = |aligned, has_narrow_a| Self::Gemv { real, rows, aligned, has_narrow_a };
+                all.extend(loads.clone().map(Some).chain([None]).map(|aligned| gemv(aligned, false)));
+                let narrow = loads.clone().filter(|(format, _)| format.bytes() == 2 && rows <= NARROW_ROWS);
+                all.extend(narrow.map(|aligned| gemv(Some(aligned), true)));
             }
         }
         all
@@ -145,16 +148,16 @@ impl Kernel {
     /// The type of the sums.
     pub fn real(self) -> Real {
         match self {
-            Self::Tiled { real, tile: _, aligned: _ } | Self::Gemv { real, rows: _, aligned: _ } => real,
+            Self::Tiled { real, .. } | Self::Gemv { real, .. } => real,
         }
     }
 }
 
 /// A kernel and its grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Launch {
+pub struct Launch<K = Kernel> {
     /// What runs.
-    pub kernel: Kernel,
+    pub kernel: K,
     /// How many workgroups, counted along one axis.
     pub workgroups: usize,
     /// With more than 1, each slice of k writes bare sums, and a second kernel finishes them.
@@ -167,6 +170,14 @@ pub struct Launch {
     pub member_step: usize,
 }
 
+impl Launch {
+    /// The same grid, of a backend's own name for the kernel.
+    pub fn of<K>(self, kernel: K) -> Launch<K> {
+        let Self { kernel: _, workgroups, slices, slice_depth, members, member_step } = self;
+        Launch { kernel, workgroups, slices, slice_depth, members, member_step }
+    }
+}
+
 /// Whether `op` runs better as its transpose: the GEMV wants its few rows in A, and the tiled kernel
 /// wants the output's rows contiguous.
 pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
@@ -174,9 +185,15 @@ pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
     if m.min(n) <= GEMV_ROWS && m != n { n < m } else { !op.out.runs_along_rows() }
 }
 
-/// Whether the GEMV can read this A as it lies.
-pub fn gemv_reads_in_place(a: &View<'_>) -> bool {
-    a.is_empty() || (a.format == a.format.real().format() && a.has_rows_aligned_to(4))
+/// Whether the GEMV can read the A of `op` as it lies.
+pub fn gemv_reads_in_place(op: &GemmOp<'_>) -> bool {
+    let a = op.a.view;
+    a.is_empty() || (a.has_rows_aligned_to(4) && (a.format == op.real().format() || has_narrow_a(op)))
+}
+
+fn has_narrow_a(op: &GemmOp<'_>) -> bool {
+    let (a, b) = (op.a.view, op.b.view.t());
+    a.format.bytes() == 2 && a.format == b.format && a.rows() <= NARROW_ROWS && Quads::of(&b).is_some()
 }
 
 /// The launch for `op`, whose offsets count from aligned addresses.
@@ -185,7 +202,7 @@ pub fn choose(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
 }
 
 /// The slices whose sums fit the workspace, with their rows aligned to quads.
-fn most_slices(op: &GemmOp<'_>, gpu: &Gpu) -> usize {
+pub fn most_slices(op: &GemmOp<'_>, gpu: &Gpu) -> usize {
     let [batch, m, n, _] = op.dimensions();
     gpu.slice_bytes / op.real().format().bytes() / (batch * m * n.next_multiple_of(4))
 }
@@ -207,7 +224,10 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
     let most = match weights.format.bytes() {
         _ if n <= 4 => GEMV_THREADS,
         // A larger team would spend longer adding up than reading its short columns.
+        2 if along_k && teams >= 16 * gpu.processors => 32,
         2 if along_k && teams >= 4 * gpu.processors => 64,
+        // Shorter runs of memory cost less than slices, which need a second launch.
+        _ if !along_k && (4 * gpu.processors..16 * gpu.processors).contains(&teams) => 64,
         _ => most,
     };
     let threads_to_fill = gpu.processors * if m <= 4 { 1536 } else { 512 };
@@ -222,6 +242,7 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
             real: op.real(),
             rows: m.next_power_of_two(),
             aligned: Quads::of(&weights).map(|quads| (weights.format, quads)),
+            has_narrow_a: has_narrow_a(op),
         },
         workgroups: (teams * slices).div_ceil(GEMV_THREADS / members),
         slices,
@@ -233,6 +254,11 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
 
 /// Like [`choose`], but always the tiled kernel, which takes any A.
 pub fn tiled(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
+    tiled_among(op, gpu, Tile::all(op.real()))
+}
+
+/// Like [`tiled`], with one of `candidates`.
+pub fn tiled_among(op: &GemmOp<'_>, gpu: &Gpu, candidates: &[Tile]) -> Launch {
     let [batch, m, n, k] = op.dimensions();
     let tiles = |tile: Tile| batch * m.div_ceil(tile.edge()) * n.div_ceil(tile.edge());
     // In clocks of one processor. Finishing slices costs a launch and their trip through memory.
@@ -247,7 +273,7 @@ pub fn tiled(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
         .into_iter()
         .take_while(|&slices| slices == 1 || slices <= most_slices(op, gpu).min(k / 128))
         .map(|slices| slice(k, slices));
-    let (tile, (slices, slice_depth)) = Tile::all(op.real())
+    let (tile, (slices, slice_depth)) = candidates
         .iter()
         .flat_map(|&tile| slicings.clone().map(move |slicing| (tile, slicing)))
         .map(|choice| (clocks(&choice), choice))

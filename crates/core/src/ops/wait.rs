@@ -1,5 +1,6 @@
 //! How a backend makes a [`Pending`].
 
+use std::cell::Cell;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::{Context, Poll, Waker};
 
@@ -23,6 +24,29 @@ pub fn ready<T>(value: T) -> Pending<T> {
 /// The result of `work`.
 pub fn waiting<T>(work: impl Wait<T> + 'static) -> Pending<T> {
     Pending::waiting(work)
+}
+
+/// Blocks for `future`. A browser can't, so there it is [`WouldBlock`](crate::Error::WouldBlock) unless it is ready.
+pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    if cfg!(not(target_family = "wasm")) {
+        return pollster::block_on(future);
+    }
+    let (mut future, suspension) = (std::pin::pin!(future), SUSPENSION.take());
+    let waker = suspension.as_ref().map_or(Waker::noop(), |(waker, _)| waker);
+    let result = loop {
+        match (future.as_mut().poll(&mut Context::from_waker(waker)), &suspension) {
+            (Poll::Ready(result), _) => break result,
+            (Poll::Pending, Some((_, sleep))) => sleep(),
+            (Poll::Pending, None) => break Err(crate::Error::WouldBlock),
+        }
+    };
+    SUSPENSION.set(suspension);
+    result
+}
+
+thread_local! {
+    /// Lets the suite block in a browser: a function that suspends the caller until the waker is used.
+    pub static SUSPENSION: Cell<Option<(Waker, fn())>> = const { Cell::new(None) };
 }
 
 type Job<T> = Box<dyn FnOnce() -> T + Send>;

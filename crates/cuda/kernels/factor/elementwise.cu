@@ -2,7 +2,7 @@
 // as in `copy.cu`, and a thread takes four columns that are `lanes` apart.
 #include "factor/numbers.cuh"
 
-enum Task : u32 { BAND, ROW_NUMBERS, NAN_IF_FAILED, CHECK_FINITE, GATHER };
+enum Task : u32 { BAND, ROW_NUMBERS, NAN_IF_FAILED, CHECK_FINITE, GATHER, CHECKED_BAND };
 
 struct Params {
     // `guide` is the records, or the order.
@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_c
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const u32 col = left + i * p.lanes;
-        if (p.task == CHECK_FINITE && !isfinite(values[i])) *p.guide.at<u32>(matrix, 0, 0) = NOT_FINITE;
+        if ((p.task == CHECK_FINITE || p.task == CHECKED_BAND) && !isfinite(values[i])) *p.guide.at<u32>(matrix, 0, 0) = NOT_FINITE;
         if (p.task != CHECK_FINITE && col < p.cols) to[col * p.to.col_stride] = values[i];
     }
 }

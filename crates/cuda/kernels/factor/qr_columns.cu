@@ -1,94 +1,122 @@
 // Householder QR of the tiles of a tree, up to 256×64, in registers.
 //
-// A thread holds HELD rows of one column, so a step's dot products and its update read only the
-// reflector from shared memory. Each warp works that out for itself from the step's column, which
-// leaves two barriers to a step.
+// A warp holds four neighbouring columns, and a lane every 32nd row of them, so a step's dot products
+// stay within warps. The warp that has the step's column makes the reflector, and passes it to the rest
+// through shared memory, with one barrier to a step.
 #include "factor/reflector.cuh"
 
 struct Params {
     Operand source, factors, couplings;
-    u32 rows, cols, lanes;
+    u32 rows, cols;
 };
 
-constexpr int ROWS = 256, HELD = 256 / sizeof(Real), GROUPS = ROWS / HELD, PACKS = HELD / PACK;
+constexpr int ROWS = 256, HELD = ROWS / 32, PACKS = HELD / PACK;
 // The square root of ROWS.
 constexpr Real HEADROOM = 16;
 
-extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) factor(const __grid_constant__ Params p) {
-    __shared__ Pack published[ROWS / PACK], reflectors[THREADS / 32][PACKS], finished[GROUPS][PACKS];
-    __shared__ Real partial[GROUPS][64];
+// With zeros above the diagonal, and a one on it.
+struct Reflector {
+    Pack values[PACKS][32];
+    Real tau, inverse_tau;
+};
+
+// The word of a magnitude that holds its exponent, which is all that a scale depends on.
+INLINE u32 leading_bits(Real value) { return (IS_F32 ? __float_as_uint(value) : __double2hiint(value)) & 0x7fffffff; }
+INLINE Real from_leading_bits(u32 bits) { return IS_F32 ? Real(__uint_as_float(bits)) : Real(__hiloint2double(bits, 0)); }
+
+INLINE u32 largest_in_warp(u32 value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(WHOLE_WARP, value);
+#else
+    for (int apart = 1; apart < 32; apart *= 2) value = max(value, __shfl_xor_sync(WHOLE_WARP, value, apart));
+    return value;
+#endif
+}
+
+// Turns a warp's column into R's part and the reflector's tail. Only a lane's first two rows can be above the diagonal.
+INLINE void reflect(Real (&column)[HELD], int step, Reflector& made) {
+    const int lane = threadIdx.x % 32;
+    const Real head = __shfl_sync(WHOLE_WARP, step < 32 ? column[0] : column[1], step % 32);
+    Real below[HELD], squares[2] = {};
+    u32 size = 0;
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        below[i] = i >= 2 || 32 * i + lane >= step ? column[i] : 0;
+        size = max(size, leading_bits(below[i]));
+    }
+    const Real scale = scale_for(from_leading_bits(largest_in_warp(size)), HEADROOM);
+#pragma unroll
+    for (int i = 0; i < HELD; i++) below[i] *= scale, squares[i % 2] = fma(below[i], below[i], squares[i % 2]);
+    squares[0] += squares[1];
+#pragma unroll
+    for (int apart = 1; apart < 32; apart *= 2) squares[0] += __shfl_xor_sync(WHOLE_WARP, squares[0], apart);
+    const Reflection reflection(head * scale, squares[0]);
+    Pack values[PACKS];
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        const int row = 32 * i + lane;
+        const Real tail = below[i] * reflection.inverse;
+        values[i / PACK][i % PACK] = i >= 2 || row > step ? tail : row == step;
+        column[i] = i >= 2 || row > step ? tail : row == step ? reflection.diagonal * inverse_power_of_two(scale) : column[i];
+    }
+#pragma unroll
+    for (int pack = 0; pack < PACKS; pack++) made.values[pack][lane] = values[pack];
+    if (lane == 0) made.tau = reflection.tau, made.inverse_tau = reflection.inverse_tau;
+}
+
+// Adds four numbers up over the warp. Lane `i` gets total `i / 8`, since each of the first two rounds gives half of them away.
+INLINE Real add_up(const Real (&sums)[4]) {
+    const int lane = threadIdx.x % 32;
+    auto trade = [&](Real low, Real high, int apart) {
+        return (lane & apart ? high : low) + __shfl_xor_sync(WHOLE_WARP, lane & apart ? low : high, apart);
+    };
+    Real total = trade(trade(sums[0], sums[2], 16), trade(sums[1], sums[3], 16), 8);
+#pragma unroll
+    for (int apart = 4; apart > 0; apart /= 2) total += __shfl_xor_sync(WHOLE_WARP, total, apart);
+    return total;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(const __grid_constant__ Params p) {
+    __shared__ Reflector reflectors[2];
     follow_last_kernel();
-    const int lane = threadIdx.x % 32, col = threadIdx.x & (p.lanes - 1), group = threadIdx.x / p.lanes, top = group * HELD;
-    const int rows = col < p.cols ? int(p.rows) - top : 0;
-    const Real* const column = reinterpret_cast<Real*>(published);
-    Pack* const reflector = reflectors[threadIdx.x / 32];
-    Pack own[PACKS];
-    const Real* from = p.source.at<Real>(blockIdx.x, top, col);
+    const int lane = threadIdx.x % 32, left = threadIdx.x / 32 * 4, count = min(4, int(p.cols) - left);
+    Real own[4][HELD];
 #pragma unroll
-    for (int i = 0; i < HELD; i++, from += p.source.row_stride) own[i / PACK][i % PACK] = i < rows ? *from : 0;
+    for (int i = 0; i < HELD; i++) {
+        const Four<Real> row = load_four(p.source.at<Real>(blockIdx.x, min(32 * i + lane, p.rows - 1), left), p.source, count);
+#pragma unroll
+        for (int col = 0; col < 4; col++) own[col][i] = 32 * i + lane < p.rows ? row[col] : 0;
+    }
 
+    Real* const couplings = p.couplings.at<Real>(blockIdx.x, 0, left + lane / 8);
 #pragma unroll 1
-    for (int step = 0; step < p.cols; step++) {
-        if (col == step) {
+    for (int first = 0; first < p.cols; first += 4) {
 #pragma unroll
-            for (int pack = 0; pack < PACKS; pack++) published[top / PACK + pack] = own[pack];
-        }
-        __syncthreads();
-        Real below[ROWS / 32], size = 0, squares = 0;
+        for (int turn = 0; turn < 4; turn++) {
+            const int step = first + turn, col = left + lane / 8;
+            if (step >= p.cols) break;
+            Reflector& reflector = reflectors[turn % 2];
+            if (first == left) reflect(own[turn], step, reflector);
+            __syncthreads();
+            Pack values[PACKS];
 #pragma unroll
-        for (int i = 0; i < ROWS / 32; i++) {
-            below[i] = i >= 2 || 32 * i + lane >= step ? column[32 * i + lane] : 0;
-            size = fmax(size, fabs(below[i]));
-        }
-        const Real scale = scale_for(magnitude(best_of_lanes(candidate(size, 0), 32)), HEADROOM);
+            for (int pack = 0; pack < PACKS; pack++) values[pack] = reflector.values[pack][lane];
+            Real sums[4] = {};
 #pragma unroll
-        for (int i = 0; i < ROWS / 32; i++) squares = fma(below[i] * scale, below[i] * scale, squares);
+            for (int i = 0; i < 4 * HELD; i++) sums[i % 4] = fma(values[i / 4 / PACK][i / 4 % PACK], own[i % 4][i / 4], sums[i % 4]);
+            const Real product = add_up(sums), weight = -product * reflector.tau;
+            if (lane % 8 == 0 && col <= step) couplings[step * u32(p.couplings.row_stride)] = col == step ? reflector.inverse_tau : product;
 #pragma unroll
-        for (int apart = 1; apart < 32; apart *= 2) squares += __shfl_xor_sync(WHOLE_WARP, squares, apart);
-        const Reflection reflection(column[step] * scale, squares);
-        const bool has_step = col / 32 == step / 32;
+            for (int later = 0; later < 4; later++) {
+                if (left + later <= step) continue;
+                const Real taken = __shfl_sync(WHOLE_WARP, weight, 8 * later);
 #pragma unroll
-        for (int i = lane; i < HELD; i += 32) {
-            const Real old = column[top + i], tail = old * scale * reflection.inverse;
-            reinterpret_cast<Real*>(reflector)[i] = top + i > step ? tail : top + i == step;
-            if (has_step) reinterpret_cast<Real*>(finished[group])[i] = top + i > step ? tail : top + i == step ? reflection.diagonal * inverse_power_of_two(scale) : old;
-        }
-        __syncwarp();
-
-        Pack sums = {};
-#pragma unroll
-        for (int pack = 0; pack < PACKS; pack++) {
-            Pack values = reflector[pack];
-#pragma unroll
-            for (int i = 0; i < PACK; i++) sums[i] = fma(values[i], own[pack][i], sums[i]);
-        }
-#pragma unroll
-        for (int i = 1; i < PACK; i++) sums[0] += sums[i];
-        partial[group][col] = sums[0];
-        __syncthreads();
-        Real product = 0;
-#pragma unroll
-        for (int other = 0; other < GROUPS; other++) product += partial[other][col];
-        if (group == 0 && col <= step) *p.couplings.at<Real>(blockIdx.x, step, col) = col == step ? reflection.inverse_tau : product;
-        // An earlier column takes none of the reflector, and the step's own becomes `finished`.
-        if ((col | 31) >= step) {
-            const Real weight = col == step ? 1 : col > step ? -product / reflection.inverse_tau : 0;
-            const Pack* const added = col == step ? finished[group] : reflector;
-            if (col == step) {
-#pragma unroll
-                for (int pack = 0; pack < PACKS; pack++) own[pack] = {};
-            }
-#pragma unroll
-            for (int pack = 0; pack < PACKS; pack++) {
-                Pack values = added[pack];
-#pragma unroll
-                for (int i = 0; i < PACK; i++) own[pack][i] = fma(weight, values[i], own[pack][i]);
+                for (int i = 0; i < HELD; i++) own[later][i] = fma(taken, values[i / PACK][i % PACK], own[later][i]);
             }
         }
     }
-    Real* to = p.factors.at<Real>(blockIdx.x, top, col);
 #pragma unroll
-    for (int i = 0; i < HELD; i++, to += p.factors.row_stride) {
-        if (i < rows) *to = own[i / PACK][i % PACK];
+    for (int i = 0; i < HELD; i++) {
+        if (32 * i + lane < p.rows) store_four(p.factors.at<Real>(blockIdx.x, 32 * i + lane, left), p.factors, count, {own[0][i], own[1][i], own[2][i], own[3][i]});
     }
 }

@@ -56,12 +56,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
         }
 
         const Real head = heads.diagonal * note.size;
-        const auto [diagonal, inverse, inverse_tau] = Reflection(head, head * head + note.other);
+        const auto [diagonal, inverse, tau, inverse_tau] = Reflection(head, head * head + note.other);
         const Real product = heads.own + note.value * inverse, factor = note.size * inverse_power_of_two(own_scale) * inverse;
         if (tile.leads_column() && tile.col <= step) *p.extra.at<Real>(tile.matrix, step, tile.col) = tile.col == step ? inverse_tau : product;
         tile.keep_vector(step, factor, diagonal * inverse_power_of_two(note.size));
         if (tile.has_column() && tile.col > step) {
-            const Real weight = product / inverse_tau;
+            const Real weight = product * tau;
             if (tile.owns(step)) tile.at(step, tile.col) = heads.own - weight;
             tile.subtract<true>(step + 1, weight, factor);
         }

@@ -13,11 +13,16 @@ INLINE Real scale_for(Real largest, Real headroom) { return inverse_power_of_two
 // Of a scaled column, from its diagonal element and the sum of its squares from there down.
 struct Reflection {
     // What the diagonal element becomes, and what turns the rest into the reflector's tail.
-    Real diagonal, inverse, inverse_tau;
+    Real diagonal, inverse, tau, inverse_tau;
 
     // A column of zeros is reflected as if it were a unit vector.
-    INLINE Reflection(Real head, Real squares)
-        : diagonal(head < 0 ? sqrt(squares) : -sqrt(squares)),
-          inverse(squares == 0 ? Real(0) : 1 / (head - diagonal)),
-          inverse_tau(squares == 0 ? Real(0.5) : -diagonal * inverse) {}
+    INLINE Reflection(Real head, Real squares) {
+        // One step of Newton's method takes the estimate to within rounding.
+        const Real inverse_norm = rsqrt(squares), near = squares * inverse_norm;
+        const Real norm = squares == 0 ? 0 : fma(fma(-near, near, squares), inverse_norm / 2, near);
+        diagonal = head < 0 ? norm : -norm;
+        inverse = squares == 0 ? 0 : 1 / (head - diagonal);
+        tau = squares == 0 ? 2 : fma(fabs(head), inverse_norm, Real(1));
+        inverse_tau = squares == 0 ? Real(0.5) : -diagonal * inverse;
+    }
 };

@@ -3,7 +3,7 @@
 // A team of `members` threads shares four columns of one output, and its members take the 4×4 blocks
 // of those columns in turn. Each block feeds every row, and each quad of A feeds four columns. Members
 // are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
-// A holds `Real`, with its rows aligned to quads.
+// A holds INPUT, with its rows aligned to quads.
 #include "gemm/blocks.cuh"
 
 // Enough blocks to cover memory's latency, as far as the sums leave registers for them.
@@ -11,10 +11,11 @@ constexpr int IN_FLIGHT = B_QUADS == ANY || sizeof(STORED) == 8 ? 1 : (ROWS <= 4
 // The rows that are added up at once.
 constexpr int ROUND = ROWS < 4 ? ROWS : 4;
 
-INLINE void add_block(const Params& p, const Real* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
+INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-        const Quad x = *reinterpret_cast<const Quad*>(a + min(row, p.m - 1) * p.a.row_stride + min(k, (depth - 1) & ~3u));
+        Line<INPUT> x;
+        x.load(a + min(row, p.m - 1) * p.a.row_stride + min(k, (depth - 1) & ~3u));
 #pragma unroll
         for (int step = 0; step < 4; step++) {
             const Real factor = k + step < depth ? x[step] : 0;
@@ -26,7 +27,6 @@ INLINE void add_block(const Params& p, const Real* a, const Block& block, u32 k,
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
     __shared__ Quad partial[ROUND][THREADS];
-    follow_last_kernel();
     const int thread = threadIdx.x, teams = THREADS / p.members;
     const int member = thread / p.member_step % p.members;
     const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread / p.members : thread % teams);
@@ -36,8 +36,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant
     const u32 output = is_spare ? 0 : team / quads, col = team % quads * 4;
     const Slice slice(p, output);
     const u32 depth = is_spare ? 0 : slice.depth, stride = 4 * p.members;
-    const Real* a = p.a.at<Real>(output / p.slices, 0, slice.begin);
+    const INPUT* a = p.a.at<INPUT>(output / p.slices, 0, slice.begin);
     const Rows columns(p.b, output / p.slices, col, p.n, slice.begin);
+
+    follow_last_kernel();
 
     Quad sums[ROWS] = {};
 #pragma unroll 1

@@ -1,6 +1,5 @@
-//! Launches the QR that keeps part of a column in each thread's registers.
+//! Launches the QR that keeps four columns in each warp's registers.
 
-use orthant_core::ops::Real;
 use orthant_core::ops::factor::{FactorOp, Method};
 
 use crate::Result;
@@ -16,32 +15,31 @@ const ROWS: usize = 256;
 #[repr(C)]
 struct Params {
     operands: [Operand; 3],
-    sizes: [u32; 3],
+    sizes: [u32; 2],
 }
 
-/// Its threads for `lanes` columns.
-pub fn threads(real: Real, lanes: usize) -> usize {
-    lanes * real.format().bytes()
+/// Its threads for `cols` columns.
+pub fn threads(cols: usize) -> usize {
+    32 * cols.div_ceil(4)
 }
 
-/// It writes no records, so it takes only the tiles of a tree. With few columns, most lanes would idle.
+/// It writes no records, so it takes only the tiles of a tree.
 pub fn takes(op: &FactorOp<'_>) -> bool {
     let [_, m, n] = op.factors.shape;
-    op.method == Method::Qr && op.records.is_none() && (12..=64).contains(&n) && (n..=ROWS).contains(&m)
+    op.method == Method::Qr && op.records.is_none() && (3..=64).contains(&n) && (n..=ROWS).contains(&m)
 }
 
 impl Launcher {
     pub fn factor_columns(&mut self, op: &FactorOp<'_>) -> Result<()> {
         let FactorOp { method: _, source, factors, couplings, records: _, pool: _ } = *op;
         let ([batch, m, n], real) = (factors.shape, factors.format.real());
-        let lanes = n.next_multiple_of(32);
         let params = Params {
             operands: [source.unwrap_or(factors), factors, couplings.expect("QR has couplings")]
                 .map(Operand::from),
-            sizes: [m, n, lanes].map(|len| len as u32),
+            sizes: [m, n].map(|len| len as u32),
         };
         let grid =
-            Grid { blocks: batch, threads: threads(real, lanes), shared_bytes: 0, start: Start::Early };
+            Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::Early };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
     }

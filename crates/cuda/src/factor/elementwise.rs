@@ -18,6 +18,7 @@ enum Task {
     NanIfFailed,
     CheckFinite,
     Gather,
+    CheckedBand,
 }
 
 /// `Params` in `factor/elementwise.cu`.
@@ -88,6 +89,11 @@ impl Launcher {
             Fill::RowNumbers { first } => Work { first, ..Work::new(Task::RowNumbers, to) },
             Fill::NanIfFailed(records) => Work { guide: Some(records), ..Work::new(Task::NanIfFailed, to) },
         })
+    }
+
+    pub fn copy_checked(&mut self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
+        let (from, guide) = (Some(from.into()), Some(records.into()));
+        self.elementwise(Work { from, guide, band, ..Work::new(Task::CheckedBand, to) })
     }
 
     pub fn gather_rows(&mut self, from: Input<'_>, order: Input<'_>, to: View<'_>) -> Result<()> {

@@ -12,7 +12,7 @@ use orthant_core::ops::factor::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp,
 };
 use orthant_core::ops::teams::Limits;
-use orthant_core::ops::{FactorOps, Input, Real, View, blocked};
+use orthant_core::ops::{Band, FactorOps, Input, Real, View, blocked};
 
 pub use self::exchange::Exchange;
 pub use self::rows::RowKernel;
@@ -21,7 +21,7 @@ use crate::Result;
 use crate::backend::Cuda;
 
 /// With fewer multiply-adds in the rest of an update, two streams cost more than they hide.
-const WORK_TO_LOOK_AHEAD: f64 = 3e8;
+const WORK_TO_LOOK_AHEAD: f64 = 6e7;
 
 impl Cuda {
     fn limits(&self, real: Real) -> Limits {
@@ -36,7 +36,9 @@ impl FactorOps for Cuda {
             Method::Cholesky => {
                 let fits =
                     |cols: &usize| Rows::plan(&self.card, method, real, [shape[0], 1 << 20, *cols]).is_some();
-                Blocks { panel: [64].into_iter().find(fits).unwrap_or(32), has_tall_panels: true, ..blocks }
+                // A batch that fills the card gains more from having room for more blocks than from fewer launches.
+                let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.processors);
+                Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
             }
             Method::Lu | Method::Qr => blocks,
         }
@@ -115,6 +117,10 @@ impl FactorOps for Cuda {
 
     fn check(&self, check: &Check<'_>, matrices: View<'_>, records: View<'_>) -> Result<()> {
         self.launcher()?.check(check, matrices, records)
+    }
+
+    fn copy_checked(&self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
+        self.launcher()?.copy_checked(from, band, to, records)
     }
 
     fn determinant(&self, op: &DeterminantOp<'_>) -> Result<()> {

@@ -15,7 +15,7 @@ impl Launcher {
 
     pub(super) fn run_ordinary(&mut self, op: &GemmOp<'_>) -> Result<()> {
         let (a, real, gpu) = (op.a.view, op.real().format(), self.gpu());
-        if op.out.rows() > GEMV_ROWS || tiling::gemv_reads_in_place(&a) {
+        if op.out.rows() > GEMV_ROWS || tiling::gemv_reads_in_place(op) {
             return self.launch_ordinary(op, &tiling::choose(op, &gpu), Guard::default());
         }
         let bytes = View::quad_aligned_bytes(real, a.shape);

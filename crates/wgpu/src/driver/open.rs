@@ -2,7 +2,8 @@
 
 use orthant_core::ops::error;
 
-use super::{Link, Queue};
+use super::adapter::{Adapter, Class, Features, class};
+use super::{Link, Queue, platform};
 use crate::Result;
 
 /// Kernels count places in 32 bits.
@@ -16,40 +17,11 @@ pub struct Request {
     pub index: usize,
     pub hardware_only: bool,
     pub default_limits: bool,
-    pub no_optional_features: bool,
+    pub refused: wgpu::Features,
     pub max_binding_size: Option<u64>,
     pub runtime_checks: bool,
-}
-
-/// Kinds of adapter, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
-    Discrete,
-    Integrated,
-    Software,
-}
-
-/// What the rest of the backend knows of the open device.
-#[derive(Clone, Debug)]
-pub struct Adapter {
-    pub name: String,
-    pub class: Class,
-    pub has_f64: bool,
-    /// The largest buffer that can be bound whole: a multiple of [`BUFFER_UNIT`].
-    pub buffer_bytes: usize,
-    pub workgroups_an_axis: usize,
-    pub workgroup_bytes: usize,
-    pub runtime_checks: bool,
-}
-
-fn class(adapter: &wgpu::Adapter) -> Class {
-    match adapter.get_info().device_type {
-        wgpu::DeviceType::DiscreteGpu => Class::Discrete,
-        wgpu::DeviceType::Cpu => Class::Software,
-        wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => {
-            Class::Integrated
-        }
-    }
+    /// lavapipe computes 16×16 matrices, but doesn't list them.
+    pub trusts_unlisted_matrices: bool,
 }
 
 async fn adapters() -> Vec<wgpu::Adapter> {
@@ -61,7 +33,7 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     // Past its budget a driver may page or fail later; this makes the allocation itself fail.
     descriptor.memory_budget_thresholds.for_resource_creation = Some(99);
     let instance = wgpu::Instance::new(descriptor.with_env());
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::PRIMARY).await;
+    let mut adapters = platform::adapters(&instance).await;
     adapters.sort_by_key(class);
     adapters
 }
@@ -71,9 +43,10 @@ pub async fn open(request: &Request) -> Result<Queue> {
         index,
         hardware_only,
         default_limits,
-        no_optional_features,
+        refused: _,
         max_binding_size,
         runtime_checks,
+        trusts_unlisted_matrices: _,
     } = *request;
     if let Some(bytes) = max_binding_size.filter(|&bytes| bytes < SMALLEST_BINDING) {
         return Err(error::invalid(format_args!(
@@ -85,12 +58,13 @@ pub async fn open(request: &Request) -> Result<Queue> {
     };
     let adapters = adapters().await;
     let adapter = adapters.get(index).ok_or_else(|| match adapters.len() {
-        0 => unavailable(
-            "no adapter was found; install a Vulkan, Metal or Direct3D 12 driver, or Mesa's lavapipe".into(),
-        ),
+        0 => unavailable(platform::NO_ADAPTER.into()),
         count => unavailable(format!("the last adapter is wgpu:{}", count - 1)),
     })?;
-    let info = adapter.get_info();
+    let mut info = adapter.get_info();
+    if info.name.is_empty() {
+        info.name = "an unnamed adapter".into();
+    }
     if hardware_only && class(adapter) == Class::Software {
         return Err(unavailable(format!("{} is a software adapter", info.name)));
     }
@@ -109,12 +83,14 @@ pub async fn open(request: &Request) -> Result<Queue> {
     limits.max_buffer_size = allowed.max_buffer_size;
     limits.max_storage_buffer_binding_size =
         allowed.max_storage_buffer_binding_size.min(max_binding_size.unwrap_or(u64::MAX));
-    let optional = if no_optional_features { wgpu::Features::empty() } else { wgpu::Features::SHADER_F64 };
-    let features = adapter.features() & optional;
+    let features = Features::of(adapter, &limits, request);
 
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("orthant"),
-        required_features: features,
+        required_features: features.required(),
+        // SAFETY: the only experimental feature is cooperative matrices, whose shape the adapter lists,
+        // and whose loads and stores are within workgroup arrays of fixed size.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         required_limits: limits.clone(),
         ..Default::default()
     };
@@ -126,7 +102,7 @@ pub async fn open(request: &Request) -> Result<Queue> {
     let adapter = Adapter {
         name: format!("wgpu ({}, {:?})", info.name, info.backend),
         class: class(adapter),
-        has_f64: features.contains(wgpu::Features::SHADER_F64),
+        features,
         buffer_bytes: largest as usize / BUFFER_UNIT * BUFFER_UNIT,
         workgroups_an_axis: limits.max_compute_workgroups_per_dimension as usize,
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,

@@ -1,25 +1,26 @@
 //! Records dispatches into one pass, and submits them in pieces of bounded work.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::mpsc;
+use std::collections::HashMap;
+use std::ops::Range;
 
 use orthant_core::ops::error;
 use orthant_shaders::{Bindings, Kernel};
 use wgpu::BufferUsages;
 
-use super::open::{Adapter, BUFFER_UNIT};
+use super::Link;
+use super::adapter::Adapter;
+use super::open::BUFFER_UNIT;
 use super::pipelines::Pipelines;
-use super::{Link, Readback, Submission};
-use crate::Result;
+use super::platform::{InFlight, Reading, Submission};
+use crate::{Pending, Result};
 
 /// The room for one dispatch's parameters, which is also the coarsest alignment that WebGPU allows.
 const PARAMS_BYTES: usize = 256;
 const DISPATCHES_A_SUBMISSION: usize = 64;
-/// Multiply-adds after which the GPU should get started, and which no watchdog minds.
-const WORK_A_SUBMISSION: f64 = 2e9;
-const SUBMISSIONS_IN_FLIGHT: usize = 64;
+/// Multiply-adds after which an idle GPU should get started. Each submission costs it a pause, so later
+/// ones are twice as long as the last, up to the adapter's `work_at_once`.
+const FIRST_SUBMISSION_WORK: f64 = 2e9;
 const UPLOAD_BYTES_A_SUBMISSION: usize = 16 << 20;
-const UPLOAD_BYTES_IN_FLIGHT: usize = 96 << 20;
 const MOST_BINDINGS: usize = 8;
 
 /// Storage that kernels can bind whole.
@@ -49,8 +50,8 @@ pub struct Queue {
     /// One for each binding that a dispatch may leave out, since a written buffer can't be bound twice.
     unused: Vec<wgpu::Buffer>,
     batch: Batch,
-    /// Each with the bytes that it uploads.
-    in_flight: VecDeque<(Submission, usize)>,
+    work_a_submission: f64,
+    in_flight: InFlight,
 }
 
 fn create(link: &Link, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -79,7 +80,8 @@ impl Queue {
                 .collect::<Result<_>>()?,
             pipelines: Pipelines::new(adapter.runtime_checks),
             batch: Batch::default(),
-            in_flight: VecDeque::new(),
+            work_a_submission: FIRST_SUBMISSION_WORK,
+            in_flight: Default::default(),
             link,
             queue,
             adapter,
@@ -156,15 +158,17 @@ impl Queue {
         assert!(params.len() <= PARAMS_BYTES);
         all_params.extend_from_slice(params);
         all_params.resize(offset + PARAMS_BYTES, 0);
-        let height = workgroups.div_ceil(self.adapter.workgroups_an_axis);
+        let height = workgroups.div_ceil(self.adapter.workgroups_an_axis).max(1);
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &*bind_group, &[offset as u32]);
         pass.dispatch_workgroups(workgroups.div_ceil(height) as u32, height as u32, 1);
         self.batch.work += work;
-        if self.batch.work >= WORK_A_SUBMISSION
+        if self.batch.work >= self.work_a_submission
             || self.batch.params.len() == DISPATCHES_A_SUBMISSION * PARAMS_BYTES
         {
+            let longer = self.adapter.work_at_once().min(2.0 * self.work_a_submission);
             self.submit()?;
+            self.work_a_submission = longer;
         }
         Ok(())
     }
@@ -176,49 +180,49 @@ impl Queue {
             self.submit()?;
         }
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
-        if !words.is_empty() {
-            self.queue.write_buffer(&to.0, offset as u64, words);
-        }
-        if !rest.is_empty() {
-            let last: [u8; 4] = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
-            self.queue.write_buffer(&to.0, (offset + words.len()) as u64, &last);
-        }
+        self.link.commit(|| {
+            if !words.is_empty() {
+                self.queue.write_buffer(&to.0, offset as u64, words);
+            }
+            if !rest.is_empty() {
+                let last: [u8; 4] = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
+                self.queue.write_buffer(&to.0, (offset + words.len()) as u64, &last);
+            }
+        })?;
         // Each write has a staging buffer of its own, which is never tiny.
         self.batch.upload_bytes += bytes.len().max(64 << 10);
         self.link.check()
     }
 
-    /// Submits everything, with a copy of `bytes` from `offset`, a multiple of 4, on its way to the host.
-    pub fn read(&mut self, from: &Buffer, offset: usize, bytes: usize) -> Result<Readback> {
-        let buffer = self.create_or_reclaim(bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+    /// Submits everything, with a copy from `offset`, a multiple of 4, on its way to `bytes` of `into`.
+    pub fn read(&mut self, from: &Buffer, offset: usize, into: &mut Reading, bytes: Range<usize>) -> Result<()> {
+        let buffer = self.create_or_reclaim(bytes.len(), BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         self.batch.pass = None;
         let encoder = self
             .batch
             .encoder
             .get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
-        encoder.copy_buffer_to_buffer(&from.0, offset as u64, &buffer, 0, bytes.next_multiple_of(4) as u64);
-        let filled_by = self.submit()?;
-        let (sender, mapped) = mpsc::channel();
-        buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)));
-        Ok(Readback { buffer, filled_by, mapped })
+        encoder.copy_buffer_to_buffer(&from.0, offset as u64, &buffer, 0, bytes.len().next_multiple_of(4) as u64);
+        into.add(buffer, self.submit()?, bytes)
     }
 
-    /// Submits what is queued. It blocks only while too much is in flight.
-    pub fn submit(&mut self) -> Result<Submission> {
+    /// Submits everything, and completes when that is done.
+    pub fn finish(&mut self) -> Result<Pending<()>> {
+        self.submit().map(|submission| self.link.when_done(&self.queue, submission))
+    }
+
+    fn submit(&mut self) -> Result<Submission> {
         let Batch { pass, encoder, params, bind_groups: _, work: _, upload_bytes } =
             std::mem::take(&mut self.batch);
         drop(pass);
-        if !params.is_empty() {
-            self.queue.write_buffer(&self.params, 0, &params);
-        }
-        let index = self.queue.submit(encoder.map(wgpu::CommandEncoder::finish));
-        let submission = Submission(index.ok_or_else(|| self.link.fail("the queue refused a submission"))?);
-        self.in_flight.push_back((submission.clone(), upload_bytes));
-        while self.in_flight.len() > SUBMISSIONS_IN_FLIGHT
-            || self.in_flight.iter().map(|(_, bytes)| bytes).sum::<usize>() > UPLOAD_BYTES_IN_FLIGHT
-        {
-            self.in_flight.pop_front().map_or(Ok(()), |(oldest, _)| self.link.wait(&oldest))?;
-        }
+        self.work_a_submission = FIRST_SUBMISSION_WORK;
+        let index = self.link.commit(|| {
+            if !params.is_empty() {
+                self.queue.write_buffer(&self.params, 0, &params);
+            }
+            self.queue.submit(encoder.map(wgpu::CommandEncoder::finish))
+        })?;
+        let submission = self.in_flight.push(&self.link, index, upload_bytes)?;
         self.link.check().map(|()| submission)
     }
 }

@@ -2,7 +2,7 @@
 
 mod elementwise;
 mod reductions;
-mod rows;
+mod registers;
 mod solve;
 mod tile;
 
@@ -30,8 +30,8 @@ impl FactorOps for WebGpu {
 
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
         let limits = self.limits(op.factors.format.real());
-        if let Some(width) = rows::width(op, limits) {
-            return self.recorder()?.factor_rows(op, width);
+        if let Some(kernel) = registers::kernel(op, limits) {
+            return self.recorder()?.factor_in_registers(op, kernel);
         }
         match limits.whole(op.matrices().shape) {
             Some(tile) => self.recorder()?.factor_whole(op, tile),

@@ -5,6 +5,7 @@ use orthant_core::ops::tiling::{self, GEMV_ROWS, Launch};
 use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
+use super::plan;
 use crate::Result;
 use crate::driver::Buffer;
 use crate::params::{Operand, scalar};
@@ -29,16 +30,6 @@ struct Params {
     band: [i32; 2],
     activation: u32,
     workgroups: u32,
-}
-
-/// The format of the copy that a kernel needs in place of an input, if it needs one: because the
-/// input shares the output's buffer, or because it is an A that the GEMV can't read.
-pub fn staged_format(slot: Slot, input: &Bound<'_>, out: &Bound<'_>) -> Option<Format> {
-    if matches!(slot, Slot::A) && out.view.rows() <= GEMV_ROWS {
-        let in_place = tiling::gemv_reads_in_place(&input.view) && input.buffer != out.buffer;
-        return (!in_place).then_some(input.view.format.real().format());
-    }
-    (input.buffer == out.buffer).then_some(input.view.format)
 }
 
 fn bound(view: View<'_>) -> Bound<'_> {
@@ -85,8 +76,13 @@ impl<'a> BoundOp<'a> {
         }
     }
 
+    /// Whether each of A and B lies in the output's buffer.
+    fn shared_factors(&self) -> [bool; 2] {
+        [1, 2].map(|binding| self.buffers[binding] == self.buffers[0])
+    }
+
     fn params(&self) -> Params {
-        // Without tensor cores there is nothing to gain by rounding the inputs.
+        // No kernel here gains by rounding its inputs.
         let GemmOp { a, b, out, epilogue, may_round_inputs: _, needed } = self.op;
         let Epilogue { alpha, beta, bias, activation, gate, residual } = epilogue;
         Params {
@@ -105,9 +101,8 @@ impl<'a> BoundOp<'a> {
 }
 
 impl Recorder {
-    fn stage(&mut self, slot: Slot, input: Option<Input<'_>>, out: &Bound<'_>) -> Result<Option<Staged>> {
-        let Some(Input { view, .. }) = input else { return Ok(None) };
-        let Some(format) = staged_format(slot, &bound(view), out) else { return Ok(None) };
+    fn stage(&mut self, slot: Slot, view: View<'_>, format: Option<Format>) -> Result<Option<Staged>> {
+        let Some(format) = format else { return Ok(None) };
         let transposed = !view.runs_along_rows() && view.rows() > GEMV_ROWS;
         let shape = if transposed { view.t().shape } else { view.shape };
         let staged = Staged { workspace: self.workspace(slot, format, shape)?, transposed };
@@ -115,18 +110,25 @@ impl Recorder {
         Ok(Some(staged))
     }
 
-    /// Calls `launch` with `op`, after it has replaced the inputs that need copies.
+    /// Calls `launch` with `op`, after it has replaced A and B by copies in the formats of `copies`, and
+    /// each term that lies in the output's buffer by a copy too.
     fn with_staged(
         &mut self,
         op: &GemmOp<'_>,
+        copies: [Option<Format>; 2],
         launch: impl FnOnce(&mut Self, &GemmOp<'_>) -> Result<()>,
     ) -> Result<()> {
         let (out, epilogue) = (bound(op.out), op.epilogue);
-        let a = self.stage(Slot::A, Some(op.a), &out)?;
-        let b = self.stage(Slot::B, Some(op.b), &out)?;
-        let bias = self.stage(Slot::Bias, epilogue.bias, &out)?;
-        let gate = self.stage(Slot::Gate, epilogue.gate, &out)?;
-        let residual = self.stage(Slot::Residual, epilogue.residual, &out)?;
+        let a = self.stage(Slot::A, op.a.view, copies[0])?;
+        let b = self.stage(Slot::B, op.b.view, copies[1])?;
+        let mut term = |slot, term: Option<Input<'_>>| {
+            term.map_or(Ok(None), |Input { view, .. }| {
+                self.stage(slot, view, (bound(view).buffer == out.buffer).then_some(view.format))
+            })
+        };
+        let bias = term(Slot::Bias, epilogue.bias)?;
+        let gate = term(Slot::Gate, epilogue.gate)?;
+        let residual = term(Slot::Residual, epilogue.residual)?;
         let epilogue = Epilogue {
             bias: epilogue.bias.map(|term| Staged::replace(&bias, term)),
             gate: epilogue.gate.map(|term| Staged::replace(&gate, term)),
@@ -137,11 +139,25 @@ impl Recorder {
     }
 
     pub(super) fn launch_product(&mut self, op: &GemmOp<'_>) -> Result<()> {
-        self.with_staged(op, |recorder, op| {
+        let (lying, features) = (BoundOp::new(op), self.queue.adapter().features);
+        let shared = lying.shared_factors();
+        let cooperative = plan::cooperative(&lying.op, &self.gpu, features).filter(|_| shared == [false; 2]);
+        let shares_buffer = shared == [true; 2] && plan::can_share_buffer(&lying.op);
+        let mut copies = [(op.a, shared[0]), (op.b, shared[1])]
+            .map(|(factor, is_shared)| (is_shared && !shares_buffer).then_some(factor.view.format));
+        let is_gemv = op.out.rows() <= GEMV_ROWS && cooperative.is_none();
+        if is_gemv && (shared[0] || !tiling::gemv_reads_in_place(&lying.op)) {
+            copies[0] = Some(op.real().format());
+        }
+        self.with_staged(op, copies, |recorder, op| {
             let [batch, m, n, k] = op.dimensions();
-            let whole = BoundOp::new(op);
-            let launch = tiling::choose(&whole.op, &recorder.gpu);
+            let mut whole = BoundOp::new(op);
+            let launch =
+                cooperative.unwrap_or_else(|| plan::ordinary(&whole.op, &recorder.gpu, features, shares_buffer));
             if launch.slices == 1 {
+                if shares_buffer {
+                    whole.buffers[1..3].fill(None);
+                }
                 return recorder.dispatch_product(&whole, batch, &launch);
             }
             let sums = recorder.workspace(Slot::Slices, op.real().format(), [batch * launch.slices, m, n])?;
@@ -157,10 +173,10 @@ impl Recorder {
     /// Applies the epilogue of `op` to `sums`.
     pub(super) fn launch_finish(&mut self, op: &GemmOp<'_>, sums: View<'_>) -> Result<()> {
         let (a, b) = (op.a.map(|a| a.columns(0..0)), op.b.map(|b| b.row_range(0..0)));
-        self.with_staged(&GemmOp { a, b, ..*op }, |recorder, op| recorder.dispatch_finish(op, sums))
+        self.with_staged(&GemmOp { a, b, ..*op }, [None; 2], |recorder, op| recorder.dispatch_finish(op, sums))
     }
 
-    fn dispatch_product(&mut self, product: &BoundOp<'_>, batch: usize, launch: &Launch) -> Result<()> {
+    fn dispatch_product(&mut self, product: &BoundOp<'_>, batch: usize, launch: &Launch<Kernel>) -> Result<()> {
         let BoundOp { op, buffers } = product;
         let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
         let mut params = Params {
@@ -172,12 +188,9 @@ impl Recorder {
             ..product.params()
         };
         params.dimensions[0] = batch as u32;
-        let quad_output = matches!(kernel, tiling::Kernel::Tiled { .. })
-            && op.out.format == op.real().format()
-            && op.out.has_rows_aligned_to(4);
         // Reading a weight takes about as long as using it for a GEMV's worth of rows.
         let work = op.work() / slices as f64 * (GEMV_ROWS as f64 / op.out.rows() as f64).max(1.0);
-        self.dispatch(Kernel::Product { kernel, quad_output }, &params, buffers, workgroups, work)
+        self.dispatch(kernel, &params, buffers, workgroups, work)
     }
 
     fn dispatch_finish(&mut self, op: &GemmOp<'_>, sums: View<'_>) -> Result<()> {

@@ -5,10 +5,11 @@
 //! epilogue is applied once.
 
 mod launch;
+mod plan;
 
-use orthant_core::ops::{Format, GemmOp, Input, View, tiling};
+use orthant_core::ops::tiling::{self, GEMV_ROWS};
+use orthant_core::ops::{Format, GemmOp, Input, View};
 
-use self::launch::staged_format;
 use crate::Result;
 use crate::recorder::{Recorder, Slot};
 use crate::storage::{Cut, bind};
@@ -72,7 +73,11 @@ impl Recorder {
             let Cut { axis, at } = match bind(input.view) {
                 None => Cut::at_buffer_end(&input.view),
                 Some(bound) => {
-                    let format = staged_format(slot, &bound, &out)?;
+                    // The GEMV may need its A widened.
+                    let format = match slot {
+                        Slot::A if op.out.rows() <= GEMV_ROWS => op.real().format(),
+                        _ => (bound.buffer == out.buffer).then_some(input.view.format)?,
+                    };
                     (staged_bytes(format, &input.view) > self.workspace_bytes)
                         .then(|| Cut::in_half(input.view.shape))?
                 }
@@ -90,7 +95,7 @@ impl Recorder {
             .or_else(|| cut_for(Slot::A, op.a, [BATCH, M, K]))
             .or_else(|| cut_for(Slot::B, op.b, [BATCH, K, N]))
             .or((k > LONGEST_K).then_some(Cut { axis: K, at: LONGEST_K }))
-            .or_else(|| (op.work() > self.work_a_dispatch).then(|| Cut::in_half(op.out.shape)))?;
+            .or_else(|| (op.work() > self.queue.adapter().work_at_once()).then(|| Cut::in_half(op.out.shape)))?;
         let sums_fit = View::quad_aligned_bytes(op.real().format(), op.out.shape) <= self.workspace_bytes;
         Some(if cut.axis == K && !accumulates(op) && !sums_fit { Cut::in_half(op.out.shape) } else { cut })
     }

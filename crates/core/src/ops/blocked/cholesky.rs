@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use super::{Steps, halves, subtraction, sweep};
 use crate::Result;
-use crate::ops::factor::{Blocks, Check, FactorOp, Fill, Method, PanelOp, SolveOp, System};
+use crate::ops::factor::{Blocks, Check, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::ops::{Backend, Band, GemmOp};
 
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
-    op.source.map_or(Ok(()), |source| on.fill(&Fill::band(source, Band::LOWER), op.factors))?;
-    // Before the sweep, since a matrix that fails is filled with NaN from there on.
-    op.records.map_or(Ok(()), |records| on.check(&Check::Finite(Band::LOWER), op.factors, records))?;
+    // The check comes before the sweep, since a matrix that fails is filled with NaN from there on.
+    let records = op.records.expect("only QR may have none");
+    match op.source {
+        Some(source) => on.copy_checked(source, Band::LOWER, op.factors, records)?,
+        None => on.check(&Check::Finite(Band::LOWER), op.factors, records)?,
+    }
     sweep(on, &Cholesky { op, blocks }, op.factors.shape, blocks.step)
 }
 

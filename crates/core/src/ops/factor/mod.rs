@@ -73,6 +73,12 @@ pub trait FactorOps {
     /// Notes the matrices that fail `check` in their records.
     fn check(&self, check: &Check<'_>, matrices: View<'_>, records: View<'_>) -> Result<()>;
 
+    /// Fills `to` with the `band` of `from`, and checks that it is finite. A backend may do so in one pass.
+    fn copy_checked(&self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
+        self.fill(&Fill::band(from, band), to)?;
+        self.check(&Check::Finite(band), to, records)
+    }
+
     /// Writes one number for each matrix.
     fn determinant(&self, op: &DeterminantOp<'_>) -> Result<()>;
 }

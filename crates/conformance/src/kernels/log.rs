@@ -26,13 +26,15 @@ impl log::Log for KernelLog {
     fn flush(&self) {}
 }
 
-pub fn install() {
-    log::set_logger(&KernelLog).expect("the suite is the only logger");
+fn install() {
+    // It is already there after the first check.
+    _ = log::set_logger(&KernelLog);
     log::set_max_level(log::LevelFilter::Debug);
 }
 
 /// Runs `work`, and fails unless this thread launched each of `kernels` in it.
 pub fn assert_launches(kernels: impl Iterator<Item = String>, work: impl FnOnce()) {
+    install();
     LAUNCHED.set(Some(HashSet::new()));
     work();
     let launched = LAUNCHED.take().unwrap_or_default();

@@ -1,0 +1,84 @@
+//! Every CUDA kernel.
+
+use orthant::{DType, Device, Precision, cuda};
+
+use super::log::assert_launches;
+use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_ordinary_kernel};
+use crate::factor::sweeps::{check_all, each_method};
+use crate::gemm::oracle::{Product, Stored};
+use crate::suite::{On, Scope, checks};
+use crate::target::{Backend, cuda_as};
+
+checks! {
+    Scope::Only(Backend::Cuda) => [every_product_kernel, every_factor_kernel],
+}
+
+/// Each tile, with several to a block, on a device of four processors.
+fn reach_every_pipelined_kernel(device: &Device) {
+    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
+    let layouts: Vec<_> = aligned
+        .into_iter()
+        .flat_map(|a| aligned.map(|b| [a, b]))
+        .chain([[COLUMNS.misaligned(), ROWS.misaligned()]])
+        .collect();
+    let sizes = [
+        (1, [509, 333, 500]),
+        (3, [125, 900, 120]),
+        (5, [31, 70, 61]),
+        (4, [61, 70, 125]),
+        (1, [20, 3000, 40]),
+    ];
+    let plain = [DType::F16, DType::Bf16, DType::F32, DType::F64]
+        .into_iter()
+        .flat_map(|dtype| sizes.map(|size| (dtype, Precision::Fast, size)));
+    let whole = [
+        (2, [700, 530, 690]),
+        (1, [3, 4100, 1000]),
+        (2, [15, 2001, 1001]),
+        (1, [30, 4100, 1000]),
+        (1, [61, 4100, 1000]),
+    ];
+    let cases: Vec<_> = plain.chain(whole.map(|size| (DType::F32, Precision::Full, size))).collect();
+    for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
+        for (turn, &[a, b]) in layouts.iter().enumerate() {
+            let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
+            match (index + turn) % 4 {
+                0 => product,
+                1 => product.fused(),
+                2 => Product { out: Stored::new(dtype, ROWS.misaligned()), alpha: -2.0, ..product },
+                _ => Product { out: Stored::new(dtype, ROWS.misaligned()), ..product }.fused(),
+            }
+            .check(device);
+        }
+    }
+}
+
+fn every_product_kernel(on: &On) {
+    let capability = cuda::internals::capability().unwrap();
+    let mut kernels = cuda::internals::Kernel::all();
+    // Only some cards use their f64 tensor cores.
+    kernels.retain(|kernel| {
+        kernel.runs_on(capability)
+            && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
+    });
+    assert_launches(products(kernels), || {
+        reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
+        [80, capability]
+            .into_iter()
+            .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
+    });
+}
+
+fn every_factor_kernel(on: &On) {
+    // With so few processors, a panel's tiles outgrow shared memory.
+    let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
+    let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
+        [1, 1025, 70],
+        [1, 1100, 20],
+        [1, 1000, 130],
+        [1, 5000, 130],
+        [2, 4100, 130],
+    ]));
+    assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));
+}
+

@@ -1,0 +1,64 @@
+//! Checks that launch every kernel of a GPU backend.
+
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod log;
+#[cfg(feature = "wgpu")]
+pub mod wgsl;
+
+use std::fmt::Debug;
+
+use orthant::{DType, Device};
+
+use crate::gemm::oracle::{Product, Stored};
+use crate::placed::Arrangement;
+use crate::suite::On;
+
+const ROWS: Arrangement = Arrangement::ROWS;
+const COLUMNS: Arrangement = Arrangement::COLUMNS;
+
+fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = String> {
+    let names = kernels.into_iter().map(|kernel| format!("{kernel:?}"));
+    names.filter(|name| kinds.iter().any(|kind| name.starts_with(kind)))
+}
+
+fn products(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
+    named(kernels, &["Product", "Cooperative", "Finish", "Pipelined", "Split"])
+}
+
+fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
+    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"])
+}
+
+/// Each number of rows, with A as it lies and widened, for each way of loading B.
+fn reach_every_gemv(on: &On, device: &Device) {
+    for dtype in on.dtypes() {
+        for weights in [ROWS.aligned(), COLUMNS.aligned(), ROWS.misaligned()] {
+            for (m, a) in [1, 2, 3, 7, 15].into_iter().flat_map(|m| [(m, ROWS.aligned()), (m, ROWS.misaligned())]) {
+                Product::plain(dtype, [m, 531, 23], [a, weights, ROWS]).fused().check(device);
+            }
+        }
+    }
+}
+
+/// Whole and ragged tiles, sliced and not, for each way of loading and storing.
+fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Device) {
+    let device = with_processors(1);
+    reach_every_gemv(on, &device);
+    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
+    for dtype in on.dtypes() {
+        let real = if dtype == DType::F64 { dtype } else { DType::F32 };
+        let pairs =
+            aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])).chain([[ROWS.misaligned(), COLUMNS]]);
+        for [a, b] in pairs {
+            for (batch, size) in [(1, [253, 37, 250]), (1, [189, 65, 61]), (4, [31, 33, 29])] {
+                let mut product = Product { batch, ..Product::plain(dtype, size, [a, b, ROWS.misaligned()]) };
+                product.fused().check(&device);
+                product.out = Stored::new(real, ROWS.aligned());
+                Product { beta: 2.0, ..product }.check(&device);
+            }
+        }
+        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_processors(100));
+    }
+}
+

@@ -1,0 +1,79 @@
+//! Every WGSL kernel that the adapter can run.
+
+use orthant::{DType, Device, Gemm, Matrix, wgpu};
+
+use crate::placed::{Number, matrix, values};
+use super::log::assert_launches;
+use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_gemv, reach_every_ordinary_kernel};
+use crate::factor::sweeps::{check_in, each_method};
+use crate::gemm::oracle::Product;
+use crate::suite::{On, Scope, checks};
+use crate::target::Backend;
+
+checks! {
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_factor_kernel],
+}
+
+/// Each tile, whole and ragged, sliced and not.
+fn reach_every_cooperative_kernel(device: &Device) {
+    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
+    for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {
+        for (batch, size) in [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35])] {
+            Product { batch, ..Product::plain(DType::F16, size, [a, b, ROWS]) }.fused().check(device);
+        }
+    }
+}
+
+/// Products whose three matrices are blocks of one, in each layout and on each tile.
+fn reach_every_shared_buffer_kernel<T: Number>(device: &Device) {
+    for len in [64, 256] {
+        let entry = |at: usize| (at * 7 % 13) as f64 - 6.0;
+        for transposed in [[false, false], [false, true], [true, false], [true, true]] {
+            let mut whole: Matrix<T> = matrix(device, [3, len, len], (0..3 * len * len).map(entry));
+            let [factors, out] = whole.split_batches(2).unwrap();
+            let [a, b] = [0, 1].map(|side| {
+                let factor = factors.view().batches(side..=side).unwrap();
+                if transposed[side] { factor.t() } else { factor }
+            });
+            let (left, right) = (values(a), values(b));
+            Gemm::new(a, b).beta(1.0).run(out).unwrap();
+            let sum = |at: usize| (0..len).map(|k| left[at / len * len + k] * right[k * len + at % len]).sum::<f64>();
+            let expected = (0..len * len).map(|at| sum(at) + entry(2 * len * len + at));
+            assert!(values(whole.batches(2..).unwrap()).into_iter().eq(expected), "{len}, {transposed:?}");
+        }
+    }
+}
+
+fn every_product_kernel(on: &On) {
+    let mut builder = wgpu::Builder::new();
+    if on.device.name().contains("llvmpipe") {
+        builder = wgpu::internals::trusting_unlisted_matrices(builder);
+    }
+    let open = |builder: &wgpu::Builder, processors| {
+        wgpu::internals::with_processors(builder.clone(), processors).build().unwrap()
+    };
+    let kernels = wgpu::internals::kernels(builder.clone()).unwrap();
+    assert_launches(products(kernels), || {
+        let plain = wgpu::internals::without_subgroups(builder.clone());
+        reach_every_ordinary_kernel(on, |processors| open(&plain, processors));
+        let device = open(&builder, 1);
+        reach_every_gemv(on, &open(&wgpu::internals::without_cooperative_matrices(builder.clone()), 1));
+        reach_every_cooperative_kernel(&open(&builder, 8));
+        reach_every_shared_buffer_kernel::<f32>(&device);
+        if device.supports(DType::F64) {
+            reach_every_shared_buffer_kernel::<f64>(&device);
+        }
+    });
+}
+
+fn every_factor_kernel(on: &On) {
+    let (device, kernels) = (&on.device, wgpu::internals::kernels(wgpu::Builder::new()).unwrap());
+    assert_launches(factor_kernels(kernels), || {
+        for (wants_f64, sizes) in
+            [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])]
+        {
+            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3], [70, 8, 8], [65, 7, 5], [64, 3, 6]]))
+                .for_each(|problem| check_in(device, wants_f64, problem));
+        }
+    });
+}

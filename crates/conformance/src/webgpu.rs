@@ -1,0 +1,61 @@
+//! What only WebGPU has: limits, optional features, and devices that get lost.
+
+use orthant::{DType, Error, Gemm, Layout, Matrix, matmul, wgpu};
+use orthant_core::ops::block_on;
+
+use crate::devices::squared;
+use crate::gemm::cases::exact_product;
+use crate::placed::{matrix, values};
+use crate::suite::{On, Scope, checks};
+use crate::target::Backend;
+
+checks! {
+    Scope::Only(Backend::Wgpu) => [
+        a_lost_device_gives_errors_and_never_zeros,
+        f64_is_refused_without_support,
+        only_the_output_is_large,
+    ],
+    Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits],
+}
+
+fn a_lost_device_gives_errors_and_never_zeros(_: &On) {
+    let (device, destroy) = wgpu::internals::build_destructible(wgpu::Builder::new()).unwrap();
+    let product = squared(&device, 1.0);
+    let early = product.read();
+    let later = matmul(&product, &product).unwrap();
+    destroy();
+    for error in [
+        later.to_vec().unwrap_err(),
+        device.finish().wait().unwrap_err(),
+        matmul(&later, &later).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
+    }
+    assert!(block_on(early).ok().is_none_or(|values| values == [20.0; 400]));
+}
+
+fn f64_is_refused_without_support(_: &On) {
+    let device = wgpu::Builder::new().no_optional_features().build().unwrap();
+    assert!(!device.supports(DType::F64) && device.supports(DType::F16) && device.supports(DType::Bf16));
+    assert!(matches!(Matrix::<f64>::zeros(&device, [1, 1]), Err(Error::Unsupported { .. })));
+}
+
+fn only_the_output_is_large(_: &On) {
+    exact_product(&wgpu::Builder::new().default_limits().build().unwrap(), 1, [6000, 1, 6000]);
+}
+
+fn an_output_layer_of_2_gb_under_the_default_limits(_: &On) {
+    let (device, [n, k]) = (wgpu::Builder::new().default_limits().build().unwrap(), [152_064, 3584]);
+    // Row `i` of the weights is the stretch of this that starts at `i`.
+    let pattern = |at: usize| (at * 31 % 1009 % 7) as f64;
+    let stretches = matrix::<f32>(&device, [1, n + k], (0..n + k).map(pattern));
+    let mut weights = Matrix::<f32>::zeros(&device, [n, k]).unwrap();
+    weights.copy_from(stretches.view_as(Layout::strided([n, k], [0, 1, 1], 0)).unwrap()).unwrap();
+    for m in [1, 20] {
+        let x = matrix::<f32>(&device, [m, k], (0..m * k).map(|at| f64::from(at % k % 500 == at / k)));
+        let mut out = Matrix::<f32>::zeros(&device, [m, n]).unwrap();
+        Gemm::new(&x, weights.t()).bias(stretches.block(.., ..n).unwrap()).run(&mut out).unwrap();
+        let sum = |at: usize| (at / n..k).step_by(500).map(|step| pattern(at % n + step)).sum::<f64>();
+        assert!(values(&out).into_iter().eq((0..m * n).map(|at| sum(at) + pattern(at % n))));
+    }
+}

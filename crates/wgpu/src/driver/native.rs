@@ -1,0 +1,143 @@
+//! Waiting for a device outside a browser, where a thread may block and faults are known at once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use orthant_core::ops::{HostValues, Waiter};
+
+use super::link::{Link, translate};
+use crate::{Pending, Result};
+
+const SUBMISSIONS_IN_FLIGHT: usize = 64;
+const UPLOAD_BYTES_IN_FLIGHT: usize = 96 << 20;
+/// A read of more pieces than this collects the first ones before it returns.
+const PIECES_IN_FLIGHT: usize = 4;
+
+pub(super) type Waits = Waiter;
+
+pub(super) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
+    instance.enumerate_adapters(wgpu::Backends::PRIMARY).await
+}
+
+pub(super) const NO_ADAPTER: &str =
+    "no adapter was found; install a Vulkan, Metal or Direct3D 12 driver, or Mesa's lavapipe";
+
+/// A point in the queue.
+#[derive(Clone, Debug)]
+pub struct Submission(wgpu::SubmissionIndex);
+
+/// The submissions that may not be done, each with the bytes that it uploads.
+#[derive(Debug, Default)]
+pub(super) struct InFlight(VecDeque<(Submission, usize)>);
+
+impl InFlight {
+    /// Notes a submission. It blocks only while too much is in flight.
+    pub fn push(&mut self, link: &Link, index: Option<wgpu::SubmissionIndex>, upload_bytes: usize) -> Result<Submission> {
+        let submission = Submission(index.ok_or_else(|| link.fail("the queue refused a submission"))?);
+        self.0.push_back((submission.clone(), upload_bytes));
+        while self.0.len() > SUBMISSIONS_IN_FLIGHT
+            || self.0.iter().map(|(_, bytes)| bytes).sum::<usize>() > UPLOAD_BYTES_IN_FLIGHT
+        {
+            self.0.pop_front().map_or(Ok(()), |(oldest, _)| link.wait(&oldest))?;
+        }
+        Ok(submission)
+    }
+}
+
+impl Link {
+    /// Runs `create`, and gives what went wrong in it without harm to the device.
+    pub(super) fn attempt<T>(&self, create: impl FnOnce(&wgpu::Device) -> T) -> Result<T, wgpu::Error> {
+        let (created, mut verdict) = self.scoped(create);
+        match verdict.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(fault)) => Err(fault),
+            Poll::Ready(None) | Poll::Pending => Ok(created),
+        }
+    }
+
+    /// Runs `work`, any fault in which ends the device.
+    pub(super) fn commit<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.attempt(|_| work()).map_err(|fault| self.end(translate(&fault)))
+    }
+
+    /// wgpu panics if the driver loses the device during a poll.
+    fn poll(&self, how: wgpu::PollType) -> bool {
+        catch_unwind(AssertUnwindSafe(|| self.device.poll(how))).is_ok_and(|status| status.is_ok())
+    }
+
+    /// Only a poll reports one.
+    pub(super) fn look_for_loss(&self) {
+        self.poll(wgpu::PollType::Wait { submission_index: None, timeout: Some(Duration::from_secs(1)) });
+    }
+
+    /// Blocks until everything up to `submission` is done.
+    pub(super) fn wait(&self, submission: &Submission) -> Result<()> {
+        self.check()?;
+        if !self.poll(wgpu::PollType::Wait { submission_index: Some(submission.0.clone()), timeout: None }) {
+            return Err(self.fail("the driver failed during a wait"));
+        }
+        self.check()
+    }
+
+    pub(super) fn when_done(&self, _: &wgpu::Queue, submission: Submission) -> Pending<()> {
+        let link = self.clone();
+        self.waits.defer(move || link.wait(&submission))
+    }
+}
+
+/// A buffer that is being filled and mapped, and where its bytes belong.
+#[derive(Debug)]
+struct Readback {
+    buffer: wgpu::Buffer,
+    filled_by: Submission,
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    bytes: Range<usize>,
+}
+
+/// A read whose last pieces are still on their way.
+#[derive(Debug)]
+pub struct Reading {
+    link: Link,
+    values: HostValues,
+    pieces: VecDeque<Readback>,
+}
+
+impl Reading {
+    pub fn new(link: Link, into: HostValues) -> Self {
+        Self { link, values: into, pieces: VecDeque::new() }
+    }
+
+    /// Takes `bytes` of the values from the start of `buffer`, once that is filled.
+    pub(super) fn add(&mut self, buffer: wgpu::Buffer, filled_by: Submission, bytes: Range<usize>) -> Result<()> {
+        let (sender, mapped) = mpsc::channel();
+        self.link.commit(|| buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome))))?;
+        self.pieces.push_back(Readback { buffer, filled_by, mapped, bytes });
+        self.collect_down_to(PIECES_IN_FLIGHT)
+    }
+
+    fn collect_down_to(&mut self, pieces: usize) -> Result<()> {
+        while self.pieces.len() > pieces
+            && let Some(Readback { buffer, filled_by, mapped, bytes }) = self.pieces.pop_front()
+        {
+            // Another thread's poll may be the one that delivers the answer.
+            let outcome = loop {
+                self.link.wait(&filled_by)?;
+                match mapped.recv_timeout(Duration::from_millis(5)) {
+                    Ok(outcome) => break outcome,
+                    Err(mpsc::RecvTimeoutError::Timeout) => {}
+                    Err(mpsc::RecvTimeoutError::Disconnected) => break Err(wgpu::BufferAsyncError),
+                }
+            };
+            outcome.map_err(|cause| self.link.fail(cause))?;
+            self.link.copy_mapped(&buffer, &mut self.values.bytes_mut()[bytes])?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Pending<HostValues> {
+        self.link.waits.clone().defer(move || self.collect_down_to(0).map(|()| self.values))
+    }
+}

@@ -1,0 +1,59 @@
+//! Dispatches the kernels that factor whole small matrices in registers.
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::factor::{FactorOp, Method};
+use orthant_core::ops::teams::Limits;
+use orthant_shaders::{Kernel, ROW_WIDTHS, Room, TINY_QR};
+
+use crate::Result;
+use crate::params::{Operand, scalar};
+use crate::pieces::Access::{Read, Write};
+use crate::pieces::Role;
+use crate::recorder::Recorder;
+
+/// With fewer matrices, a thread for each would leave the device idle.
+const TINY_QR_BATCH: usize = 64;
+
+/// `Params` in `factor/whole.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    operands: [Operand; 4],
+    rank_limit: [u32; 2],
+    shape: [u32; 3],
+}
+
+/// The kernel that takes `op`, if one does, and its threads for each matrix.
+pub fn kernel(op: &FactorOp<'_>, limits: &Limits) -> Option<(Kernel, usize)> {
+    let (shape @ [batch, m, n], real) = (op.matrices().shape, op.factors.format.real());
+    op.source.and(op.records).and(limits.whole(shape))?;
+    match op.method {
+        Method::Lu => {
+            let width = ROW_WIDTHS.into_iter().find(|&width| width >= m.max(n))?;
+            Some((Kernel::LuRows { real, width }, width))
+        }
+        Method::Qr => (m.max(n) <= TINY_QR && batch >= TINY_QR_BATCH).then_some((Kernel::QrTiny(real), 1)),
+        Method::Cholesky => None,
+    }
+}
+
+impl Recorder {
+    pub fn factor_in_registers(&mut self, op: &FactorOp<'_>, (kernel, members): (Kernel, usize)) -> Result<()> {
+        let FactorOp { method: _, source, factors, couplings, records, pool: _ } = *op;
+        let shape @ [_, m, n] = op.matrices().shape;
+        let roles = [(Read, source), (Write, Some(factors)), (Write, records), (Write, couplings)]
+            .map(|(access, view)| view.map(|view| Role::whole(access, view)));
+        let rank_limit = scalar(op.rank_tolerance().powi(-2), factors.format.real());
+        self.in_pieces(shape, roles, &|recorder, [batch, _, _], pieces| {
+            let [source, factors, records, couplings] = pieces.map(|piece| piece.buffer);
+            let params = Params {
+                operands: pieces.map(|piece| piece.operand),
+                rank_limit,
+                shape: [batch.len(), m, n].map(|len| len as u32),
+            };
+            let workgroups = batch.len().div_ceil(Room::Narrow.threads() / members);
+            let work = batch.len() as f64 * (8 * m.max(n).max(8).pow(3)) as f64;
+            recorder.dispatch(kernel, &params, &[factors, records, couplings, source], workgroups, work)
+        })
+    }
+}

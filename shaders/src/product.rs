@@ -1,0 +1,131 @@
+//! The variants of the products' shaders.
+
+use minijinja::{Value, context};
+use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
+use orthant_core::ops::{Format, Real};
+
+/// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shortcut {
+    /// The output holds the sums' type, with rows aligned to quads.
+    QuadOutput,
+    /// So do A and B, which lie in the output's buffer and are read through its binding.
+    SharedBuffer,
+    /// The adapter has subgroups, all of one width.
+    Subgroups,
+}
+
+impl Shortcut {
+    /// Every one.
+    pub const ALL: [Self; 3] = [Self::QuadOutput, Self::SharedBuffer, Self::Subgroups];
+
+    /// Whether `kernel` has a variant for it.
+    pub fn suits(self, kernel: tiling::Kernel) -> bool {
+        match kernel {
+            tiling::Kernel::Tiled { real, tile: _, aligned } => match self {
+                Self::QuadOutput => true,
+                Self::SharedBuffer => aligned.is_some_and(|(format, _)| format == real.format()),
+                Self::Subgroups => false,
+            },
+            tiling::Kernel::Gemv { real, rows: _, aligned, has_narrow_a: _ } => {
+                self == Self::Subgroups && real == Real::F32 && aligned.is_some()
+            }
+        }
+    }
+}
+
+/// The outputs of a workgroup that multiplies cooperative matrices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CooperativeTile {
+    /// For few rows, whose time goes to reading B.
+    Thin,
+    /// For products that have too few large tiles to fill the device.
+    Medium,
+    /// For the rest.
+    Large,
+}
+
+impl CooperativeTile {
+    /// Every one.
+    pub const ALL: [Self; 3] = [Self::Thin, Self::Medium, Self::Large];
+
+    /// Its rows, its columns, and the steps of k in a stage.
+    pub fn size(self) -> [usize; 3] {
+        match self {
+            Self::Thin => [16, 32, 128],
+            Self::Medium => [64, 64, 64],
+            Self::Large => [128, 128, 32],
+        }
+    }
+
+    /// The stages that are on their way at once, in registers.
+    fn stages_ahead(self) -> usize {
+        if self == Self::Thin { 4 } else { 1 }
+    }
+
+    /// Its subgroups along each of those.
+    fn crews(self) -> [usize; 3] {
+        match self {
+            Self::Thin => [1, 2, 2],
+            Self::Medium => [2, 2, 2],
+            Self::Large => [2, 2, 1],
+        }
+    }
+}
+
+fn quads_name(quads: Option<Quads>) -> &'static str {
+    match quads {
+        None => "none",
+        Some(Quads::Inner) => "inner",
+        Some(Quads::Outer) => "outer",
+    }
+}
+
+/// Enough loads to cover memory's latency, as far as the sums leave registers for them.
+fn blocks_in_flight(rows: usize, aligned: Option<Format>) -> usize {
+    if rows <= 8 && aligned.is_some_and(|format| format != Format::F64) { 2 } else { 1 }
+}
+
+pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&'static str, Value) {
+    match kernel {
+        tiling::Kernel::Tiled { real, tile, aligned } => {
+            let context = context! {
+                quad_output => shortcut.is_some(),
+                shares_buffer => shortcut == Some(Shortcut::SharedBuffer),
+                edge => tile.edge(),
+                depth => tile.depth(real),
+                reach => if tile == Tile::Large { 2 } else { 1 },
+                format => aligned.map_or("any", |(format, _)| format.name()),
+                a_quads => quads_name(aligned.map(|(_, [a, _])| a)),
+                b_quads => quads_name(aligned.map(|(_, [_, b])| b)),
+            };
+            ("gemm/tiled.wgsl", context)
+        }
+        tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a } => {
+            let context = context! {
+                quad_output => false,
+                subgroups => shortcut == Some(Shortcut::Subgroups),
+                rows,
+                has_narrow_a,
+                threads => GEMV_THREADS,
+                round => rows.min(16 / real.format().bytes()),
+                in_flight => blocks_in_flight(rows, aligned.map(|(format, _)| format)),
+                format => aligned.map_or("any", |(format, _)| format.name()),
+                b_quads => quads_name(aligned.map(|(_, quads)| quads)),
+            };
+            ("gemm/gemv.wgsl", context)
+        }
+    }
+}
+
+pub(crate) fn cooperative_template(tile: CooperativeTile, [a, b]: [Quads; 2]) -> (&'static str, Value) {
+    let ([height, width, depth], [down, across, shares]) = (tile.size(), tile.crews());
+    let context = context! {
+        quad_output => false,
+        height, width, depth, down, across, shares,
+        ahead => knob("K_AHEAD", tile.stages_ahead()),
+        a_quads => quads_name(Some(a)),
+        b_quads => quads_name(Some(b)),
+    };
+    ("gemm/cooperative.wgsl", context)
+}

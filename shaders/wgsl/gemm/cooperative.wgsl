@@ -1,0 +1,159 @@
+// The f16 GEMM on cooperative matrices of 16×16×16, with sums in f32.
+//
+// A workgroup computes HEIGHT×WIDTH outputs, and each of its CREWS subgroups a block of fragments, over
+// its share of each stage's k. Factors are staged as they lie, in padded lines, and fetched AHEAD stages
+// early into registers. Fragments leave through workgroup memory, where the shares are added up in order.
+// Both factors have lines that start on 16 bytes, k is not 0, and no subgroup is wider than 32; where
+// they are narrower, the extra ones repeat the others' work.
+enable f16;
+enable wgpu_cooperative_matrix;
+{% include "gemm/epilogue.wgsl" %}
+{% include "gemm/place.wgsl" %}
+
+alias Halves = vec4<f16>;
+// Eight elements.
+alias Piece = vec4<u32>;
+
+const HEIGHT = {{ height }}u;
+const WIDTH = {{ width }}u;
+const DEPTH = {{ depth }}u;
+const AHEAD = {{ ahead }}u;
+// Subgroups down, across and along k.
+const DOWN = {{ down }}u;
+const ACROSS = {{ across }}u;
+const SHARES = {{ shares }}u;
+const CREWS = DOWN * ACROSS * SHARES;
+const THREADS = 32u * CREWS;
+{% set tall = height // down // 16 %}
+{% set wide = width // across // 16 %}
+{% set left = dict(name="a", binding=2, len="params.m", corner="tile.top", along_k=a_quads == "inner", edge=height) %}
+{% set right = dict(name="b", binding=3, len="params.n", corner="tile.left", along_k=b_quads == "inner", edge=width) %}
+
+var<workgroup> leaving: array<Quad, 64u * CREWS>;
+
+// The first `count` elements, and then zeros.
+fn shortened(piece: Piece, count: i32) -> Piece {
+    let lows = vec4(0, 2, 4, 6);
+    return piece & (select(Piece(), Piece(0xffffu), lows < vec4(count)) | select(Piece(), Piece(0xffff0000u), lows + 1 < vec4(count)));
+}
+
+{% for factor in [left, right] %}
+{% set name = factor.name %}
+{% set NAME = name | upper %}
+{% set pieces = factor.edge * depth // 8 // (32 * down * across * shares) %}
+// The pieces in a line, the lines between one thread's pieces, and the quads from one line to the next.
+const {{ NAME }}_LINE = {{ (depth if factor.along_k else factor.edge) // 8 }}u;
+const {{ NAME }}_APART = THREADS / {{ NAME }}_LINE;
+const {{ NAME }}_PITCH = 2u * {{ NAME }}_LINE + 2u;
+
+@group(0) @binding({{ factor.binding }}) var<storage, read> {{ name }}: array<Piece>;
+var<workgroup> staged_{{ name }}: array<Halves, {{ factor.edge if factor.along_k else depth }}u * {{ NAME }}_PITCH>;
+
+alias Fetched{{ NAME }} = array<Piece, {{ pieces }}>;
+
+// Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
+fn fetch_{{ name }}(tile: TilePlace, first: u32, thread: u32) -> Fetched{{ NAME }} {
+    let line = thread / {{ NAME }}_LINE;
+    let along = thread % {{ NAME }}_LINE * 8u;
+{% set lines = (factor.corner, factor.len) if factor.along_k else ("first", "tile.end") %}
+{% set elements = ("first", "tile.end") if factor.along_k else (factor.corner, factor.len) %}
+    let start = matrix_start(params.{{ name }}, tile.matrix) / 8u + min({{ elements[0] }} + along, {{ elements[1] }} - 1u) / 8u;
+    let stride = u32(i32(params.{{ name }}.{{ "row" if factor.along_k else "col" }}_stride) >> 3u);
+    return Fetched{{ NAME }}(
+{% for i in range(pieces) %}
+        {{ name }}[start + min({{ lines[0] }} + line + {{ i }}u * {{ NAME }}_APART, {{ lines[1] }} - 1u) * stride],
+{% endfor %}
+    );
+}
+
+// Only `depth` steps of k are left, and the rest become zeros.
+fn stage_{{ name }}(fetched: Fetched{{ NAME }}, depth: i32, thread: u32) {
+    let line = thread / {{ NAME }}_LINE;
+    let quad = thread % {{ NAME }}_LINE * 2u;
+    var pieces = fetched;
+    if depth < i32(DEPTH) {
+{% for i in range(pieces) %}
+        pieces[{{ i }}] = shortened(pieces[{{ i }}], {{ "depth - i32(4u * quad)" if factor.along_k else "8 * (depth - i32(line + " ~ i ~ "u * " ~ NAME ~ "_APART))" }});
+{% endfor %}
+    }
+{% for i in range(pieces) %}{% for half in ["xy", "zw"] %}
+    staged_{{ name }}[line * {{ NAME }}_PITCH + quad + ({{ i }}u * {{ NAME }}_APART * {{ NAME }}_PITCH + {{ loop.index0 }}u)] = bitcast<Halves>(pieces[{{ i }}].{{ half }});
+{% endfor %}{% endfor %}
+}
+
+// Where the fragment that starts at `outer` and `k` is staged.
+fn fragment_{{ name }}(outer: u32, k: u32) -> u32 {
+    return {{ "outer" if factor.along_k else "k" }} * {{ NAME }}_PITCH + {{ "k" if factor.along_k else "outer" }} / 4u;
+}
+
+{% endfor %}
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(subgroup_id) subgroup: u32,
+) {
+    // A spare workgroup skips the loops. After a return, naga would not believe that control flow is uniform.
+    let tile = tile_place(min(unfolded(workgroup, grid), params.workgroups - 1u));
+    let is_needed = tile.is_needed && unfolded(workgroup, grid) < params.workgroups;
+    let crew = subgroup % CREWS;
+    let top = crew / ACROSS % DOWN * (HEIGHT / DOWN);
+    let left = crew % ACROSS * (WIDTH / ACROSS);
+    let share = crew / (DOWN * ACROSS) * (DEPTH / SHARES);
+
+{% for i in range(tall * wide) %}
+    var sums{{ i }} = coop_mat16x16<f32, C>();
+{% endfor %}
+{% for turn in range(ahead) %}
+    var fetched_a{{ turn }} = fetch_a(tile, tile.begin + {{ turn }}u * DEPTH, thread);
+    var fetched_b{{ turn }} = fetch_b(tile, tile.begin + {{ turn }}u * DEPTH, thread);
+{% endfor %}
+    for (var first = tile.begin; first < tile.end && is_needed; first += AHEAD * DEPTH) {
+{% for turn in range(ahead) %}
+        workgroupBarrier();
+        stage_a(fetched_a{{ turn }}, i32(tile.end - first - {{ turn }}u * DEPTH), thread);
+        stage_b(fetched_b{{ turn }}, i32(tile.end - first - {{ turn }}u * DEPTH), thread);
+        fetched_a{{ turn }} = fetch_a(tile, first + (AHEAD + {{ turn }}u) * DEPTH, thread);
+        fetched_b{{ turn }} = fetch_b(tile, first + (AHEAD + {{ turn }}u) * DEPTH, thread);
+        workgroupBarrier();
+{% for k in range(0, depth // shares, 16) %}
+        {
+{% for col in range(wide) %}
+            let b_at{{ col }} = fragment_b(left + {{ 16 * col }}u, share + {{ k }}u);
+            let b{{ col }} = coopLoad{{ "" if b_quads == "inner" else "T" }}<coop_mat16x16<f16, B>>(&staged_b[b_at{{ col }}], B_PITCH);
+{% endfor %}
+{% for row in range(tall) %}
+            let a_at{{ row }} = fragment_a(top + {{ 16 * row }}u, share + {{ k }}u);
+            let a{{ row }} = coopLoad{{ "T" if a_quads == "inner" else "" }}<coop_mat16x16<f16, A>>(&staged_a[a_at{{ row }}], A_PITCH);
+{% for col in range(wide) %}
+            sums{{ row * wide + col }} = coopMultiplyAdd(a{{ row }}, b{{ col }}, sums{{ row * wide + col }});
+{% endfor %}
+{% endfor %}
+        }
+{% endfor %}
+{% endfor %}
+    }
+
+    // A loop, so that the epilogue is compiled once.
+    let own = 64u * crew;
+    for (var fragment = 0u; fragment < {{ tall * wide }}u && is_needed; fragment++) {
+        switch fragment {
+{% for i in range(tall * wide) %}
+            case {{ i }}u: { let sums = sums{{ i }}; coopStoreT(sums, &leaving[own], 4u); }
+{% endfor %}
+            default: {}
+        }
+        workgroupBarrier();
+        for (var quad = thread; quad < 64u * DOWN * ACROSS; quad += THREADS) {
+            var sums = leaving[quad];
+{% for other in range(1, shares) %}
+            sums += leaving[quad + {{ other }}u * 64u * DOWN * ACROSS];
+{% endfor %}
+            let row = quad / 64u / ACROSS * (HEIGHT / DOWN) + fragment / {{ wide }}u * 16u + quad % 64u / 4u;
+            let col = quad / 64u % ACROSS * (WIDTH / ACROSS) + fragment % {{ wide }}u * 16u + quad % 4u * 4u;
+            finish(tile.output, tile.top + row, tile.left + col, sums);
+        }
+        workgroupBarrier();
+    }
+}
