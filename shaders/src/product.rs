@@ -2,7 +2,7 @@
 
 use minijinja::{Value, context};
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
-use orthant_core::ops::{Format, Real};
+use orthant_core::ops::Real;
 
 /// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +60,11 @@ impl CooperativeTile {
 
     /// The stages that are on their way at once, in registers.
     fn stages_ahead(self) -> usize {
-        if self == Self::Thin { 4 } else { 1 }
+        match self {
+            Self::Thin => 4,
+            Self::Medium => 1,
+            Self::Large => 2,
+        }
     }
 
     /// Its subgroups along each of those.
@@ -82,8 +86,8 @@ fn quads_name(quads: Option<Quads>) -> &'static str {
 }
 
 /// Enough loads to cover memory's latency, as far as the sums leave registers for them.
-fn blocks_in_flight(rows: usize, aligned: Option<Format>) -> usize {
-    if rows <= 8 && aligned.is_some_and(|format| format != Format::F64) { 2 } else { 1 }
+fn blocks_in_flight(rows: usize, real: Real) -> usize {
+    if rows <= 8 && real == Real::F32 { 2 } else { 1 }
 }
 
 pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&'static str, Value) {
@@ -109,7 +113,7 @@ pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&
                 has_narrow_a,
                 threads => GEMV_THREADS,
                 round => rows.min(16 / real.format().bytes()),
-                in_flight => blocks_in_flight(rows, aligned.map(|(format, _)| format)),
+                in_flight => blocks_in_flight(rows, real),
                 format => aligned.map_or("any", |(format, _)| format.name()),
                 b_quads => quads_name(aligned.map(|(_, quads)| quads)),
             };

@@ -28,8 +28,8 @@ impl Builder {
         self
     }
 
-    /// Uses a pool of its own with this many threads, and not the caller's rayon pool.
-    /// With 1, all work runs on the calling thread.
+    /// Uses this many threads, and not the caller's rayon pool: the calling one, and the rest from a pool
+    /// of its own.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -50,12 +50,13 @@ impl Builder {
             Some(1) => Threads::One,
             Some(count @ 2..=MOST_THREADS) => Threads::Own(
                 rayon::ThreadPoolBuilder::new()
-                    .num_threads(count)
+                    .num_threads(count - 1)
                     .thread_name(|index| format!("orthant-{index}"))
                     .build()
                     .map_err(|cause| {
                         error::unavailable("cpu", format_args!("can't start {count} threads: {cause}"))
                     })?,
+                Default::default(),
             ),
             Some(count) => {
                 return Err(error::invalid(format_args!("{count} threads is not from 1 to {MOST_THREADS}")));

@@ -10,6 +10,10 @@ pub enum InstructionSet {
     Avx2,
     /// x86-64 with AVX-512 F, DQ, BW and VL.
     Avx512,
+    /// 64-bit Arm.
+    Neon,
+    /// WebAssembly's 128-bit vectors.
+    Simd128,
 }
 
 /// An instruction set that this processor has. Holding one is the licence to run its kernels.
@@ -29,6 +33,9 @@ impl Isa {
         }
         let present = match set {
             InstructionSet::Portable => true,
+            InstructionSet::Neon => cfg!(all(target_arch = "aarch64", target_feature = "neon")),
+            // An engine without them refuses the whole module.
+            InstructionSet::Simd128 => cfg!(target_arch = "wasm32"),
             InstructionSet::Avx2 => x86!("avx2", "fma", "f16c"),
             InstructionSet::Avx512 => {
                 x86!("avx2", "fma", "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl")
@@ -38,7 +45,7 @@ impl Isa {
     }
 
     pub fn best() -> Self {
-        [InstructionSet::Avx512, InstructionSet::Avx2]
+        [InstructionSet::Avx512, InstructionSet::Avx2, InstructionSet::Neon, InstructionSet::Simd128]
             .into_iter()
             .find_map(Self::detect)
             .unwrap_or(Self(InstructionSet::Portable))
@@ -74,7 +81,10 @@ fn reported_level_2_bytes() -> Option<usize> {
         })
 }
 
+/// Only Linux says.
 #[cfg(not(target_arch = "x86_64"))]
 fn reported_level_2_bytes() -> Option<usize> {
-    None
+    let read = |name: &str| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index2/{name}")).ok();
+    let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+    (read("level")?.trim() == "2").then_some(kibibytes << 10)
 }

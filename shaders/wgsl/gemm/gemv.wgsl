@@ -56,7 +56,7 @@ fn main(
     var sums_{{ row }} = Quad();
 {% endfor %}
     var k = begin + 4u * member;
-{% for blocks in ([in_flight, 1] if format != "any" else [1]) %}
+{% for blocks in [in_flight, 1] %}
 {% set is_whole = "false" if loop.last else "true" %}
     for (; k{{ "" if loop.last else " + " ~ (blocks - 1) ~ "u * stride + 3u" }} < end; k += {{ blocks }}u * stride) {
 {% for i in range(blocks) %}

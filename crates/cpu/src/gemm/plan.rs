@@ -12,7 +12,7 @@ const GEMV_ROWS: usize = 16;
 /// A matrix of B this small stays in cache as it lies, so packing it gains nothing.
 pub const UNPACKED_BYTES: usize = 48 << 10;
 /// The least work, in vector multiply-adds, that repays waking a thread.
-const WORK_A_THREAD: f64 = 300e3;
+const WORK_A_THREAD: f64 = 20e3;
 /// All threads' packed blocks together stay under this.
 const PACKED_BYTES_IN_ALL: usize = 16 << 20;
 
@@ -216,6 +216,6 @@ mod tests {
         for threads in [2, 3, 16, 64] {
             assert!(plan(&product(Format::F32, [2048; 3], false), &TARGET, threads).grid.tasks() >= threads);
         }
-        assert!(deserved_threads(&product(Format::F32, [128; 3], false), &TARGET) < 2);
+        assert!(deserved_threads(&product(Format::F32, [48; 3], false), &TARGET) < 2);
     }
 }

@@ -14,6 +14,7 @@ unsafe fn first_words(count: usize) -> __m256i {
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct F32x8(__m256);
 
 operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
@@ -32,18 +33,6 @@ impl Simd for F32x8 {
     unsafe fn splat(value: f32) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(_mm256_set1_ps(value)) }
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm256_loadu_ps(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm256_storeu_ps(to, self.0) }
     }
 
     #[inline(always)]
@@ -141,6 +130,7 @@ impl Simd for F32x8 {
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct F64x4(__m256d);
 
 operators!(F64x4: Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_mul_pd, Div div _mm256_div_pd);
@@ -159,18 +149,6 @@ impl Simd for F64x4 {
     unsafe fn splat(value: f64) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(_mm256_set1_pd(value)) }
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const f64) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm256_loadu_pd(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f64) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm256_storeu_pd(to, self.0) }
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ fn first_lanes(count: usize) -> u32 {
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct F32x16(__m512);
 
 operators!(F32x16: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
@@ -30,18 +31,6 @@ impl Simd for F32x16 {
     unsafe fn splat(value: f32) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(_mm512_set1_ps(value)) }
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm512_loadu_ps(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm512_storeu_ps(to, self.0) }
     }
 
     #[inline(always)]
@@ -137,6 +126,7 @@ impl Simd for F32x16 {
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct F64x8(__m512d);
 
 operators!(F64x8: Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd, Div div _mm512_div_pd);
@@ -155,18 +145,6 @@ impl Simd for F64x8 {
     unsafe fn splat(value: f64) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(_mm512_set1_pd(value)) }
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const f64) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm512_loadu_pd(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f64) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm512_storeu_pd(to, self.0) }
     }
 
     #[inline(always)]

@@ -5,7 +5,11 @@ pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
 pub mod math;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
 pub mod portable;
+#[cfg(target_arch = "wasm32")]
+pub mod wasm;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -88,11 +92,6 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R;
 
     unsafe fn splat(value: Self::Real) -> Self;
-    unsafe fn load(from: *const Self::Real) -> Self;
-    unsafe fn store(self, to: *mut Self::Real);
-    /// Loads `count ≤ LANES` elements, and zeroes the other lanes.
-    unsafe fn load_first(from: *const Self::Real, count: usize) -> Self;
-    unsafe fn store_first(self, to: *mut Self::Real, count: usize);
 
     /// `self·factor + addend`.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
@@ -106,6 +105,43 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     fn sum(self) -> Self::Real;
     /// Lanes of `self` and `other` in turn: those from their low halves, then from their high halves.
     fn interleave(self, other: Self) -> [Self; 2];
+
+    #[inline(always)]
+    unsafe fn load(from: *const Self::Real) -> Self {
+        // SAFETY: the caller's promise; a vector is its lanes in order.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut Self::Real) {
+        // SAFETY: as in `load`.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Loads `count ≤ LANES` elements, and zeroes the other lanes.
+    #[inline(always)]
+    unsafe fn load_first(from: *const Self::Real, count: usize) -> Self {
+        let mut lanes = [Self::Real::ZERO; MOST_LANES];
+        // SAFETY: the caller's promise, and the array is long enough.
+        unsafe {
+            for (i, lane) in lanes.iter_mut().enumerate().take(Self::LANES) {
+                if i < count {
+                    *lane = *from.add(i);
+                }
+            }
+            Self::load(lanes.as_ptr())
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut Self::Real, count: usize) {
+        for (i, lane) in self.lanes().into_iter().enumerate().take(Self::LANES) {
+            if i < count {
+                // SAFETY: the caller's promise.
+                unsafe { *to.add(i) = lane }
+            }
+        }
+    }
 
     /// Loads and widens `LANES` 16-bit elements.
     #[inline(always)]
@@ -211,12 +247,17 @@ pub fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 
 /// Implements the four operators of a vector type by intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ty: $($operator:ident $method:ident $intrinsic:ident),+) => {$(
         impl std::ops::$operator for $vector {
@@ -230,41 +271,39 @@ macro_rules! operators {
         }
     )+};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use operators;
 
 /// Evaluates `$body` with `$vector` naming the vector of `$real` in the instruction set `$isa`.
 macro_rules! with_simd {
-    ($isa:expr, $real:expr, $vector:ident => $body:expr) => {{
+    ($isa:expr, $real:expr, $vector:ident => $body:expr) => {
+        $crate::simd::with_simd!(@each $isa, $real, $vector => $body;
+            "x86_64" Avx512: avx512 F32x16 F64x8,
+            "x86_64" Avx2: avx2 F32x8 F64x4,
+            "aarch64" Neon: neon F32x4 F64x2,
+            "wasm32" Simd128: wasm F32x4 F64x2)
+    };
+    (@each $isa:expr, $real:expr, $vector:ident => $body:expr; $($arch:literal $set:ident: $module:ident $f32:ident $f64:ident),+) => {{
         use orthant_core::ops::Real::{F32, F64};
-        use $crate::{InstructionSet, simd};
         match ($isa.set(), $real) {
-            #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx512, F32) => {
-                type $vector = simd::avx512::F32x16;
-                $body
-            }
-            #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx512, F64) => {
-                type $vector = simd::avx512::F64x8;
-                $body
-            }
-            #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx2, F32) => {
-                type $vector = simd::avx2::F32x8;
-                $body
-            }
-            #[cfg(target_arch = "x86_64")]
-            (InstructionSet::Avx2, F64) => {
-                type $vector = simd::avx2::F64x4;
-                $body
-            }
+            $(
+                #[cfg(target_arch = $arch)]
+                ($crate::InstructionSet::$set, F32) => {
+                    type $vector = $crate::simd::$module::$f32;
+                    $body
+                }
+                #[cfg(target_arch = $arch)]
+                ($crate::InstructionSet::$set, F64) => {
+                    type $vector = $crate::simd::$module::$f64;
+                    $body
+                }
+            )+
             (_, F32) => {
-                type $vector = simd::portable::Lanes<f32, 4>;
+                type $vector = $crate::simd::portable::Lanes<f32, 4>;
                 $body
             }
             (_, F64) => {
-                type $vector = simd::portable::Lanes<f64, 2>;
+                type $vector = $crate::simd::portable::Lanes<f64, 2>;
                 $body
             }
         }

@@ -5,6 +5,7 @@ use std::array::from_fn;
 use super::{Float, Simd};
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Lanes<T, const N: usize>([T; N]);
 
 macro_rules! lanewise {
@@ -34,34 +35,6 @@ impl<T: Float, const N: usize> Simd for Lanes<T, N> {
     #[inline(always)]
     unsafe fn splat(value: T) -> Self {
         Self([value; N])
-    }
-
-    #[inline(always)]
-    unsafe fn load(from: *const T) -> Self {
-        // SAFETY: the caller's promise; an array is aligned like its element.
-        Self(unsafe { *from.cast() })
-    }
-
-    #[inline(always)]
-    unsafe fn store(self, to: *mut T) {
-        // SAFETY: as in `load`.
-        unsafe { *to.cast() = self.0 }
-    }
-
-    #[inline(always)]
-    unsafe fn load_first(from: *const T, count: usize) -> Self {
-        // SAFETY: the caller's promise.
-        Self(from_fn(|i| if i < count { unsafe { *from.add(i) } } else { T::ZERO }))
-    }
-
-    #[inline(always)]
-    unsafe fn store_first(self, to: *mut T, count: usize) {
-        for i in 0..N {
-            if i < count {
-                // SAFETY: the caller's promise.
-                unsafe { *to.add(i) = self.0[i] }
-            }
-        }
     }
 
     /// Not fused: without the instruction, that would be a library call.

@@ -1,15 +1,18 @@
 //! Spreading tasks over threads.
 
+mod board;
+
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use orthant_core::ops::{Part, View, chunks};
 
+use self::board::Board;
 use crate::Result;
 
 /// The least memory traffic that repays waking a thread.
-const BYTES_A_THREAD: usize = 512 << 10;
+const BYTES_A_THREAD: usize = 128 << 10;
 
 /// Where a device's work runs.
 #[derive(Debug)]
@@ -18,7 +21,8 @@ pub enum Threads {
     One,
     /// The rayon pool that the caller is in, or the global one.
     Callers,
-    Own(rayon::ThreadPool),
+    /// The calling thread, and a pool with one thread fewer than are wanted.
+    Own(rayon::ThreadPool, Arc<Board>),
 }
 
 impl Threads {
@@ -30,7 +34,7 @@ impl Threads {
             _ if deserved < 2 => 1,
             Self::One => 1,
             Self::Callers => deserved.min(rayon::current_num_threads()),
-            Self::Own(pool) => deserved.min(pool.current_num_threads()),
+            Self::Own(pool, _) => deserved.min(pool.current_num_threads() + 1),
         }
     }
 
@@ -46,9 +50,19 @@ impl Threads {
             let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < tasks);
             std::iter::from_fn(claim).for_each(|task| run(worker, task));
         };
+        static GLOBAL: LazyLock<Arc<Board>> = LazyLock::new(Arc::default);
         match self {
-            Self::One | Self::Callers => fork(0..workers, &work),
-            Self::Own(pool) => pool.install(|| fork(0..workers, &work)),
+            Self::One | Self::Callers => {
+                // A thread of a pool can fork cheaply, and its neighbours may have other work.
+                if rayon::current_thread_index().is_some() || !GLOBAL.run(None, workers - 1, &work) {
+                    fork(0..workers, &work);
+                }
+            }
+            Self::Own(pool, board) => {
+                if !board.run(Some(pool), workers - 1, &work) {
+                    pool.install(|| fork(0..workers, &work));
+                }
+            }
         }
     }
 
