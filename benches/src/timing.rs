@@ -79,6 +79,7 @@ fn median(samples: &mut [f64]) -> f64 {
 pub fn medians(contenders: &mut [Contender<'_>], rest: Duration) -> Result<Vec<f64>> {
     let (mut repeats, mut samples) = (vec![1; contenders.len()], vec![Vec::new(); contenders.len()]);
     let mut best_peer = f64::INFINITY;
+    std::thread::sleep(rest);
     for _ in 0..ROUNDS {
         for ((contender, repeats), samples) in contenders.iter_mut().zip(&mut repeats).zip(&mut samples) {
             if contender.is_ours

@@ -35,7 +35,12 @@ const FILES: &[(&str, &str)] = &files![
     "gemm/finish.wgsl",
     "gemm/gemv.wgsl",
     "gemm/place.wgsl",
+    "gemm/team.wgsl",
     "gemm/tiled.wgsl",
+    "quant/decode.wgsl",
+    "quant/gemv.wgsl",
+    "quant/group.wgsl",
+    "quant/prepare.wgsl",
 ];
 
 /// Each line of WGSL ends in a comment that starts with this and names its file and line.

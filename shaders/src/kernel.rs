@@ -2,12 +2,19 @@ use minijinja::{Value, context};
 use orthant_core::ops::activation::{self, GELU_TANH, LN_2, TANH_SERIES};
 use orthant_core::ops::factor::Method;
 use orthant_core::ops::Real;
-use orthant_core::ops::tiling::{self, Quads};
+use orthant_core::ops::quant::Quant;
+use orthant_core::ops::quant::teams::QuantGemv;
+use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 
 use crate::{CooperativeTile, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
+
+/// The threads in a workgroup of [`Kernel::QuantPrepare`]: few, so that its little work is spread wide.
+pub const PREPARING_THREADS: usize = 32;
+/// The threads in a workgroup of [`Kernel::QuantDecode`].
+pub const DECODING_THREADS: usize = 64;
 
 /// The widths of [`Kernel::LuRows`].
 pub const ROW_WIDTHS: [usize; 3] = [8, 16, 32];
@@ -31,6 +38,22 @@ pub enum Kernel {
         tile: CooperativeTile,
         /// How each of A and B is loaded.
         quads: [Quads; 2],
+    },
+    /// Lays A out for the next, and may round it.
+    QuantPrepare,
+    /// A GEMV on quantised weights.
+    QuantGemv {
+        /// Which one.
+        kernel: QuantGemv,
+        /// Whether it adds up by subgroups. Only one that rounds A does.
+        subgroups: bool,
+    },
+    /// Decodes quantised weights.
+    QuantDecode {
+        /// Their format.
+        quant: Quant,
+        /// Whether they become `f16`, and not `f32`.
+        is_narrow: bool,
     },
     /// Adds up the slices of k, and applies the epilogue.
     Finish(Real),
@@ -89,6 +112,14 @@ impl Kernel {
         for quads in Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b])) {
             all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, quads }));
         }
+        all.push(Self::QuantPrepare);
+        for kernel in QuantGemv::all() {
+            all.push(Self::QuantGemv { kernel, subgroups: false });
+            all.extend(kernel.is_rounded.then_some(Self::QuantGemv { kernel, subgroups: true }));
+        }
+        for quant in Quant::ALL {
+            all.extend([false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow }));
+        }
         for real in Real::ALL {
             all.push(Self::Finish(real));
             all.extend(Real::ALL.map(|to| Self::Copy { from: real, to }));
@@ -112,19 +143,19 @@ impl Kernel {
 
     /// Whether it needs subgroups of one width.
     pub fn needs_subgroups(self) -> bool {
-        matches!(self, Self::Product { shortcut: Some(Shortcut::Subgroups), .. } | Self::Cooperative { .. })
+        matches!(self, Self::Product { shortcut: Some(Shortcut::Subgroups), .. } | Self::Cooperative { .. } | Self::QuantGemv { subgroups: true, .. })
     }
 
-    /// Whether it needs `f16`, and cooperative matrices of 16×16×16.
+    /// Whether it needs `f16` and cooperative matrices of 16×16×16, or serves only kernels that do.
     pub fn needs_cooperative_matrices(self) -> bool {
-        matches!(self, Self::Cooperative { .. })
+        matches!(self, Self::Cooperative { .. } | Self::QuantDecode { is_narrow: true, .. })
     }
 
     /// The widest type that it computes in.
     fn real(self) -> Real {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
-            Self::Cooperative { .. } => Real::F32,
+            Self::Cooperative { .. } | Self::QuantPrepare | Self::QuantGemv { .. } | Self::QuantDecode { .. } => Real::F32,
             Self::Finish(real)
             | Self::Copy { from: real, to: Real::F32 }
             | Self::Factor { method: _, real, room: _ }
@@ -151,13 +182,14 @@ impl Kernel {
     pub fn bindings(self) -> Bindings {
         match self {
             Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => Bindings { written: 1, read: 5 },
-            Self::Copy { .. } => Bindings { written: 1, read: 1 },
+            Self::QuantGemv { .. } => Bindings { written: 1, read: 6 },
+            Self::Copy { .. } | Self::QuantPrepare => Bindings { written: 1, read: 1 },
             Self::Factor { .. } => Bindings { written: 4, read: 1 },
             Self::Solve(_) => Bindings { written: 1, read: 4 },
             Self::Elementwise(_) => Bindings { written: 2, read: 2 },
             Self::LuRows { .. } | Self::QrTiny(_) => Bindings { written: 3, read: 1 },
             Self::Rank(_) => Bindings { written: 2, read: 1 },
-            Self::Determinant(_) => Bindings { written: 1, read: 2 },
+            Self::Determinant(_) | Self::QuantDecode { .. } => Bindings { written: 1, read: 2 },
         }
     }
 
@@ -165,6 +197,14 @@ impl Kernel {
         let (file, own) = match self {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
             Self::Cooperative { tile, quads } => product::cooperative_template(tile, quads),
+            Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
+            Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
+                "quant/gemv.wgsl",
+                context! { rows, is_rounded, subgroups, round => rows.min(2), quad_output => false, threads => GEMV_THREADS, ..layout(quant) },
+            ),
+            Self::QuantDecode { quant, is_narrow } => {
+                ("quant/decode.wgsl", context! { is_narrow, threads => DECODING_THREADS, ..layout(quant) })
+            }
             Self::Finish(_) => {
                 ("gemm/finish.wgsl", context! { quad_output => false, threads => ELEMENTWISE_THREADS })
             }
@@ -190,6 +230,20 @@ impl Kernel {
             Self::Determinant(_) => ("factor/determinant.wgsl", context! { threads => ELEMENTWISE_THREADS }),
         };
         (file, context! { ..own, ..constants(self.real()) })
+    }
+}
+
+fn layout(quant: Quant) -> Value {
+    let spec = quant.spec();
+    context! {
+        quant => spec.name,
+        block_len => spec.block_len,
+        code_words => spec.code_words,
+        scale_halves => spec.scale_halves,
+        high_bits => spec.high_bits,
+        offset => spec.offset,
+        has_min => matches!(quant, Quant::Q4K | Quant::Q5K),
+        has_halves => quant == Quant::Q6K,
     }
 }
 

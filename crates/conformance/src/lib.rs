@@ -19,6 +19,7 @@ mod harness;
 mod kernels;
 mod memory;
 mod placed;
+mod quant;
 mod suite;
 mod target;
 #[cfg(feature = "wgpu")]

@@ -180,8 +180,8 @@ impl Placed {
         self.storage.downcast_mut::<Matrix<T>>().unwrap().view_as_mut(self.layout).unwrap()
     }
 
-    pub fn operand(&self) -> Operand<'_> {
-        with_type!(self.dtype, T => self.view::<T>().into())
+    pub fn operand(&self, transposed: bool) -> Operand<'_> {
+        with_type!(self.dtype, T => if transposed { self.view::<T>().t() } else { self.view::<T>() }.into())
     }
 
     /// The stored value for an element of `outputs` matrices, broadcast by the contract's rules.

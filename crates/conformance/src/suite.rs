@@ -3,7 +3,7 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{devices, factor, gemm, memory};
+use crate::{devices, factor, gemm, memory, quant};
 
 /// What a check runs on.
 pub struct On {
@@ -40,7 +40,6 @@ pub enum Scope {
     /// The same, where there are threads.
     Threads,
     /// The default device of one backend.
-    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     Only(Backend),
     /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
     Large,
@@ -103,6 +102,8 @@ const MODULES: &[&[Check]] = &[
     gemm::refusals::CHECKS,
     gemm::split::CHECKS,
     gemm::sweeps::CHECKS,
+    quant::encoding::CHECKS,
+    quant::products::CHECKS,
     factor::cases::CHECKS,
     factor::contract::CHECKS,
     factor::refusals::CHECKS,

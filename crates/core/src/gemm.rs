@@ -1,4 +1,5 @@
 use crate::error::{call, require};
+use crate::ops::quant::QuantOp;
 use crate::ops::{self, Band, Contents, Epilogue, GemmOp, Input, View, broadcasts};
 use crate::{Device, Element, MatMut, MatRef, Matrix, Operand, Result, Scalar, Shape};
 
@@ -28,6 +29,7 @@ pub enum Precision {
     #[default]
     Full,
     /// `f32` inputs may be rounded to tf32 or bf16: on random data, the error is under 1% in norm.
+    /// Against quantised weights, inputs may be rounded to 8 bits, or both factors to 16.
     Fast,
 }
 
@@ -43,6 +45,7 @@ pub enum Precision {
 /// - **Dtypes.** `f16`, `bf16` and `f32` mix freely, and sums are in `f32`. `f64` goes with `f64` only.
 /// - **Batches.** An input whose batch `n` divides the output's `N` gives output `i` its matrix
 ///   `i / (N / n)`. Bias, gate and residual also broadcast along a row or column axis of length 1.
+/// - **Quantised weights.** One factor may be a [`QuantMatrix`](crate::QuantMatrix), as in `x·Wᵀ` or `W·x`.
 /// - **Edges.** `beta = 0` never reads `out`, and `alpha = 0` never reads A or B.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing happens until `run`"]
@@ -154,6 +157,15 @@ impl<'a> Gemm<'a> {
             may_round_inputs: self.precision == Precision::Fast,
             needed: Band::ALL,
         };
+        if let Some(matrix) = self.a.quantised.or(self.b.quantised) {
+            if self.a.quantised.is_some() {
+                op = op.t();
+            }
+            if alpha != 0.0 {
+                let product = op.with_rows_stacked().unwrap_or(op);
+                return device.0.quant_gemm(&QuantOp { product, weights: matrix.weights() });
+            }
+        }
         if out.batch() > 1 {
             op = op.with_shared_batches_merged();
         }
@@ -189,11 +201,17 @@ impl<'a> Gemm<'a> {
         };
         check_input("A", &self.a)?;
         check_input("B", &self.b)?;
+        if self.a.quantised.is_some() || self.b.quantised.is_some() {
+            self.check_quantised_factor()?;
+        }
         for (name, term) in
             [("the bias", &self.bias), ("the gate", &self.gate), ("the residual", &self.residual)]
         {
             let Some(term) = term else { continue };
             check_input(name, term)?;
+            if term.quantised.is_some() {
+                return Err(ops::error::unsupported(format_args!("{name} is quantised, but only A or B may be")));
+            }
             require!(
                 [1, out.rows()].contains(&term.raw.rows()) && [1, out.cols()].contains(&term.raw.cols()),
                 "{name} is {}, which doesn't broadcast to the output's {}",
@@ -202,6 +220,16 @@ impl<'a> Gemm<'a> {
             );
         }
         Ok(())
+    }
+
+    fn check_quantised_factor(&self) -> Result<()> {
+        let fault = match (self.a.quantised, self.b.quantised) {
+            (Some(_), Some(_)) => "A and B are both quantised, but only one may be",
+            (Some(_), None) if self.a.is_transposed => "Wᵀ·x sums across the rows of quantised weights; use W·x or x·Wᵀ",
+            (None, Some(_)) if !self.b.is_transposed => "x·W sums across the rows of quantised weights; use x·Wᵀ or W·x",
+            _ => return Ok(()),
+        };
+        Err(ops::error::unsupported(fault))
     }
 }
 

@@ -18,6 +18,7 @@ mod mat_ref;
 mod matrix;
 mod operand;
 mod pending;
+mod quant;
 mod shape;
 mod status;
 mod transfer;
@@ -44,6 +45,7 @@ pub mod api {
     pub use crate::matrix::Matrix;
     pub use crate::operand::{Operand, Scalar};
     pub use crate::pending::Pending;
+    pub use crate::quant::{QuantFormat, QuantMatrix};
     pub use crate::shape::Shape;
     pub use crate::status::Status;
 }

@@ -1,5 +1,5 @@
 use crate::ops::View;
-use crate::{Device, Element, MatMut, MatRef, Matrix};
+use crate::{Device, Element, MatMut, MatRef, Matrix, QuantMatrix};
 
 /// A factor of a [`Gemm`](crate::Gemm), from an `f32` or an `f64`.
 ///
@@ -19,16 +19,20 @@ impl From<f64> for Scalar {
     }
 }
 
-/// An input of a [`Gemm`](crate::Gemm), of any dtype: a view or a borrowed matrix.
+/// An input of a [`Gemm`](crate::Gemm), of any dtype: a view, a borrowed matrix, or quantised weights.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a> {
     pub(crate) device: &'a Device,
+    /// For quantised weights, it only says which are meant.
     pub(crate) raw: View<'a>,
+    pub(crate) quantised: Option<&'a QuantMatrix>,
+    /// Whether quantised blocks run down its columns.
+    pub(crate) is_transposed: bool,
 }
 
 impl<'a, T: Element> From<MatRef<'a, T>> for Operand<'a> {
     fn from(view: MatRef<'a, T>) -> Self {
-        Self { device: view.device, raw: view.raw }
+        Self { device: view.device, raw: view.raw, quantised: None, is_transposed: false }
     }
 }
 

@@ -51,6 +51,12 @@ impl Isa {
             .unwrap_or(Self(InstructionSet::Portable))
     }
 
+    /// Whether AVX-512 has its dot product instructions.
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_vnni(self) -> bool {
+        is_x86_feature_detected!("avx512vnni")
+    }
+
     pub fn set(self) -> InstructionSet {
         self.0
     }

@@ -19,6 +19,7 @@ mod factor;
 mod gemm;
 mod hardware;
 mod memory;
+mod quant;
 mod rows;
 mod simd;
 mod threads;

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View, Waiter, lock,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, View, Waiter, lock,
 };
 
 use crate::compiler::Compiler;
@@ -15,6 +15,8 @@ pub struct Cuda {
     name: String,
     /// As kernel choice sees it.
     pub card: Card,
+    /// Decoded weights.
+    pub panels: Pool,
     context: Arc<Context>,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
@@ -28,6 +30,7 @@ impl Cuda {
             name: format!("cuda ({})", card.name),
             launcher: Mutex::new(Launcher::new(context.clone(), compiler, card.clone())),
             card,
+            panels: Pool::default(),
             context,
             waiter: Waiter::default(),
             background: OnceLock::new(),

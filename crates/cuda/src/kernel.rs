@@ -1,6 +1,8 @@
 //! Every kernel that can run, and the source and definitions that make it.
 
 use orthant_core::ops::factor::Method;
+use orthant_core::ops::quant::Quant;
+use orthant_core::ops::quant::teams::QuantGemv;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 use orthant_core::ops::{Format, Real};
 
@@ -54,7 +56,12 @@ pub const FILES: &[(&str, &str)] = &files![
     "gemm/pipeline.cuh",
     "gemm/ranges.cuh",
     "gemm/split.cu",
+    "gemm/team.cuh",
     "gemm/tiled.cu",
+    "quant/decode.cu",
+    "quant/gemv.cu",
+    "quant/group.cuh",
+    "quant/prepare.cu",
 ];
 
 /// One variant of a kernel, which is compiled on its own.
@@ -66,6 +73,17 @@ pub enum Kernel {
     Pipelined(PipelinedKernel),
     /// Splits `f32` into `bf16`s.
     Split,
+    /// Lays A out for the next, and may round it.
+    QuantPrepare,
+    /// A GEMV on quantised weights.
+    QuantGemv(QuantGemv),
+    /// Decodes quantised weights.
+    QuantDecode {
+        /// Their format.
+        quant: Quant,
+        /// Whether they become 16-bit floats, and not `f32`.
+        is_narrow: bool,
+    },
     /// Adds up the slices of k, and applies the epilogue.
     Finish(Real),
     /// Copies between views.
@@ -149,7 +167,9 @@ impl Kernel {
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
-            .chain([Self::Split])
+            .chain([Self::Split, Self::QuantPrepare])
+            .chain(QuantGemv::all().map(Self::QuantGemv))
+            .chain(Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow })))
             .chain(copies)
             .chain(factors)
             .collect()
@@ -161,7 +181,7 @@ impl Kernel {
         match self {
             Self::Split | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper, .. }) => capability == 90,
             Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
-            Self::Pipelined(_) => capability >= 80,
+            Self::Pipelined(_) | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
             _ => true,
         }
     }
@@ -177,7 +197,26 @@ impl Kernel {
         }
         let of_real =
             |file, entry, threads, real: Real| recipe! { file, entry, threads; REAL = real.format().name() };
+        let of_quant = |quant: Quant, mut recipe: Recipe| {
+            let spec = quant.spec();
+            recipe.definitions.extend(definitions! {
+                QUANT = spec.name,
+                BLOCK_LEN = spec.block_len,
+                CODE_WORDS = spec.code_words,
+                SCALE_HALVES = spec.scale_halves,
+                HIGH_BITS = spec.high_bits,
+                OFFSET = spec.offset
+            });
+            recipe
+        };
         match self {
+            Self::QuantPrepare => of_real("quant/prepare.cu", "prepare", ELEMENTWISE_THREADS, Real::F32),
+            Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => {
+                of_quant(quant, recipe! { "quant/gemv.cu", "quant_gemv", GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded })
+            }
+            Self::QuantDecode { quant, is_narrow } => {
+                of_quant(quant, recipe! { "quant/decode.cu", "decode", ELEMENTWISE_THREADS; IS_NARROW = is_narrow })
+            }
             Self::Product(tiling::Kernel::Tiled { real, tile, aligned }) => recipe! {
                 "gemm/tiled.cu", "tiled", tile.threads();
                 REAL = real.format().name(),

@@ -2,7 +2,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Real, View, lock,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, Real, View, lock,
 };
 
 use crate::driver::{Link, Queue};
@@ -16,6 +16,8 @@ pub struct WebGpu {
     name: String,
     has_f64: bool,
     pub link: Link,
+    /// Decoded weights.
+    pub panels: Pool,
     limits: [Limits; 2],
     recorder: Mutex<Recorder>,
 }
@@ -28,6 +30,7 @@ impl WebGpu {
             has_f64: recorder.queue.adapter().features.f64,
             link: recorder.queue.link().clone(),
             limits: Real::ALL.map(|real| factor::limits(&recorder, real)),
+            panels: Pool::default(),
             recorder: Mutex::new(recorder),
         }
     }

@@ -7,7 +7,7 @@ use orthant_core::ops::{Format, Input, Real, View};
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Operand {
-    offset: u32,
+    pub offset: u32,
     strides: [u32; 3],
     group: u32,
     phase: u32,

@@ -29,6 +29,9 @@ struct Params {
     highest: i32,
     activation: u32,
     workgroups: u32,
+{% if quant is defined %}
+    scales: Operand,
+{% endif %}
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

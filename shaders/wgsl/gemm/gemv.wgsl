@@ -6,6 +6,7 @@
 // Teams add up through workgroup memory, after shuffles if there are subgroups. A has its rows aligned
 // to quads, and holds `Real` or, if it is narrow, B's format.
 {% from "gemm/blocks.wgsl" import block_types, block_loads %}
+{% from "gemm/team.wgsl" import thread_number, team_memory, finish_team %}
 {% include "gemm/epilogue.wgsl" %}
 {{ block_types(real, format, b_quads) }}
 {{ block_loads("b", 3, "params.n", real, format, b_quads, false) }}
@@ -13,10 +14,8 @@
 @group(0) @binding(2) var<storage, read> a: array<{{ "vec2<u32>" if has_narrow_a else "Quad" }}>;
 
 const THREADS = {{ threads }}u;
-// The rows that are added up at once.
-const ROUND = {{ round }}u;
 
-var<workgroup> partial: array<Quad, ROUND * THREADS>;
+{{ team_memory(round) }}
 
 fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32, is_whole: bool) -> Quad {
     let held = a[a_start / 4u + min(row, params.m - 1u) * in_quads(params.a.row_stride) + k / 4u];
@@ -28,16 +27,7 @@ fn add_block(sums: Quad, a_start: u32, row: u32, block: Block, k: u32, end: u32,
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
-{% if subgroups %}
-    @builtin(subgroup_id) subgroup: u32,
-    @builtin(subgroup_size) width: u32,
-    @builtin(subgroup_invocation_id) lane: u32,
-) {
-    let thread = subgroup * width + lane;
-{% else %}
-    @builtin(local_invocation_index) thread: u32,
-) {
-{% endif %}
+{{ thread_number(subgroups) }}
     let teams = THREADS / params.members;
     let member = thread / params.member_step % params.members;
     let team = unfolded(workgroup, grid) * teams + select(thread % teams, thread / params.members, params.member_step == 1u);
@@ -71,39 +61,5 @@ fn main(
     }
 {% endfor %}
 
-    // How many neighbouring members hold the same sums.
-    var agreeing = 1u;
-{% if subgroups %}
-    for (; agreeing < params.members && agreeing * params.member_step < width; agreeing *= 2u) {
-{% for row in range(rows) %}
-        sums_{{ row }} += subgroupShuffleXor(sums_{{ row }}, agreeing * params.member_step);
-{% endfor %}
-    }
-{% endif %}
-    let leader = thread - member * params.member_step;
-    for (var first = 0u; first < params.m; first += ROUND) {
-        workgroupBarrier();
-        switch first {
-{% for first in range(0, rows, round) %}
-            case {{ first }}u: {
-{% for i in range(round) %}
-                partial[{{ i }}u * THREADS + thread] = sums_{{ first + i }};
-{% endfor %}
-            }
-{% endfor %}
-            default: {}
-        }
-        workgroupBarrier();
-        for (var half = params.members / 2u; half >= agreeing; half /= 2u) {
-            if member < half {
-{% for i in range(round) %}
-                partial[{{ i }}u * THREADS + thread] += partial[{{ i }}u * THREADS + thread + half * params.member_step];
-{% endfor %}
-            }
-            workgroupBarrier();
-        }
-        for (var i = member; i < ROUND && !is_spare; i += params.members) {
-            finish(output, first + i, col, partial[i * THREADS + leader]);
-        }
-    }
+{{ finish_team(rows, round, subgroups, "0u") }}
 }

@@ -1,8 +1,9 @@
 //! Describes a product, runs it, and holds each output to the contract's bound.
 
-use orthant::{Activation, DType, Device, Gemm, Precision};
+use orthant::{Activation, DType, Device, Gemm, Precision, QuantFormat, QuantMatrix};
 
 use crate::placed::{Arrangement, Placed, epsilon, with_type};
+use crate::quant::blocks;
 
 pub const ACTIVATIONS: [Activation; 6] = [
     Activation::Relu,
@@ -51,6 +52,14 @@ impl Stored {
     }
 }
 
+/// B as quantised weights.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantised {
+    pub format: QuantFormat,
+    /// Whether the product runs as its transpose, `W·x`.
+    pub is_left: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
     pub batch: usize,
@@ -65,6 +74,7 @@ pub struct Product {
     pub terms: [Option<Stored>; 3],
     pub activation: Option<Activation>,
     pub precision: Precision,
+    pub quantised: Option<Quantised>,
 }
 
 impl Product {
@@ -82,6 +92,7 @@ impl Product {
             terms: [None; 3],
             activation: None,
             precision: Precision::Full,
+            quantised: None,
         }
     }
 
@@ -109,7 +120,7 @@ impl Product {
                 &mut value,
             )
         };
-        let (a, b) = (input(self.a, m, k), input(self.b, k, n));
+        let (mut a, mut b) = (input(self.a, m, k), input(self.b, if self.quantised.is_some() { 0 } else { k }, n));
         let terms = self.terms.map(|term| {
             term.map(|term| {
                 input(term, if term.broadcast[0] { 1 } else { m }, if term.broadcast[1] { 1 } else { n })
@@ -119,13 +130,19 @@ impl Product {
         let mut out =
             Placed::new(device, self.out.dtype, [self.batch, m, n], self.out.arrangement, -77.0, old);
 
-        let mut gemm =
-            Gemm::new(a.operand(), b.operand()).alpha(self.alpha).beta(self.beta).precision(self.precision);
+        let weights = self.quantised.map(|quantised| self.quantise(device, quantised.format, &mut a, &mut b.values));
+        let transposed = self.quantised.is_some_and(|quantised| quantised.is_left);
+        let mut gemm = match &weights {
+            None => Gemm::new(a.operand(false), b.operand(false)),
+            Some(weights) if transposed => Gemm::new(weights, a.operand(true)),
+            Some(weights) => Gemm::new(a.operand(false), weights.t()),
+        };
+        gemm = gemm.alpha(self.alpha).beta(self.beta).precision(self.precision);
         for (term, add) in terms.iter().zip([Gemm::bias, Gemm::gate, Gemm::residual]) {
-            gemm = term.as_ref().map_or(gemm, |term| add(gemm, term.operand()));
+            gemm = term.as_ref().map_or(gemm, |term| add(gemm, term.operand(transposed)));
         }
         gemm = self.activation.map_or(gemm, |activation| gemm.activation(activation));
-        with_type!(out.dtype, T => gemm.run(out.view_mut::<T>()))
+        with_type!(out.dtype, T => gemm.run(if transposed { out.view_mut::<T>().t_mut() } else { out.view_mut::<T>() }))
             .unwrap_or_else(|error| panic!("{error} in {self:?}"));
 
         let got = out.read_checking_guards();
@@ -154,6 +171,22 @@ impl Product {
         }
     }
 
+    /// Random weights, whose transposes it also gives as `b`. Where A may be rounded it gets values that
+    /// rounding to 8 bits leaves alone, so that the bound stays tight.
+    fn quantise(&self, device: &Device, format: QuantFormat, a: &mut Placed, b: &mut Vec<f64>) -> QuantMatrix {
+        let ([_, k, n], batch, mut random) = (self.size, self.batch / self.b.group, fastrand::Rng::with_seed(6));
+        if self.precision == Precision::Fast {
+            let code = |at: usize| if at % 32 == at / 32 % 32 { -127 } else { random.i8(-127..) };
+            let codes: Vec<_> = (0..a.values.len()).map(code).collect();
+            let mut values = codes.iter().enumerate().map(|(at, &code)| f64::from(code) / f64::from(128 << (at / 32 % 3)));
+            *a = Placed::new(device, a.dtype, a.shape, self.a.arrangement, f64::NAN, || values.next().unwrap());
+        }
+        let bytes = blocks::random(format, batch * n * k, &mut random);
+        let weights = blocks::decode(format, &bytes);
+        *b = (0..batch * k * n).map(|at| weights[(at / (k * n) * n + at % n) * k + at / n % k]).collect();
+        QuantMatrix::from_bytes(device, format, [batch, n, k], &bytes).unwrap()
+    }
+
     /// The exact output for a sum whose terms' magnitudes add up to `size`, and the error allowed.
     fn finish(&self, sum: f64, size: f64, old: f64, [bias, gate, residual]: [Option<f64>; 3]) -> (f64, f64) {
         let unit = epsilon(if self.out.dtype == DType::F64 { DType::F64 } else { DType::F32 });
@@ -162,8 +195,13 @@ impl Product {
         let mut bound =
             (self.size[1] + 2) as f64 * unit * ((self.alpha * size).abs() + old.abs()) + unit * bias.abs();
         if self.precision == Precision::Fast && self.out.dtype != DType::F64 {
-            // Each input of a product may be rounded to tf32.
-            bound += 2f64.powi(-10) * (self.alpha * size).abs();
+            // Each input of a product may be rounded to tf32, and quantised weights for many rows to bf16.
+            let rounding = match self.quantised {
+                None => 2f64.powi(-10),
+                Some(_) if self.size[0] * self.batch > 16 => 2f64.powi(-8),
+                Some(_) => 2f64.powi(-18),
+            };
+            bound += rounding * (self.alpha * size).abs();
         }
         if let Some(activation) = self.activation {
             value = activate(activation, value);

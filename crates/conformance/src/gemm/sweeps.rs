@@ -22,7 +22,7 @@ fn reals(on: &On) -> impl Iterator<Item = DType> {
     on.dtypes().into_iter().filter(|dtype| [DType::F32, DType::F64].contains(dtype))
 }
 
-fn any_product(on: &On) -> impl Strategy<Value = Product> {
+pub fn any_product(on: &On) -> impl Strategy<Value = Product> {
     let longest = if on.target.role == Role::Tiny { 60 } else { 150usize };
     let len = prop_oneof![1 => Just(0), 12 => 1..6usize, 12 => 6..20usize, 16 => 20..longest];
     let narrow = vec![DType::F32, DType::F32, DType::F16, DType::Bf16];
@@ -51,6 +51,7 @@ fn any_product(on: &On) -> impl Strategy<Value = Product> {
                 terms,
                 activation,
                 precision,
+                quantised: None,
             },
         )
     })

@@ -6,6 +6,7 @@ use super::log::assert_launches;
 use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_all, each_method};
 use crate::gemm::oracle::{Product, Stored};
+use crate::quant::products::reach_every_kernel;
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
@@ -63,6 +64,7 @@ fn every_product_kernel(on: &On) {
     });
     assert_launches(products(kernels), || {
         reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
+        reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
         [80, capability]
             .into_iter()
             .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));

@@ -1,12 +1,13 @@
 //! Every WGSL kernel that the adapter can run.
 
-use orthant::{DType, Device, Gemm, Matrix, wgpu};
+use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 
 use crate::placed::{Number, matrix, values};
 use super::log::assert_launches;
 use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_gemv, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
+use crate::quant::products::reach_every_kernel;
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
@@ -57,6 +58,8 @@ fn every_product_kernel(on: &On) {
         let plain = wgpu::internals::without_subgroups(builder.clone());
         reach_every_ordinary_kernel(on, |processors| open(&plain, processors));
         let device = open(&builder, 1);
+        reach_every_kernel(&open(&plain, 1), &[Precision::Full, Precision::Fast]);
+        reach_every_kernel(&device, &[Precision::Fast]);
         reach_every_gemv(on, &open(&wgpu::internals::without_cooperative_matrices(builder.clone()), 1));
         reach_every_cooperative_kernel(&open(&builder, 8));
         reach_every_shared_buffer_kernel::<f32>(&device);

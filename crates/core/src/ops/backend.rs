@@ -1,10 +1,11 @@
 use std::sync::{Arc, Mutex, Weak};
 
+use super::quant::QuantOps;
 use super::{FactorOps, Format, GemmOps, MemoryOps, lock};
 use crate::{Device, Pending, Result};
 
 /// Everything that a [`Device`] can do. Calls take effect in order, whichever thread makes them.
-pub trait Backend: MemoryOps + GemmOps + FactorOps + Send + Sync {
+pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Send + Sync {
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;
 

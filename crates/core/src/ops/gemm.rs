@@ -262,6 +262,12 @@ impl<'a> GemmOp<'a> {
         }
     }
 
+    /// Only the epilogue, as a product with k = 0.
+    #[must_use]
+    pub fn without_sums(&self) -> Self {
+        Self { a: self.a.map(|a| a.columns(0..0)), b: self.b.map(|b| b.row_range(0..0)), ..*self }
+    }
+
     /// The bare sums over part of k, added to `beta` times what `into` holds.
     #[must_use]
     pub fn partial_sums(&self, k: Range<usize>, beta: f64, into: View<'a>) -> Self {
@@ -280,7 +286,7 @@ impl<'a> GemmOp<'a> {
         self.with_rows_stacked().or_else(|| self.t().with_rows_stacked().map(|op| op.t())).unwrap_or(*self)
     }
 
-    fn with_rows_stacked(&self) -> Option<Self> {
+    pub(crate) fn with_rows_stacked(&self) -> Option<Self> {
         let mut b = self.b;
         if b.view.strides[0] == 0 {
             b = Input::new(b.view.batches(0..1), self.out.batch());

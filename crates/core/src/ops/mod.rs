@@ -15,6 +15,7 @@ mod gemm;
 mod host;
 mod memory;
 mod pool;
+pub mod quant;
 pub mod teams;
 pub mod tiling;
 mod view;

@@ -21,6 +21,16 @@ use crate::simd::{Float, Simd, for_format};
 /// Rows of A that are packed at once: a multiple of the tile's rows and of every vector's lanes.
 pub const PACKED_A_ROWS: usize = 48;
 
+/// Packs a B that is not stored as elements.
+pub struct Decoder<'a> {
+    /// Blocks of k start at multiples of this.
+    pub depth_unit: usize,
+    pub pack: &'a Pack<'a>,
+}
+
+/// Like [`pack`], given a matrix of B, its rows and columns, the panels' width and their place.
+type Pack<'a> = dyn Fn(usize, Range<usize>, Range<usize>, usize, *mut ()) + Sync + 'a;
+
 /// Where each buffer starts in one thread's scratch, in reals.
 pub struct Buffers {
     packed_a: usize,
@@ -62,12 +72,13 @@ pub fn rows_of<T>(view: &View<'_>, index: [usize; 3]) -> Rows<T> {
 /// is the caller's alone, and `scratch` has room for its [`Buffers`].
 pub unsafe fn run<V: Simd>(
     op: &GemmOp<'_>,
+    decoder: Option<&Decoder<'_>>,
     blocking: &Blocking,
     matrix: usize,
     (rows, cols): (Range<usize>, Range<usize>),
     scratch: *mut V::Real,
 ) {
-    let task = Task::<V> { op, blocking, buffers: Buffers::new(blocking), matrix, scratch };
+    let task = Task::<V> { op, decoder, blocking, buffers: Buffers::new(blocking), matrix, scratch };
     for cols in chunks(cols.len(), blocking.width).map(|part| shifted(part, cols.start)) {
         for rows in chunks(rows.len(), blocking.height).map(|part| shifted(part, rows.start)) {
             if !op.needed.touches(&rows, &cols) {
@@ -90,6 +101,7 @@ pub fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
 
 struct Task<'a, V: Simd> {
     op: &'a GemmOp<'a>,
+    decoder: Option<&'a Decoder<'a>>,
     blocking: &'a Blocking,
     buffers: Buffers,
     matrix: usize,
@@ -178,8 +190,11 @@ impl<V: Simd> Task<'_, V> {
         if !self.blocking.packs_b {
             return (rows_of(b, [matrix, depth.start, cols.start]), tile as isize);
         }
-        // SAFETY: packed B comes first in the scratch, and `width` is a multiple of the tile's.
-        unsafe { pack::<V>(&b.part(&[matrix..matrix + 1, depth.clone(), cols.clone()]), tile, self.scratch) };
+        match self.decoder {
+            Some(decoder) => (decoder.pack)(matrix, depth.clone(), cols.clone(), tile, self.scratch.cast()),
+            // SAFETY: packed B comes first in the scratch, and `width` is a multiple of the tile's.
+            None => unsafe { pack::<V>(&b.part(&[matrix..matrix + 1, depth.clone(), cols.clone()]), tile, self.scratch) },
+        }
         (Rows { start: self.scratch.cast(), stride: tile as isize }, (tile * depth.len()) as isize)
     }
 

@@ -10,6 +10,9 @@ mod plan;
 use orthant_core::ops::{GemmOp, Stored, chunks};
 
 use self::blocked::{Buffers, rows_of};
+pub use self::blocked::{Decoder, shifted};
+pub use self::epilogue::finish;
+pub use self::microkernel::Rows;
 use self::microkernel::{Strip, TILE_ROWS, multiply, tile_cols};
 use self::plan::{Kernel, Plan, Target};
 use crate::Result;
@@ -18,10 +21,27 @@ use crate::memory::{CACHE_LINE, Scratch, address, dense_view};
 use crate::simd::Simd;
 use crate::threads::Threads;
 
+#[inline(always)]
+fn target<V: Simd>(cpu: &Cpu) -> Target {
+    Target { lanes: V::LANES, tile_cols: tile_cols::<V>(), level_2_bytes: cpu.level_2_bytes }
+}
+
+/// Like [`run`], for an `op` whose B is never read: `decoder` packs it.
+///
+/// # Safety
+/// As for `run`.
+pub unsafe fn run_decoding<V: Simd>(cpu: &Cpu, op: &GemmOp<'_>, decoder: &Decoder<'_>) -> Result<()> {
+    let target = target::<V>(cpu);
+    let workers = cpu.threads.up_to(plan::deserved_threads(op, &target));
+    let plan = plan::packed(op, &target, workers, decoder.depth_unit);
+    // SAFETY: the caller's promise.
+    unsafe { run_shared::<V>(op, Some(decoder), &plan, &cpu.threads, workers) }
+}
+
 /// # Safety
 /// `V` can run, and is the vector for the formats of `op`, which core has checked.
 pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Result<()> {
-    let target = Target { lanes: V::LANES, tile_cols: tile_cols::<V>(), level_2_bytes: cpu.level_2_bytes };
+    let target = target::<V>(cpu);
     let workers = threads.up_to(plan::deserved_threads(op, &target));
     // SAFETY: the caller's promise.
     unsafe {
@@ -31,7 +51,7 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Res
         }
         let op = if plan::prefers_transpose(op) { &op.t() } else { op };
         match plan::slices_of_k(op, &target, workers) {
-            1 => run_shared::<V>(op, &plan::plan(op, &target, workers), threads, workers),
+            1 => run_shared::<V>(op, None, &plan::plan(op, &target, workers), threads, workers),
             slices => run_sliced::<V>(op, &target, threads, slices),
         }
     }
@@ -90,14 +110,14 @@ fn scratch_bytes<V: Simd>(plan: &Plan) -> usize {
 }
 
 /// `scratch` has [`scratch_bytes`], and no other thread has it or this task.
-unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, plan: &Plan, task: usize, scratch: *mut V::Real) {
+unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, decoder: Option<&Decoder<'_>>, plan: &Plan, task: usize, scratch: *mut V::Real) {
     let [matrices, rows, cols] = plan.grid.task(task);
     for matrix in matrices {
         // SAFETY: the caller's promise.
         unsafe {
             match plan.kernel {
                 Kernel::Blocked => {
-                    blocked::run::<V>(op, &plan.blocking, matrix, (rows.clone(), cols.clone()), scratch)
+                    blocked::run::<V>(op, decoder, &plan.blocking, matrix, (rows.clone(), cols.clone()), scratch)
                 }
                 Kernel::Dot => dot::run::<V>(op, &plan.blocking, matrix, cols.clone(), scratch),
             }
@@ -106,13 +126,13 @@ unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, plan: &Plan, task: usize, scratch: 
 }
 
 /// Each thread takes blocks of the output.
-unsafe fn run_shared<V: Simd>(op: &GemmOp<'_>, plan: &Plan, threads: &Threads, workers: usize) -> Result<()> {
+unsafe fn run_shared<V: Simd>(op: &GemmOp<'_>, decoder: Option<&Decoder<'_>>, plan: &Plan, threads: &Threads, workers: usize) -> Result<()> {
     log::debug!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
     let each = scratch_bytes::<V>(plan);
     let scratch = Scratch::take(workers * each)?;
     threads.for_each(workers, plan.grid.tasks(), &|worker, task| {
         // SAFETY: tasks don't overlap, and each worker has its own scratch.
-        unsafe { run_task::<V>(op, plan, task, scratch.at(worker * each)) }
+        unsafe { run_task::<V>(op, decoder, plan, task, scratch.at(worker * each)) }
     });
     Ok(())
 }
@@ -142,7 +162,7 @@ unsafe fn run_sliced<V: Simd>(
     }
     threads.for_each(slices, slices, &|worker, index| {
         // SAFETY: each slice has its own sums, and each worker its own scratch.
-        unsafe { run_task::<V>(&slice(index), &plan, 0, scratch.at(worker * each)) }
+        unsafe { run_task::<V>(&slice(index), None, &plan, 0, scratch.at(worker * each)) }
     });
     let total = slice(0).out;
     // SAFETY: the threads are done, and every slice holds `len` reals.

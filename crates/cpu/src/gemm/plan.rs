@@ -109,39 +109,57 @@ fn even_parts(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil(most).max(1)).max(1).next_multiple_of(unit)
 }
 
-pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
-    let [_, m, n, k] = op.dimensions();
-    let (a, b, real) = (&op.a.view, &op.b.view, op.real().format());
-    let in_place = |view: &View<'_>| view.format == real && view.has_contiguous_rows();
-    let (packs_a, sums_in_output) = (!in_place(a), in_place(&op.out));
-    let b_is_small = k.saturating_mul(n) <= UNPACKED_BYTES / b.format.bytes();
-    let cached_reals =
-        (target.level_2_bytes / 2).min(PACKED_BYTES_IN_ALL / threads).max(64 << 10) / real.bytes();
+fn is_in_place(view: &View<'_>) -> bool {
+    view.format == view.format.real().format() && view.has_contiguous_rows()
+}
 
+/// The reals of one thread's block of B.
+fn cached_reals(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
+    (target.level_2_bytes / 2).min(PACKED_BYTES_IN_ALL / threads).max(64 << 10) / op.real().format().bytes()
+}
+
+pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
+    let ([_, m, n, k], b) = (op.dimensions(), &op.b.view);
+    let b_is_small = k.saturating_mul(n) <= UNPACKED_BYTES / b.format.bytes();
     let dots = m <= GEMV_ROWS
         && b.t().has_contiguous_rows()
         && (m <= 2 || k >= 8 * m)
         && (n == 1 || !b.has_contiguous_rows());
-    let (kernel, packs_b, height, most_width, depth) = if dots {
-        (Kernel::Dot, false, m, 384, even_parts(k, cached_reals / (m + 12), 16))
-    } else if m <= GEMV_ROWS && b.has_contiguous_rows() && !b_is_small {
+    if dots {
+        let depth = even_parts(k, cached_reals(op, target, threads) / (m + 12), 16);
+        return Plan { kernel: Kernel::Dot, ..in_blocks(op, target, threads, [m, 384, depth]) };
+    }
+    if m <= GEMV_ROWS && b.has_contiguous_rows() && !b_is_small {
         // A few rows of B at a time, each long enough for the processor to see the stream.
         let (depth, width) = match m {
             _ if n <= 4 * target.tile_cols => (64, 4 * target.tile_cols),
             1 | 2 => (4 * m, 32768 / m),
             _ => (16, (16 << 10) / b.format.bytes() / m.div_ceil(TILE_ROWS)),
         };
-        (Kernel::Blocked, false, m, width, depth)
-    } else {
-        let depth = even_parts(k, 2 * cached_reals.isqrt() * 3 / 4, 16).min(k.max(1));
-        let most_width = (cached_reals / depth).clamp(target.tile_cols, 2048);
-        let packs_b = !(b_is_small && b.has_contiguous_rows() && (b.format == real || m <= GEMV_ROWS));
-        let height = if sums_in_output { m } else { even_parts(m, cached_reals / most_width, PACKED_A_ROWS) };
-        (Kernel::Blocked, packs_b, height, most_width / target.tile_cols * target.tile_cols, depth)
-    };
+        return in_blocks(op, target, threads, [m, width, depth]);
+    }
+    let mut plan = packed(op, target, threads, 16);
+    plan.blocking.packs_b = !(b_is_small && b.has_contiguous_rows() && (is_in_place(b) || m <= GEMV_ROWS));
+    plan
+}
+
+/// The plan that packs B, in blocks of k that start at multiples of `depth_unit`.
+pub fn packed(op: &GemmOp<'_>, target: &Target, threads: usize, depth_unit: usize) -> Plan {
+    let ([_, m, _, k], cached_reals) = (op.dimensions(), cached_reals(op, target, threads));
+    let depth = even_parts(k, 2 * cached_reals.isqrt() * 3 / 4, depth_unit).min(k.max(1));
+    let most_width = (cached_reals / depth).clamp(target.tile_cols, 2048);
+    let height = if is_in_place(&op.out) { m } else { even_parts(m, cached_reals / most_width, PACKED_A_ROWS) };
+    let mut plan = in_blocks(op, target, threads, [height, most_width / target.tile_cols * target.tile_cols, depth]);
+    plan.blocking.packs_b = true;
+    plan
+}
+
+/// The plan that reads B in place.
+fn in_blocks(op: &GemmOp<'_>, target: &Target, threads: usize, [height, most_width, depth]: [usize; 3]) -> Plan {
     let grid = share(op, target, most_width, threads);
     let width = even_parts(grid.size[2], most_width, target.tile_cols);
-    Plan { kernel, blocking: Blocking { height, width, depth, packs_a, packs_b, sums_in_output }, grid }
+    let (packs_a, sums_in_output) = (!is_in_place(&op.a.view), is_in_place(&op.out));
+    Plan { kernel: Kernel::Blocked, blocking: Blocking { height, width, depth, packs_a, packs_b: false, sums_in_output }, grid }
 }
 
 /// The grid that finishes soonest, when each task also pays to fetch its rows of A and to pack its

@@ -15,7 +15,7 @@ unsafe fn first_words(count: usize) -> __m256i {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct F32x8(__m256);
+pub struct F32x8(pub __m256);
 
 operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps, Div div _mm256_div_ps);
 

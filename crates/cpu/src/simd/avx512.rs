@@ -13,7 +13,7 @@ fn first_lanes(count: usize) -> u32 {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct F32x16(__m512);
+pub struct F32x16(pub __m512);
 
 operators!(F32x16: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
 

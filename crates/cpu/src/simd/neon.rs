@@ -9,7 +9,7 @@ use super::{Simd, operators};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct F32x4(float32x4_t);
+pub struct F32x4(pub float32x4_t);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]

@@ -6,7 +6,7 @@ use super::{Float, Simd};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Lanes<T, const N: usize>([T; N]);
+pub struct Lanes<T, const N: usize>(pub [T; N]);
 
 macro_rules! lanewise {
     ($($operator:ident $method:ident),+) => {$(

@@ -12,7 +12,7 @@ macro_rules! vector {
      operators { $($operator:ident $method:ident $intrinsic:ident),+ } $($others:item)+) => {
         #[derive(Clone, Copy)]
         #[repr(transparent)]
-        pub struct $vector(v128);
+        pub struct $vector(pub v128);
 
         $(impl std::ops::$operator for $vector {
             type Output = Self;

@@ -5,11 +5,10 @@
 // are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
 // A holds INPUT, with its rows aligned to quads.
 #include "gemm/blocks.cuh"
+#include "gemm/team.cuh"
 
 // Enough blocks to cover memory's latency, as far as the sums leave registers for them.
 constexpr int IN_FLIGHT = B_QUADS == ANY || sizeof(STORED) == 8 ? 1 : (ROWS <= 4 ? 8 : 4) / sizeof(STORED);
-// The rows that are added up at once.
-constexpr int ROUND = ROWS < 4 ? ROWS : 4;
 
 INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
 #pragma unroll
@@ -26,7 +25,6 @@ INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
-    __shared__ Quad partial[ROUND][THREADS];
     const int thread = threadIdx.x, teams = THREADS / p.members;
     const int member = thread / p.member_step % p.members;
     const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread / p.members : thread % teams);
@@ -52,30 +50,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant
             add_block(p, a, fetched[i].unpack<B_QUADS>(p.b, k + i * stride, depth), k + i * stride, depth, sums);
         }
     }
-
-    // Members in one warp add up by shuffles, and warps through shared memory.
-    int in_warp = 1;
-    for (; in_warp < p.members && in_warp * p.member_step < 32; in_warp *= 2) {
-#pragma unroll
-        for (int i = 0; i < 4 * ROWS; i++) sums[i / 4][i % 4] += __shfl_xor_sync(WHOLE_WARP, sums[i / 4][i % 4], in_warp * p.member_step);
-    }
-    const int leader = thread - member * p.member_step;
-#pragma unroll 1
-    for (int first = 0; first < p.m; first += ROUND) {
-        if (first > 0) __syncthreads();
-#pragma unroll
-        for (int row = 0; row < ROWS; row++) {
-            if (row / ROUND * ROUND == first) partial[row % ROUND][thread] = sums[row];
-        }
-        __syncthreads();
-        for (int i = member; i < ROUND && !is_spare; i += p.members) {
-            Quad total = {};
-            for (int other = 0; other < p.members; other += in_warp) {
-                const Quad part = partial[i][leader + other * p.member_step];
-#pragma unroll
-                for (int j = 0; j < 4; j++) total[j] += part[j];
-            }
-            finish(p, output, first + i, col, total);
-        }
-    }
+    finish_team(p, sums, member, is_spare, output, 0, col);
 }

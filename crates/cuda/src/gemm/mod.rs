@@ -4,6 +4,7 @@ mod ordinary;
 mod params;
 mod pipelined;
 mod plan;
+mod quant;
 mod repack;
 pub mod variants;
 

@@ -15,18 +15,18 @@ use crate::storage::{Bound, bind};
 /// `Params` in `gemm/epilogue.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Params {
+pub(super) struct Params {
     a: Operand,
     b: Operand,
     out: Operand,
     terms: [Operand; 3],
     alpha: [u32; 2],
     beta: [u32; 2],
-    dimensions: [u32; 4],
+    pub dimensions: [u32; 4],
     slices: u32,
     slice_depth: u32,
-    members: u32,
-    member_step: u32,
+    pub members: u32,
+    pub member_step: u32,
     band: [i32; 2],
     activation: u32,
     workgroups: u32,
@@ -54,13 +54,13 @@ impl Staged {
 }
 
 /// A product with its offsets counted within its buffers, and those buffers in binding order.
-struct BoundOp<'a> {
+pub(super) struct BoundOp<'a> {
     op: GemmOp<'a>,
-    buffers: [Option<&'a Buffer>; 6],
+    pub buffers: [Option<&'a Buffer>; 6],
 }
 
 impl<'a> BoundOp<'a> {
-    fn new(op: &GemmOp<'a>) -> Self {
+    pub fn new(op: &GemmOp<'a>) -> Self {
         let rebased = |input: Input<'a>| input.map(|view| bound(view).view);
         let Epilogue { bias, gate, residual, .. } = op.epilogue;
         let inputs = [Some(Input::new(op.out, op.out.batch())), Some(op.a), Some(op.b), bias, gate, residual];
@@ -81,7 +81,7 @@ impl<'a> BoundOp<'a> {
         [1, 2].map(|binding| self.buffers[binding] == self.buffers[0])
     }
 
-    fn params(&self) -> Params {
+    pub fn params(&self) -> Params {
         // No kernel here gains by rounding its inputs.
         let GemmOp { a, b, out, epilogue, may_round_inputs: _, needed } = self.op;
         let Epilogue { alpha, beta, bias, activation, gate, residual } = epilogue;
@@ -112,7 +112,7 @@ impl Recorder {
 
     /// Calls `launch` with `op`, after it has replaced A and B by copies in the formats of `copies`, and
     /// each term that lies in the output's buffer by a copy too.
-    fn with_staged(
+    pub(super) fn with_staged(
         &mut self,
         op: &GemmOp<'_>,
         copies: [Option<Format>; 2],
@@ -172,8 +172,7 @@ impl Recorder {
 
     /// Applies the epilogue of `op` to `sums`.
     pub(super) fn launch_finish(&mut self, op: &GemmOp<'_>, sums: View<'_>) -> Result<()> {
-        let (a, b) = (op.a.map(|a| a.columns(0..0)), op.b.map(|b| b.row_range(0..0)));
-        self.with_staged(&GemmOp { a, b, ..*op }, [None; 2], |recorder, op| recorder.dispatch_finish(op, sums))
+        self.with_staged(&op.without_sums(), [None; 2], |recorder, op| recorder.dispatch_finish(op, sums))
     }
 
     fn dispatch_product(&mut self, product: &BoundOp<'_>, batch: usize, launch: &Launch<Kernel>) -> Result<()> {

@@ -6,6 +6,7 @@
 
 mod launch;
 mod plan;
+mod quant;
 
 use orthant_core::ops::tiling::{self, GEMV_ROWS};
 use orthant_core::ops::{Format, GemmOp, Input, View};

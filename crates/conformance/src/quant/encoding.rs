@@ -1,0 +1,176 @@
+//! Decoding, quantising and uploading. `fixture.py` says where the expected values come from.
+
+use std::io::Read;
+
+use orthant::{Error, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
+
+use super::blocks::{self, FORMATS, block_len, bytes_for};
+use crate::placed::{Arrangement, Number, Placed, matrix, values, with_type};
+use crate::suite::{On, Scope, checks};
+use crate::target::Backend;
+
+checks! {
+    Scope::All => [decoding_agrees_with_gguf, chosen_rows_reach_any_view, any_bytes_are_blocks],
+    Scope::Defaults => [a_reader_is_read_in_pieces_and_no_further, bad_arguments_give_their_numbers],
+    Scope::Only(Backend::Cpu) => [quantising_is_as_accurate_as_ggml],
+}
+
+/// The last two words of each line of one kind, for one format.
+fn fixture(kind: &str, format: QuantFormat) -> Vec<(&'static str, &'static str)> {
+    let start = format!("{kind} {format} ");
+    let lines: Vec<_> = include_str!("fixture.txt").lines().filter_map(|line| line.strip_prefix(&start)?.split_once(' ')).collect();
+    assert!(!lines.is_empty());
+    lines
+}
+
+fn unhex(text: &str) -> Vec<u8> {
+    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect()
+}
+
+fn decoded(weights: &QuantMatrix) -> Vec<f64> {
+    let rows: Vec<_> = (0..weights.shape().batch() * weights.shape().rows()).collect();
+    let mut out = Matrix::<f32>::zeros(weights.device(), [rows.len(), weights.shape().cols()]).unwrap();
+    weights.decode_rows(&rows, &mut out).unwrap();
+    values(&out)
+}
+
+fn decoding_agrees_with_gguf(on: &On) {
+    for format in FORMATS {
+        for (bytes, expected) in fixture("decoded", format) {
+            let bytes = unhex(bytes);
+            let expected: Vec<f64> = unhex(expected).as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect();
+            assert_eq!(blocks::decode(format, &bytes), expected, "the suite's own {format}");
+            assert_eq!(decoded(&QuantMatrix::from_bytes(&on.device, format, [2, 256], &bytes).unwrap()), expected, "{format}");
+        }
+    }
+}
+
+fn chosen_rows_reach_any_view(on: &On) {
+    let rows = [40, 0, 0, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 62, 41, 42];
+    let arrangements = [Arrangement::ROWS, Arrangement::COLUMNS.misaligned()].into_iter().cycle();
+    let dtypes = [orthant::DType::F32, orthant::DType::F16, orthant::DType::Bf16].into_iter().cycle();
+    for ((format, arrangement), dtype) in FORMATS.into_iter().zip(arrangements).zip(dtypes) {
+        let cols = 1024 + block_len(format);
+        let bytes = blocks::random(format, 63 * cols, &mut fastrand::Rng::with_seed(1));
+        let (weights, all) = (QuantMatrix::from_bytes(&on.device, format, [3, 21, cols], &bytes).unwrap(), blocks::decode(format, &bytes));
+        let mut out = Placed::new(&on.device, dtype, [1, rows.len(), cols], arrangement, -77.0, || 5.0);
+        with_type!(dtype, T => {
+            weights.decode_rows(&rows, out.view_mut::<T>()).unwrap();
+            let expected = rows.iter().flat_map(|row| &all[row * cols..][..cols]).map(|&weight| T::of(weight).get());
+            assert!(out.read_checking_guards().into_iter().eq(expected), "{format} as {dtype}");
+        });
+    }
+}
+
+/// Scales may be huge, infinite or NaN. A row with a weight that is not finite gives a sum that is not.
+fn any_bytes_are_blocks(on: &On) {
+    for format in FORMATS {
+        let mut bytes = vec![0; bytes_for(format, 100 * 256)];
+        fastrand::Rng::with_seed(2).fill(&mut bytes);
+        let (weights, expected) = (QuantMatrix::from_bytes(&on.device, format, [100, 256], &bytes).unwrap(), blocks::decode(format, &bytes));
+        // A GPU may take a subnormal scale for zero.
+        let agree = |(got, expected): (f64, &f64)| if expected.is_finite() { (got - expected).abs() < 0.26 } else { !got.is_finite() };
+        assert!(decoded(&weights).into_iter().zip(&expected).all(agree), "{format}");
+        for (m, precision) in [(1, Precision::Full), (1, Precision::Fast), (20, Precision::Fast)] {
+            let (x, mut out) = (matrix::<orthant::f16>(&on.device, [m, 256], vec![1.0; m * 256]), Matrix::<f32>::zeros(&on.device, [m, 100]).unwrap());
+            Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
+            for (got, row) in values(&out).into_iter().zip(expected.chunks(256)) {
+                assert_eq!(got.is_finite(), row.iter().all(|weight| weight.is_finite()), "{format}, {m} rows, {precision:?}");
+            }
+        }
+    }
+}
+
+struct Metered<'a> {
+    rest: &'a [u8],
+    largest: usize,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
+        self.largest = self.largest.max(into.len());
+        let len = into.len().min(100_003);
+        self.rest.read(&mut into[..len])
+    }
+}
+
+fn a_reader_is_read_in_pieces_and_no_further(on: &On) {
+    let (format, [batch, rows, cols]) = (QuantFormat::Q6K, [2, 3001, 1024]);
+    let mut bytes = blocks::random(format, batch * rows * cols, &mut fastrand::Rng::with_seed(3));
+    let expected = blocks::decode(format, &bytes);
+    bytes.extend(b"next");
+    let mut reader = Metered { rest: &bytes, largest: 0 };
+    let weights = QuantMatrix::from_reader(&on.device, format, [batch, rows, cols], &mut reader).unwrap();
+    assert!(reader.rest == b"next" && reader.largest < bytes.len() / 2);
+    assert!(decoded(&weights) == expected);
+}
+
+fn bad_arguments_give_their_numbers(on: &On) {
+    let new = |shape: [usize; 3], bytes: usize| QuantMatrix::from_bytes(&on.device, QuantFormat::Q4_0, shape, &vec![0; bytes]);
+    let (weights, x) = (new([1, 32, 32], 32 * 18).unwrap(), Matrix::<f32>::zeros(&on.device, [32, 32]).unwrap());
+    let mut out = matrix::<f32>(&on.device, [32, 32], vec![9.0; 1024]);
+    let most = (1 << 31) - 32;
+    let invalid = [
+        (new([1, 2, 64], 71).unwrap_err(), "QuantMatrix::from_bytes: [2, 64] of Q4_0 takes 72 bytes, but there are 71"),
+        (new([1, 2, 48], 54).unwrap_err(), "rows of 48 weights are not whole Q4_0 blocks of 32"),
+        (new([most; 3], 0).unwrap_err(), "but there are 0"),
+        (new([1, 1 << 31, 0], 0).unwrap_err(), "under 2^31"),
+        (QuantMatrix::from_reader(&on.device, QuantFormat::Q4K, [1, 256], &[0; 100][..]).unwrap_err(), "144 bytes, but the reader ended"),
+        (weights.decode_rows(&[0; 31], &mut out).unwrap_err(), "the output is [32, 32], but the rows are [31, 32]"),
+        (weights.decode_rows(&std::array::from_fn::<_, 32, _>(|row| row + 1), &mut out).unwrap_err(), "row 32 is not within 0..32"),
+        (Gemm::new(x.block(.., ..8).unwrap(), weights.t()).run(&mut out).unwrap_err(), "A is [32, 8], B is [32, 32]"),
+        (QuantFormat::Q5K.quantize(&[0.0; 32]).unwrap_err(), "32 weights are not whole Q5_K blocks of 256"),
+        (QuantFormat::Q8_0.quantize(&[[1.0; 32], [f32::NAN; 32]].concat()).unwrap_err(), "is NaN, which Q8_0 can't hold"),
+        (QuantFormat::Q4_0.quantize(&[1e6; 32]).unwrap_err(), "is 1e6"),
+    ];
+    for (error, words) in invalid {
+        assert!(matches!(error, Error::InvalidArgument { .. }) && error.to_string().contains(words), "{error}");
+    }
+    let plain = Gemm::new(&x, &x);
+    for gemm in [Gemm::new(&x, &weights), Gemm::new(weights.t(), &x), Gemm::new(&weights, weights.t()), plain.bias(&weights)] {
+        assert!(matches!(gemm.run(&mut out), Err(Error::Unsupported { .. })), "{gemm:?}");
+    }
+    let huge = QuantMatrix::from_reader(&on.device, QuantFormat::Q8_0, [most; 3], std::io::repeat(0));
+    assert!(matches!(huge, Err(Error::OutOfMemory { .. })));
+    assert_eq!(values(&out), [9.0; 1024]);
+
+    let (empty, none) = (new([1, 32, 0], 0).unwrap(), x.block(.., ..0).unwrap());
+    Gemm::new(none, empty.t()).beta(2.0).run(&mut out).unwrap();
+    assert_eq!(values(&out), [18.0; 1024]);
+}
+
+/// The same as `sample` in `fixture.py`.
+fn sample(kind: &str) -> Vec<f32> {
+    let mut state = 1u32;
+    let mut uniform = || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        f64::from(state) / 2f64.powi(32) - 0.5
+    };
+    let value = |_| {
+        let four = [(); 4].map(|()| uniform());
+        let bell: f64 = four.iter().sum();
+        (match kind {
+            "uniform" => four[0],
+            "bell" => 0.03 * bell,
+            "outliers" => bell.powi(5),
+            _ => bell + 3.0,
+        }) as f32
+    };
+    (0..16384).map(value).collect()
+}
+
+fn quantising_is_as_accurate_as_ggml(_: &On) {
+    for format in FORMATS {
+        for (kind, theirs) in fixture("error", format) {
+            let weights = sample(kind);
+            let got = blocks::decode(format, &format.quantize(&weights).unwrap());
+            let squares: f64 = got.iter().zip(&weights).map(|(got, &weight)| (got - f64::from(weight)).powi(2)).sum();
+            let ratio = (squares / weights.len() as f64).sqrt() / theirs.parse::<f64>().unwrap();
+            assert!(ratio <= 1.1, "{format} on {kind} data has {ratio} times ggml's error");
+        }
+        for constant in [0.0, -1e-40, 3.0, -3.0] {
+            let got = blocks::decode(format, &format.quantize(&[constant; 256]).unwrap());
+            assert!(got.iter().all(|got| (got - f64::from(constant)).abs() < 0.01), "{format}: {constant} became {got:?}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Checks of `QuantMatrix`.
+
+pub mod blocks;
+pub mod encoding;
+pub mod products;

@@ -1,0 +1,116 @@
+//! Products with quantised weights, against the oracle.
+
+use orthant::{DType, Device, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::blocks::{self, FORMATS, block_len};
+use crate::gemm::oracle::{Product, Quantised};
+use crate::gemm::sweeps::any_product;
+use crate::placed::{Arrangement, for_all, matrix, values};
+use crate::suite::{On, Scope, checks};
+use crate::target::{Backend, Role};
+
+checks! {
+    Scope::All => [tail_rows, random_products_match_the_oracle],
+    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks],
+    Scope::Large => [weights_and_inputs_past_their_workspace, index_past_2_to_the_32],
+}
+
+const ROWS: Arrangement = Arrangement::ROWS;
+const PRECISIONS: [Precision; 2] = [Precision::Full, Precision::Fast];
+
+fn product(format: QuantFormat, dtype: DType, size: [usize; 3], precision: Precision) -> Product {
+    Product { quantised: Some(Quantised { format, is_left: false }), precision, ..Product::plain(dtype, size, [ROWS; 3]) }
+}
+
+/// Each format, on a GEMV for each number of rows and through panels of each type.
+pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
+    for (format, &precision) in FORMATS.into_iter().flat_map(|format| roundings.iter().map(move |precision| (format, precision))) {
+        for (m, dtype) in [(1, DType::F32), (2, DType::Bf16), (3, DType::F16), (13, DType::F32), (17, DType::F16)] {
+            product(format, dtype, [m, 768 + block_len(format), 37], precision).fused().check(device);
+        }
+    }
+}
+
+fn tail_rows(on: &On) {
+    for format in FORMATS {
+        for (n, precision) in [4, 33].into_iter().flat_map(|n| PRECISIONS.map(|precision| (n, precision))) {
+            product(format, DType::F32, [1, 4096, n], precision).check(&on.device);
+        }
+    }
+    if on.target.backend == Backend::Cpu {
+        reach_every_kernel(&on.device, &PRECISIONS);
+    }
+}
+
+fn random_products_match_the_oracle(on: &On) {
+    let cases = if on.target.backend == Backend::Cpu { 300 } else { 60 };
+    let floats = any_product(on).prop_filter("weights are not f64", |product| product.out.dtype != DType::F64);
+    let longest = if on.target.role == Role::Tiny { 2 } else { 5usize };
+    for_all(cases, (floats, select(FORMATS.to_vec()), 0..longest, any::<[bool; 2]>()), |(mut product, format, blocks, [is_left, is_fast])| {
+        product.size[1] = if product.size[1] == 0 { 0 } else { (1 + blocks * if block_len(format) == 32 { 5 } else { 1 }) * block_len(format) };
+        Product { quantised: Some(Quantised { format, is_left }), precision: PRECISIONS[usize::from(is_fast)], ..product }.check(&on.device);
+    });
+}
+
+fn sizes_past_the_blocks(on: &On) {
+    for (size, format) in [[1, 512, 2100], [70, 4352, 70], [16, 17_408, 19], [130, 256, 1100], [2, 70_144, 3]].into_iter().zip(FORMATS) {
+        PRECISIONS.into_iter().for_each(|precision| product(format, DType::F32, size, precision).fused().check(&on.device));
+    }
+}
+
+fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
+    let ([k, n], mut random) = ([512, 64], fastrand::Rng::with_seed(4).fork());
+    for (format, scale) in FORMATS.into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8]) {
+        let bytes = blocks::random(format, n * k, &mut random);
+        let (weights, decoded) = (QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap(), blocks::decode(format, &bytes));
+        for m in [4, 40] {
+            let x = matrix::<f32>(&on.device, [m, k], (0..m * k).map(|_| (random.f64() * 2.0 - 1.0) * scale));
+            let (inputs, mut out) = (values(&x), Matrix::<f32>::zeros(&on.device, [m, n]).unwrap());
+            Gemm::new(&x, weights.t()).precision(Precision::Fast).run(&mut out).unwrap();
+            let (mut errors, mut sizes) = (0.0, 0.0);
+            for (at, got) in values(&out).into_iter().enumerate() {
+                let exact: f64 = (0..k).map(|step| inputs[at / n * k + step] * decoded[at % n * k + step]).sum();
+                (errors, sizes) = (errors + (got - exact).powi(2), sizes + exact * exact);
+            }
+            assert!(errors < 1e-4 * sizes, "{format}, {m} rows of {scale:e}: {}", (errors / sizes).sqrt());
+        }
+    }
+}
+
+fn inputs_that_are_not_finite_reach_only_their_sums(on: &On) {
+    let ([k, n], bad) = ([512, 21], [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().cycle());
+    for (format, bad) in FORMATS.into_iter().zip(bad) {
+        let bytes = blocks::random(format, n * k, &mut fastrand::Rng::with_seed(5));
+        let weights = QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap();
+        for (m, precision) in [3, 19].into_iter().flat_map(|m| PRECISIONS.map(|precision| (m, precision))) {
+            // The other rows are zeros, which have no scale.
+            let x = matrix::<f32>(&on.device, [m, k], (0..m * k).map(|at| if at == m * k - 7 { bad } else { 0.0 }));
+            let mut out = Matrix::<f32>::zeros(&on.device, [m, n]).unwrap();
+            Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
+            let is_right = |(at, got): (usize, f64)| if at / n == m - 1 { !got.is_finite() } else { got == 0.0 };
+            assert!(values(&out).into_iter().enumerate().all(is_right), "{format}, {m} rows, {precision:?}");
+        }
+    }
+}
+
+fn weights_and_inputs_past_their_workspace(on: &On) {
+    for precision in PRECISIONS {
+        product(QuantFormat::Q4K, DType::Bf16, [17, 2048, 9001], precision).fused().check(&on.device);
+        product(QuantFormat::Q8_0, DType::F16, [4500, 2048, 5], precision).fused().check(&on.device);
+    }
+}
+
+/// Q4_0 weights that are all 1, but for the last block's 3s.
+fn index_past_2_to_the_32(on: &On) {
+    let [n, k] = [32_769, 131_072];
+    let mut bytes = [[0x00, 0x3c].as_slice(), &[0x99; 16]].concat().repeat(n * (k / 32));
+    bytes.iter_mut().rev().take(16).for_each(|byte| *byte = 0xbb);
+    let weights = QuantMatrix::from_bytes(&on.device, QuantFormat::Q4_0, [n, k], &bytes).unwrap();
+    for m in [1, 17] {
+        let (x, mut out) = (matrix::<f32>(&on.device, [m, k], vec![1.0; m * k]), Matrix::<f32>::zeros(&on.device, [m, n]).unwrap());
+        Gemm::new(&x, weights.t()).run(&mut out).unwrap();
+        assert!(values(&out) == [vec![131_072.0; n - 1], vec![131_136.0]].concat().repeat(m));
+    }
+}

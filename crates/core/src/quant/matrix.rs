@@ -1,0 +1,147 @@
+use std::fmt;
+use std::io::{ErrorKind, Read};
+
+use super::upload::upload;
+use crate::error::{call, require};
+use crate::ops::quant::{Quant, Weights};
+use crate::ops::{Contents, Format, Real, Storage, error};
+use crate::{Device, Element, MatMut, Operand, QuantFormat, Result, Shape};
+
+/// A batch of quantised matrices on a device: a layer's weights, as [outputs, inputs]. It never changes.
+///
+/// Blocks run along each row, and a [`Gemm`](crate::Gemm) must sum along the rows too: `x·Wᵀ` or `W·x`,
+/// where `x` is `f16`, `bf16` or `f32`. It takes at most 3% more memory than its blocks do in a file.
+///
+/// ```
+/// # use orthant_core::{Device, Gemm, Matrix, Precision, QuantFormat, QuantMatrix, Result};
+/// fn layer(device: &Device, tensor: &[u8], x: &Matrix<f32>, y: &mut Matrix<f32>) -> Result<()> {
+///     let weights = QuantMatrix::from_bytes(device, QuantFormat::Q4K, [14336, 4096], tensor)?;
+///     Gemm::new(x, weights.t()).precision(Precision::Fast).run(y)
+/// }
+/// ```
+pub struct QuantMatrix {
+    codes: Storage,
+    scales: Storage,
+    format: QuantFormat,
+    shape: Shape,
+    fit_f16: bool,
+    device: Device,
+}
+
+/// The size of `shape` in a file.
+fn file_bytes(format: QuantFormat, shape: Shape) -> Result<u128> {
+    shape.check()?;
+    let spec = Quant::from(format).spec();
+    require!(
+        shape.cols().is_multiple_of(spec.block_len),
+        "rows of {} weights are not whole {format} blocks of {}",
+        shape.cols(),
+        spec.block_len
+    );
+    Ok([shape.batch(), shape.rows(), shape.cols() / spec.block_len, spec.file_bytes].iter().map(|&len| len as u128).product())
+}
+
+impl QuantMatrix {
+    /// A copy of `bytes`, which are blocks as they stand in a GGUF file. Any bytes are valid blocks.
+    ///
+    /// GGUF lists a tensor's dimensions from the innermost, so its `[4096, 14336]` is `[14336, 4096]` here.
+    ///
+    /// # Errors
+    /// Rows that are not whole blocks, the wrong number of bytes, a dimension of 2³¹ or more, or no memory.
+    pub fn from_bytes(on: &Device, format: QuantFormat, shape: impl Into<Shape>, bytes: &[u8]) -> Result<Self> {
+        let shape = shape.into();
+        call("QuantMatrix::from_bytes", || {
+            let needed = file_bytes(format, shape)?;
+            require!(needed == bytes.len() as u128, "{shape} of {format} takes {needed} bytes, but there are {}", bytes.len());
+            Self::from_reader(on, format, shape, bytes)
+        })
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), with only a few MiB on the host at a time. It reads the
+    /// matrix's bytes and no more, so `&mut file` can go on to the next tensor.
+    ///
+    /// # Errors
+    /// Those of `from_bytes`. A reader that fails or ends early is an [`InvalidArgument`](crate::Error::InvalidArgument).
+    pub fn from_reader(on: &Device, format: QuantFormat, shape: impl Into<Shape>, mut reader: impl Read) -> Result<Self> {
+        call("QuantMatrix::from_reader", || Self::read(on, format, shape.into(), &mut reader))
+    }
+
+    fn read(on: &Device, format: QuantFormat, shape: Shape, reader: &mut dyn Read) -> Result<Self> {
+        let (needed, spec) = (file_bytes(format, shape)?, Quant::from(format).spec());
+        if shape.len().is_none_or(|len| len > isize::MAX as usize) {
+            return Err(error::out_of_memory(format_args!("{shape} of {format} is more than can be addressed")));
+        }
+        let lines = if shape.is_empty() { 0 } else { shape.batch() * shape.rows() };
+        let storage = |format, len| Storage::new(&*on.0, format, [lines, shape.cols() / spec.block_len, len], Contents::Any);
+        let (codes, scales) = (storage(Format::F32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
+        let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
+        if lines > 0 {
+            matrix.fit_f16 = upload(&*on.0, &matrix.weights(), &mut |piece| {
+                reader.read_exact(piece).map_err(|cause| match cause.kind() {
+                    ErrorKind::UnexpectedEof => {
+                        error::invalid(format_args!("{shape} of {format} takes {needed} bytes, but the reader ended sooner"))
+                    }
+                    _ => error::invalid(format_args!("the reader failed: {cause}")),
+                })
+            })?;
+        }
+        Ok(matrix)
+    }
+
+    pub(crate) fn weights(&self) -> Weights<'_> {
+        let (codes, scales) = (self.codes.view(), self.scales.view());
+        Weights { quant: self.format.into(), shape: self.shape.0, codes, scales, fit_f16: self.fit_f16 }
+    }
+
+    /// The number of matrices, rows and columns.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The device that holds the blocks.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The layout of the blocks.
+    pub fn format(&self) -> QuantFormat {
+        self.format
+    }
+
+    /// The transpose of each matrix, with no copy: the B of `x·Wᵀ`.
+    pub fn t(&self) -> Operand<'_> {
+        let whole = Operand::from(self);
+        Operand { raw: whole.raw.t(), is_transposed: true, ..whole }
+    }
+
+    /// Makes row `i` of `out` the weights of row `rows[i]`, as for an embedding. Rows are counted through the batch.
+    ///
+    /// # Errors
+    /// A row past the end; an `out` that is not `[rows.len(), cols]`, is `f64`, or is on another device; a failed device.
+    pub fn decode_rows<'o, T: Element>(&self, rows: &[usize], out: impl Into<MatMut<'o, T>>) -> Result<()> {
+        let out = out.into().inner;
+        call("QuantMatrix::decode_rows", || {
+            out.device.check_reaches("the quantised matrix", &self.device)?;
+            let (wanted, lines) = (Shape::from([rows.len(), self.shape.cols()]), self.shape.batch().saturating_mul(self.shape.rows()));
+            require!(out.shape() == wanted, "the output is {}, but the rows are {wanted}", out.shape());
+            require!(out.raw.format.real() == Real::F32, "the output is f64, but f64 goes with f64 only");
+            if let Some(row) = rows.iter().find(|&&row| row >= lines) {
+                return Err(error::invalid(format_args!("row {row} is not within 0..{lines}")));
+            }
+            if out.raw.is_empty() { Ok(()) } else { out.device.0.decode_rows(&self.weights(), rows, out.raw) }
+        })
+    }
+}
+
+impl<'a> From<&'a QuantMatrix> for Operand<'a> {
+    fn from(matrix: &'a QuantMatrix) -> Self {
+        Self { device: &matrix.device, raw: matrix.weights().as_if_decoded(), quantised: Some(matrix), is_transposed: false }
+    }
+}
+
+impl fmt::Debug for QuantMatrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("QuantMatrix");
+        fields.field("format", &self.format).field("shape", &self.shape).field("device", &self.device.name()).finish()
+    }
+}

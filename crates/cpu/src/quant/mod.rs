@@ -1,0 +1,103 @@
+//! Products with quantised weights: which kernel takes each, and how threads share it.
+
+mod decoder;
+mod inputs;
+mod stream;
+mod tiles;
+mod unpack;
+mod words;
+
+use std::ops::Range;
+
+use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::ops::{MemoryOps, Real, View, chunks};
+
+use self::decoder::for_quant;
+use self::inputs::{Exact, Inputs, Rounded};
+use self::tiles::{STRETCH_GROUPS, TILE_ROWS};
+use self::unpack::unpack;
+use self::words::{Words, with_words};
+use crate::backend::Cpu;
+use crate::gemm::{self, Decoder};
+use crate::memory::{Scratch, strided_view};
+use crate::simd::{Simd, with_simd};
+use crate::Result;
+
+/// Up to this many rows, decoding in registers beats the GEMM.
+const FEW_ROWS: usize = 16;
+/// The least work, in weights times rows, that repays waking a thread.
+const WORK_A_THREAD: f64 = 200e3;
+
+impl QuantOps for Cpu {
+    fn tile_rows(&self) -> usize {
+        TILE_ROWS
+    }
+
+    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
+        // SAFETY: core has checked the op, and `with_words` names a type that `isa` can run.
+        with_words!(self.isa, W => unsafe { for_quant!(op.weights.quant, multiply::<W>(self, op)) })
+    }
+
+    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
+        // SAFETY: as in `quant_gemm`.
+        with_words!(self.isa, W => unsafe { for_quant!(weights.quant, decode::<W>(self, weights, lines, to)) })
+    }
+}
+
+unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
+    let has_few_rows = op.product.out.rows() <= FEW_ROWS;
+    // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole stretches.
+    unsafe {
+        if op.product.may_round_inputs && (has_few_rows || W::OUTRUNS_GEMM) {
+            return share::<W, QUANT, Rounded>(cpu, op);
+        }
+        if has_few_rows {
+            return share::<W, QUANT, Exact>(cpu, op);
+        }
+        let pack = |matrix: usize, depth: Range<usize>, cols: Range<usize>, width: usize, to: *mut ()| {
+            let first = op.first_line() + matrix * op.weights.shape[1];
+            unpack::<W, QUANT>(&op.weights, gemm::shifted(cols, first), depth, width, to.cast());
+        };
+        let decoder = Decoder { depth_unit: STRETCH_GROUPS * GROUP, pack: &pack };
+        with_simd!(cpu.isa, Real::F32, V => gemm::run_decoding::<V>(cpu, &op.product, &decoder))
+    }
+}
+
+/// Each task is a block of one output matrix.
+unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
+    let [batch, m, n, k] = op.product.dimensions();
+    let workers = cpu.threads.up_to((op.product.work() / WORK_A_THREAD) as usize);
+    let down = m.div_ceil(stream::HEIGHT);
+    // Each task prepares its own rows of A, so it should have many columns.
+    let wanted = if workers == 1 { 1 } else { (workers * (n / (512 * workers)).clamp(1, 8)).div_ceil(batch * down) };
+    let width = n.div_ceil(wanted).next_multiple_of(TILE_ROWS);
+    let (across, each) = (n.div_ceil(width), stream::scratch_bytes::<I>(m, k));
+    log::debug!("{:?}: {:?} in registers, on {workers} threads", op.product.dimensions(), op.weights.quant);
+    let scratch = Scratch::take(workers * each)?;
+    cpu.threads.for_each(workers, batch * down * across, &|worker, task| {
+        let (top, left) = (task / across % down * stream::HEIGHT, task % across * width);
+        let block = [top..m.min(top + stream::HEIGHT), left..n.min(left + width)];
+        // SAFETY: the caller's promise; tasks don't overlap, and each worker has its own scratch.
+        unsafe { stream::run::<W, QUANT, I>(op, task / (down * across), block, scratch.at(worker * each)) }
+    });
+    Ok(())
+}
+
+/// Decodes the vector of rows that holds each line, and copies the lanes that are wanted.
+unsafe fn decode<W: Words, const QUANT: usize>(cpu: &Cpu, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
+    const DEPTH: usize = 2 * STRETCH_GROUPS * GROUP;
+    let (lanes, mut filled) = (W::Floats::LANES, 0);
+    let lane_of = |line: usize| line % weights.shape[1] % lanes;
+    let scratch = Scratch::take(DEPTH * lanes * size_of::<f32>())?;
+    for run in lines.chunk_by(|&line, &next| line + 1 == next && lane_of(next) > 0) {
+        let (lane, rows) = (lane_of(run[0]), filled..filled + run.len());
+        for depth in chunks(to.cols(), DEPTH) {
+            // SAFETY: the caller's promise; the scratch is one panel.
+            unsafe { unpack::<W, QUANT>(weights, run[0] - lane..run[0] + 1, depth.clone(), lanes, scratch.at(0)) };
+            let decoded = strided_view(scratch.at::<f32>(lane * size_of::<f32>()), [1, run.len(), depth.len()], [0, 1, lanes]);
+            cpu.serial().copy(decoded, to.block(rows.clone(), depth))?;
+        }
+        filled = rows.end;
+    }
+    Ok(())
+}

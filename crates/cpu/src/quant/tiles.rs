@@ -1,0 +1,78 @@
+//! Finds the blocks of 16 rows that lie interleaved, so that one load gives each lane its own row.
+
+use std::mem::MaybeUninit;
+
+use orthant_core::ops::quant::{GROUP, Spec, Weights};
+
+pub const TILE_ROWS: usize = 16;
+/// The groups in a [`Stretch`], but for a row's last: whole blocks, in every format.
+pub const STRETCH_GROUPS: usize = 8;
+
+/// The codes and the scales of some groups of a whole tile.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub codes: *const u32,
+    pub scales: *const u16,
+}
+
+/// Room to make a stretch of a matrix's last, shorter tile whole.
+pub struct Spare(MaybeUninit<([u32; 64 * TILE_ROWS], [u16; 10 * TILE_ROWS])>);
+
+impl Spare {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Tile {
+    start: Stretch,
+    height: usize,
+    groups: usize,
+}
+
+impl Tile {
+    /// The tile that holds `line`, and that line's place in it.
+    #[inline]
+    pub fn of(weights: &Weights<'_>, line: usize) -> (Self, usize) {
+        let [_, rows, cols] = weights.shape;
+        let (row, lane) = (line % rows, line % rows % TILE_ROWS);
+        let [codes, scales] = [weights.codes, weights.scales].map(|view| crate::memory::address::<u8>(&view, [line - lane, 0, 0]));
+        let start = Stretch { codes: codes.cast(), scales: scales.cast() };
+        (Self { start, height: TILE_ROWS.min(rows - (row - lane)), groups: cols / GROUP }, lane)
+    }
+
+    /// The stretch from group `first`, a multiple of [`STRETCH_GROUPS`].
+    ///
+    /// # Safety
+    /// The weights are alive, have that group, and are in the format of `spec`.
+    #[inline(always)]
+    pub unsafe fn stretch(&self, spec: Spec, first: usize, spare: &mut Spare) -> Stretch {
+        let before = first * GROUP / spec.block_len * self.height;
+        let own = Stretch {
+            codes: self.start.codes.wrapping_add(before * spec.code_words),
+            scales: self.start.scales.wrapping_add(before * spec.scale_halves),
+        };
+        if self.height == TILE_ROWS {
+            return own;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.padded(own, spec, STRETCH_GROUPS.min(self.groups - first) * GROUP / spec.block_len, spare) }
+    }
+
+    #[inline(never)]
+    unsafe fn padded(&self, own: Stretch, spec: Spec, blocks: usize, spare: &mut Spare) -> Stretch {
+        let (codes, scales) = spare.0.write(([0; _], [0; _]));
+        // SAFETY: the tile has `height` of each word and of each half.
+        unsafe {
+            for (word, lanes) in codes.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.code_words) {
+                own.codes.add(word * self.height).copy_to_nonoverlapping(lanes.as_mut_ptr(), self.height);
+            }
+            for (half, lanes) in scales.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.scale_halves) {
+                own.scales.add(half * self.height).copy_to_nonoverlapping(lanes.as_mut_ptr(), self.height);
+            }
+        }
+        Stretch { codes: codes.as_ptr(), scales: scales.as_ptr() }
+    }
+}

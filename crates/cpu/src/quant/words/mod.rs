@@ -1,0 +1,98 @@
+//! Vectors of 32-bit integers, beside the vectors of `f32` that have as many lanes.
+
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+pub mod portable;
+#[cfg(target_arch = "wasm32")]
+pub mod wasm;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
+
+use crate::simd::Simd;
+
+/// # Safety
+/// As for [`Simd`]: a value proves its instruction set, and that of its `Floats`. The type is its lanes in order.
+pub trait Words: Copy + 'static {
+    type Floats: Simd<Real = f32>;
+    /// Whether [`dot`](Self::dot) is so fast that it beats the GEMM on any number of rows.
+    const OUTRUNS_GEMM: bool = false;
+    /// What [`signed_dot`](Self::signed_dot) adds to each code.
+    const SIGNED_BIAS: f32 = 0.0;
+
+    /// Runs `kernel`, which must be inlined, with this instruction set's code generation on.
+    unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R;
+
+    unsafe fn splat(value: u32) -> Self;
+    /// Widens a 16-bit number to each lane.
+    unsafe fn load_halves(from: *const u16) -> Self;
+
+    fn and(self, mask: u32) -> Self;
+    fn or(self, other: Self) -> Self;
+    fn shift_left(self, bits: u32) -> Self;
+    /// It repeats the sign.
+    fn shift_right(self, bits: u32) -> Self;
+    /// Each lane as a signed number.
+    fn to_floats(self) -> Self::Floats;
+
+    /// Adds to each lane the four products of its bytes in `codes`, which are under 128, and in `inputs`, which
+    /// are signed and not −128.
+    fn dot(self, codes: Self, inputs: Self) -> Self;
+
+    /// The same for codes that are signed.
+    #[inline(always)]
+    fn signed_dot(self, codes: Self, inputs: Self) -> Self {
+        self.dot(codes, inputs)
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const u32) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// Byte `index` of each lane, as a signed number.
+    #[inline(always)]
+    fn byte(self, index: u32) -> Self::Floats {
+        self.shift_left(24 - 8 * index).shift_right(24).to_floats()
+    }
+}
+
+/// Evaluates `$body` with `$words` naming the best vector for the instruction set `$isa`.
+macro_rules! with_words {
+    ($isa:expr, $words:ident => $body:expr) => {
+        $crate::quant::words::with_words!(@each $isa, $words => $body;
+            "x86_64" Avx512 if { $isa.has_vnni() }: x86::Vnni,
+            "x86_64" Avx512 | Avx2 if { true }: x86::Avx2,
+            "aarch64" Neon if { true }: neon::Neon,
+            "wasm32" Simd128 if { true }: wasm::Simd128)
+    };
+    (@each $isa:expr, $words:ident => $body:expr; $($arch:literal $($set:ident)|+ if $has:block: $module:ident::$type:ident),+) => {
+        match $isa.set() {
+            $(
+                #[cfg(target_arch = $arch)]
+                $($crate::InstructionSet::$set)|+ if $has => {
+                    type $words = $crate::quant::words::$module::$type;
+                    $body
+                }
+            )+
+            _ => {
+                type $words = $crate::quant::words::portable::Portable;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_words;
+
+/// Implements the methods of [`Words`] that are one expression of intrinsics each.
+macro_rules! by_intrinsics {
+    ($($(@$unsafe:tt)? fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)+) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe, reason = "some instruction sets' intrinsics are safe")]
+        $($unsafe)? fn $name($($parameters)*) -> $result {
+            // SAFETY: the caller's promise, or else a vector, proves the instruction set.
+            unsafe { $body }
+        }
+    )+};
+}
+use by_intrinsics;

@@ -1,0 +1,63 @@
+//! AVX2, and AVX-512 with its dot product instructions.
+
+use std::arch::x86_64::*;
+
+use super::{Words, by_intrinsics};
+use crate::simd::avx2::F32x8;
+use crate::simd::avx512::F32x16;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Vnni(__m512i);
+
+impl Words for Vnni {
+    type Floats = F32x16;
+    const OUTRUNS_GEMM: bool = true;
+    const SIGNED_BIAS: f32 = 128.0;
+
+    #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
+    unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    by_intrinsics! {
+        @unsafe fn splat(value: u32) -> Self = Self(_mm512_set1_epi32(value as i32));
+        @unsafe fn load_halves(from: *const u16) -> Self = Self(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())));
+        fn and(self, mask: u32) -> Self = Self(_mm512_and_si512(self.0, Self::splat(mask).0));
+        fn or(self, other: Self) -> Self = Self(_mm512_or_si512(self.0, other.0));
+        fn shift_left(self, bits: u32) -> Self = Self(_mm512_sllv_epi32(self.0, Self::splat(bits).0));
+        fn shift_right(self, bits: u32) -> Self = Self(_mm512_srav_epi32(self.0, Self::splat(bits).0));
+        fn to_floats(self) -> F32x16 = F32x16(_mm512_cvtepi32_ps(self.0));
+        fn dot(self, codes: Self, inputs: Self) -> Self = Self(_mm512_dpbusd_epi32(self.0, codes.0, inputs.0));
+        fn signed_dot(self, codes: Self, inputs: Self) -> Self =
+            self.dot(Self(_mm512_xor_si512(codes.0, _mm512_set1_epi8(i8::MIN))), inputs);
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Avx2(__m256i);
+
+impl Words for Avx2 {
+    type Floats = F32x8;
+
+    #[target_feature(enable = "avx2,fma,f16c")]
+    unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    by_intrinsics! {
+        @unsafe fn splat(value: u32) -> Self = Self(_mm256_set1_epi32(value as i32));
+        @unsafe fn load_halves(from: *const u16) -> Self = Self(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())));
+        fn and(self, mask: u32) -> Self = Self(_mm256_and_si256(self.0, Self::splat(mask).0));
+        fn or(self, other: Self) -> Self = Self(_mm256_or_si256(self.0, other.0));
+        fn shift_left(self, bits: u32) -> Self = Self(_mm256_sllv_epi32(self.0, Self::splat(bits).0));
+        fn shift_right(self, bits: u32) -> Self = Self(_mm256_srav_epi32(self.0, Self::splat(bits).0));
+        fn to_floats(self) -> F32x8 = F32x8(_mm256_cvtepi32_ps(self.0));
+        // Two products of at most 128 and 127 don't saturate 16 bits.
+        fn dot(self, codes: Self, inputs: Self) -> Self =
+            Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(_mm256_maddubs_epi16(codes.0, inputs.0), _mm256_set1_epi16(1))));
+        fn signed_dot(self, codes: Self, inputs: Self) -> Self =
+            self.dot(Self(_mm256_abs_epi8(codes.0)), Self(_mm256_sign_epi8(inputs.0, codes.0)));
+    }
+}

@@ -1,0 +1,49 @@
+// Decodes consecutive groups of weights into consecutive elements: f32, or a 16-bit format if IS_NARROW.
+// A thread decodes a group, and a warp trades the results through shared memory, so that stores coalesce.
+#include "quant/group.cuh"
+
+struct Params {
+    const u32* codes;
+    const u16* scales;
+    uint4* out;
+    u32 groups, is_f16;
+};
+
+// The 16-byte pieces that a group becomes.
+constexpr u32 PIECES = IS_NARROW ? 4 : 8;
+
+// Neighbouring threads then use different banks, both when they store and when they load.
+INLINE u32 shuffled(u32 piece) { return piece ^ piece / 8 % PIECES; }
+
+extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_constant__ Params p) {
+    __shared__ uint4 traded[THREADS / 32][32 * PIECES];
+    follow_last_kernel();
+    const u32 lane = threadIdx.x % 32, first = blockIdx.x * THREADS + threadIdx.x - lane;
+    uint4* const own = traded[threadIdx.x / 32];
+    Group group;
+    group.fetch(p.codes, p.scales, min(first + lane, p.groups - 1));
+    auto put = [&](auto piece) {
+#pragma unroll
+        for (int i = 0; i < PIECES; i++) own[shuffled(lane * PIECES + i)] = piece(i);
+    };
+    auto narrow = [&]<class T>(T) {
+        put([&](int i) {
+            const Four<f32> low = group.weights(2 * i), high = group.weights(2 * i + 1);
+            return uint4{Nearest<T>::pair(low[0], low[1]), Nearest<T>::pair(low[2], low[3]), Nearest<T>::pair(high[0], high[1]), Nearest<T>::pair(high[2], high[3])};
+        });
+    };
+    if constexpr (IS_NARROW) {
+        p.is_f16 ? narrow(f16{}) : narrow(bf16{});
+    } else {
+        put([&](int i) {
+            const Four<f32> weights = group.weights(i);
+            return reinterpret_cast<const uint4&>(weights);
+        });
+    }
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < PIECES; i++) {
+        const u32 piece = 32 * i + lane;
+        if (first + piece / PIECES < p.groups) p.out[u64(first) * PIECES + piece] = own[shuffled(piece)];
+    }
+}

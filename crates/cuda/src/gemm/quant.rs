@@ -1,0 +1,112 @@
+//! Products with quantised weights: a few rows on a GEMV of their own, and more through decoded panels.
+
+use std::ops::Range;
+
+use orthant_core::ops::quant::panels::Panels;
+use orthant_core::ops::quant::teams::{self, QuantLaunch};
+use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::ops::{Allocation, Format, View};
+
+use super::params::{Guard, Params};
+use crate::Result;
+use crate::backend::Cuda;
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
+use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
+use crate::params::{Operand, address};
+
+/// With rows of 4096 16-bit weights, it has a tile of the GEMM for each of Hopper's processors.
+const PANEL_BYTES: usize = 33 << 20;
+
+/// `Params` in `quant/prepare.cu`.
+#[repr(C)]
+struct PrepareParams {
+    a: Operand,
+    prepared: u64,
+    shape: [u32; 3],
+    is_rounded: u32,
+}
+
+/// `Arguments` in `quant/gemv.cu`.
+#[repr(C)]
+struct GemvArguments {
+    params: Params,
+    scales: Operand,
+}
+
+/// `Params` in `quant/decode.cu`.
+#[repr(C)]
+struct DecodeParams {
+    addresses: [u64; 3],
+    groups: u32,
+    is_f16: u32,
+}
+
+impl Cuda {
+    fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
+        work(&Panels {
+            on: self,
+            pool: &self.panels,
+            bytes: PANEL_BYTES
+                ,
+            fast_formats: if self.card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
+            decode: &|weights, lines, to| self.launcher()?.decode(weights, lines, to),
+        })
+    }
+}
+
+impl QuantOps for Cuda {
+    fn tile_rows(&self) -> usize {
+        1
+    }
+
+    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
+        match teams::prepared_shape(op, WORKSPACE_BYTES) {
+            Some(shape) => self.launcher()?.quant_gemv(op, shape),
+            None => self.with_panels(|panels| panels.multiply(op)),
+        }
+    }
+
+    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
+        self.with_panels(|panels| panels.decode_rows(weights, lines, to))
+    }
+}
+
+impl Launcher {
+    fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
+        let (product, [codes, scales]) = (&op.product, op.stored());
+        let QuantLaunch { kernel, members, workgroups } = teams::choose(op, &self.gpu());
+        let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
+        let ([batch, m, k], prepared) = (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
+        let preparing = PrepareParams {
+            a: product.a.view.into(),
+            prepared: workspace.address(),
+            shape: [batch, m, k / GROUP].map(|len| len as u32),
+            is_rounded: kernel.is_rounded.into(),
+        };
+        let params = Params {
+            a: product.a.map(|_| prepared).into(),
+            b: product.b.map(|_| codes).into(),
+            members: members as u32,
+            member_step: 1,
+            ..Params::new(product, Guard::default())
+        };
+        let arguments = GemvArguments { params, scales: product.b.map(|_| scales).into() };
+        // SAFETY: these are the kernels' parameters, and the workspace holds the prepared A.
+        unsafe {
+            self.launch(Kernel::QuantPrepare, (batch * m * k / 4).div_ceil(ELEMENTWISE_THREADS), &preparing)?;
+            self.launch(Kernel::QuantGemv(kernel), workgroups, &arguments)
+        }
+    }
+
+    fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
+        let (groups, [codes, scales]) = (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(lines.clone())));
+        let params = DecodeParams {
+            addresses: [codes, scales, to].each_ref().map(address),
+            groups: groups as u32,
+            is_f16: (to.format == Format::F16).into(),
+        };
+        let kernel = Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 };
+        // SAFETY: these are the kernel's parameters, and `to` is dense, aligned and as large as the lines.
+        unsafe { self.launch(kernel, groups.div_ceil(ELEMENTWISE_THREADS), &params) }
+    }
+}

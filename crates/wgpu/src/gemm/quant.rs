@@ -1,0 +1,147 @@
+//! Products with quantised weights: a few rows on a GEMV of their own, and more through decoded panels.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use orthant_core::ops::quant::panels::Panels;
+use orthant_core::ops::quant::teams::{self, QuantLaunch};
+use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::ops::{Format, GemmOp, View};
+use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
+
+use super::launch::{BoundOp, Params};
+use super::{BATCH, N, split};
+use crate::Result;
+use crate::backend::WebGpu;
+use crate::copy::WORK_AN_ELEMENT;
+use crate::params::Operand;
+use crate::pieces::Access::{Read, Write};
+use crate::pieces::{Piece, Role};
+use crate::recorder::{Recorder, Slot};
+use crate::storage::{Cut, bind};
+
+/// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
+const LONGEST_K: usize = 1 << 20;
+
+/// `Params` in `quant/prepare.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct PrepareParams {
+    a: Operand,
+    shape: [u32; 3],
+    is_rounded: u32,
+}
+
+/// `Params` in `gemm/epilogue.wgsl`, with its scales.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct GemvParams {
+    params: Params,
+    scales: Operand,
+}
+
+impl WebGpu {
+    fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
+        let (bytes, features) = self.recorder().map(|recorder| (recorder.workspace_bytes, recorder.queue.adapter().features))?;
+        work(&Panels {
+            on: self,
+            pool: &self.panels,
+            bytes,
+            fast_formats: if features.cooperative_matrices { &[Format::F16] } else { &[] },
+            decode: &|weights, lines, to| self.recorder()?.decode(weights, lines, to),
+        })
+    }
+}
+
+impl QuantOps for WebGpu {
+    fn tile_rows(&self) -> usize {
+        1
+    }
+
+    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
+        let mut recorder = self.recorder()?;
+        // A prepared row is larger than a row of codes, so if the one fits a buffer then so does the other.
+        let prepared = teams::prepared_shape(op, recorder.workspace_bytes);
+        match prepared.filter(|_| bind(op.product.a.view).is_some() && op.weights.shape[2] <= LONGEST_K) {
+            Some(shape) => recorder.quant_gemv(op, shape),
+            None => {
+                drop(recorder);
+                self.with_panels(|panels| panels.multiply(op))
+            }
+        }
+    }
+
+    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
+        self.with_panels(|panels| panels.decode_rows(weights, lines, to))
+    }
+}
+
+impl Recorder {
+    fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
+        let workspace = self.workspace(Slot::A, Format::F32, prepared_shape)?;
+        let ([batch, m, k], a) = (op.product.a.view.shape, Piece::new(op.product.a.view.into()));
+        let shape = [batch, m, k / GROUP];
+        let params = PrepareParams { a: a.operand, shape: shape.map(|len| len as u32), is_rounded: op.product.may_round_inputs.into() };
+        let (buffers, groups) = ([Piece::new(workspace.dense().into()).buffer, a.buffer], shape.iter().product::<usize>());
+        self.dispatch(Kernel::QuantPrepare, &params, &buffers, groups.div_ceil(PREPARING_THREADS), 0.0)?;
+        let op = QuantOp { product: GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product }, ..*op };
+        match self.next_quant_cut(&op) {
+            None => self.launch_quant_gemv(&op),
+            Some(_) => self.all_or_nothing(|recorder| recorder.quant_gemv_in_pieces(op)),
+        }
+    }
+
+    fn quant_gemv_in_pieces(&mut self, mut op: QuantOp<'_>) -> Result<()> {
+        while let Some(cut) = self.next_quant_cut(&op) {
+            let [head, rest] = split(&op.product, cut).map(|product| QuantOp { product, ..op });
+            self.quant_gemv_in_pieces(head)?;
+            op = rest;
+        }
+        self.launch_quant_gemv(&op)
+    }
+
+    /// Never along k, since each row of the weights lies in one buffer.
+    fn next_quant_cut(&self, op: &QuantOp<'_>) -> Option<Cut> {
+        let QuantOp { product, weights } = op;
+        if let Some(spanning) = op.stored().into_iter().find(|&view| bind(view).is_none()) {
+            let Cut { axis, at } = Cut::at_buffer_end(&spanning);
+            return Some(if axis == BATCH { Cut { axis, at: at * product.b.group - product.b.phase } } else { Cut { axis: N, at } });
+        }
+        let is_long = product.out.len() as f64 * weights.shape[2] as f64 > self.queue.adapter().work_at_once();
+        self.next_cut(&product.without_sums()).or_else(|| is_long.then(|| Cut::in_half(product.out.shape)))
+    }
+
+    fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
+        let (QuantLaunch { kernel, members, workgroups }, [codes, scales]) = (teams::choose(op, &self.gpu), op.stored());
+        let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
+        let subgroups = self.queue.adapter().features.subgroups && kernel.is_rounded;
+        self.with_staged(&GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product }, [None; 2], |recorder, product| {
+            let bound = BoundOp::new(product);
+            let mut params = bound.params();
+            (params.members, params.member_step, params.dimensions[3]) = (members as u32, 1, k as u32);
+            let buffers: [_; 7] = std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
+            let work = product.out.len() as f64 * k as f64 * 4.0;
+            recorder.dispatch(Kernel::QuantGemv { kernel, subgroups }, &GemvParams { params, scales: scales.operand }, &buffers, workgroups, work)
+        })
+    }
+
+    fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
+        let (block_len, kernel) = (weights.quant.spec().block_len, Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 });
+        let blocks = to.len() / block_len;
+        let by_block = |dense: View<'_>| {
+            let len = dense.len() / blocks;
+            ([blocks, 1, len], [len as isize, 0, 1])
+        };
+        let operands = [(Write, to), (Read, weights.codes.batches(lines.clone())), (Read, weights.scales.batches(lines))];
+        let roles = operands.map(|(access, view)| {
+            let (shape, strides) = by_block(view);
+            Some(Role::whole(access, View { shape, strides, ..view }))
+        });
+        self.in_pieces([blocks, 1, 1], roles, &|recorder, part, pieces @ [out, codes, scales]| {
+            let groups = part[0].len() * block_len / GROUP;
+            let params = [codes.operand.offset, scales.operand.offset, out.operand.offset, groups as u32];
+            let work = (groups * GROUP) as f64 * WORK_AN_ELEMENT;
+            recorder.dispatch(kernel, &params, &pieces.map(|piece| piece.buffer), groups.div_ceil(DECODING_THREADS), work)
+        })
+    }
+}

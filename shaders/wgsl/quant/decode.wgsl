@@ -1,0 +1,54 @@
+// Decodes consecutive groups of weights into consecutive elements, of f32 or f16. A thread decodes a group, and
+// the workgroup trades the results through its memory, so that stores coalesce.
+{% include "common/real.wgsl" %}
+{% include "quant/group.wgsl" %}
+
+struct Params {
+    // The first word, half and element.
+    codes: u32,
+    scales: u32,
+    out: u32,
+    groups: u32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read_write> out: array<vec4<u32>>;
+@group(0) @binding(2) var<storage, read> b: array<vec4<u32>>;
+@group(0) @binding(3) var<storage, read> scales: array<u32>;
+
+const THREADS = {{ threads }}u;
+// The 16-byte pieces that a group becomes.
+{% set pieces = 4 if is_narrow else 8 %}
+const PIECES = {{ pieces }}u;
+
+var<workgroup> traded: array<vec4<u32>, THREADS * PIECES>;
+
+// Neighbouring threads then use different banks, both when they store and when they load.
+fn shuffled(piece: u32) -> u32 {
+    return piece ^ (piece / 8u % PIECES);
+}
+
+fn narrowed(weights: Quad) -> vec2<u32> {
+    return vec2(pack2x16float(weights.xy), pack2x16float(weights.zw));
+}
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let first = unfolded(workgroup, grid) * THREADS;
+    let group = fetch_group(params.codes, params.scales, min(first + thread, params.groups - 1u));
+{% for i in range(pieces) %}
+{% if is_narrow %}
+    traded[shuffled(thread * PIECES + {{ i }}u)] = vec4(narrowed(weights_of(group, {{ 2 * i }}u)), narrowed(weights_of(group, {{ 2 * i + 1 }}u)));
+{% else %}
+    traded[shuffled(thread * PIECES + {{ i }}u)] = bitcast<vec4<u32>>(weights_of(group, {{ i }}u));
+{% endif %}
+{% endfor %}
+    workgroupBarrier();
+    for (var piece = thread; piece < THREADS * PIECES && first + piece / PIECES < params.groups; piece += THREADS) {
+        out[(params.out / 32u + first) * PIECES + piece] = traded[shuffled(piece)];
+    }
+}

@@ -1,0 +1,84 @@
+// The GEMV on quantised weights, which it reads once and decodes in registers.
+//
+// A team of `members` neighbouring threads shares four columns of ROWS rows, and its members take the groups
+// of those columns in turn. A is prepared, as `quant/teams.rs` in core describes, and B is the codes.
+{% from "gemm/team.wgsl" import thread_number, team_memory, finish_team %}
+{% include "gemm/epilogue.wgsl" %}
+{% include "quant/group.wgsl" %}
+
+@group(0) @binding(2) var<storage, read> a: array<vec4<u32>>;
+@group(0) @binding(3) var<storage, read> b: array<vec4<u32>>;
+@group(0) @binding(7) var<storage, read> scales: array<u32>;
+
+const THREADS = {{ threads }}u;
+const ROWS = {{ rows }}u;
+
+{{ team_memory(round) }}
+
+{% if is_rounded %}
+// `totals` is the inputs' scale, the sum of each half of them, and the sum of all.
+fn product(group: Group, low: vec4<u32>, high: vec4<u32>, totals: Quad) -> f32 {
+    let dots = vec2(
+{% for half in ["low", "high"] %}{% set first = 4 * loop.index0 %}
+        {% for i in range(4) %}{{ " + " if i else "" }}dot4I8Packed(codes_of(group, {{ first + i }}u), {{ half }}[{{ i }}]){% endfor %},
+{% endfor %}
+    );
+    let scales = scales_of(group);
+{% if has_halves %}
+    return dot(scales.xy, fma(totals.xx, vec2<f32>(dots), -OFFSET * totals.yz));
+{% else %}
+    return scales.x * (totals.x * f32(dots.x + dots.y){{ " - OFFSET * totals.w" if offset else "" }}){{ " - scales.z * totals.w" if has_min else "" }};
+{% endif %}
+}
+
+{% endif %}
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+{{ thread_number(subgroups) }}
+    let passes = (params.m + ROWS - 1u) / ROWS;
+    let top = unfolded(workgroup, grid) % passes * ROWS;
+    let member = thread % params.members;
+    let team = unfolded(workgroup, grid) / passes * (THREADS / params.members) + thread / params.members;
+    let quads = (params.n + 3u) / 4u;
+    let output = team / quads;
+    let col = team % quads * 4u;
+    // Spare teams sum nothing, but stay for the barriers.
+    let is_spare = output >= params.batch;
+    let count = params.k / 32u;
+    let cols = min(col + vec4(0u, 1u, 2u, 3u), vec4(params.n - 1u));
+    let words = matrix_start(params.b, output) + cols * params.b.row_stride;
+    let halves = matrix_start(params.scales, output) + cols * params.scales.row_stride;
+
+{% for row in range(rows) %}
+    let a{{ row }} = (matrix_start(params.a, output) + min(top + {{ row }}u, params.m - 1u) * params.a.row_stride) / 4u;
+    var sums_{{ row }} = Quad();
+{% endfor %}
+    for (var index = select(member, count, is_spare); index < count; index += params.members) {
+{% for i in range(4) %}
+        let group{{ i }} = fetch_group(words[{{ i }}], halves[{{ i }}], index);
+{% endfor %}
+{% if is_rounded %}
+{% for row in range(rows) %}
+        {
+            let low = a[a{{ row }} + index];
+            let high = a[a{{ row }} + count + index];
+            let totals = bitcast<Quad>(a[a{{ row }} + 2u * count + index]);
+            sums_{{ row }} += Quad({% for i in range(4) %}product(group{{ i }}, low, high, totals), {% endfor %});
+        }
+{% endfor %}
+{% else %}
+{% for four in range(8) %}
+        {
+            let weights = mat4x4({% for i in range(4) %}weights_of(group{{ i }}, {{ four }}u), {% endfor %});
+{% for row in range(rows) %}
+            sums_{{ row }} += bitcast<Quad>(a[a{{ row }} + {{ four }}u * count + index]) * weights;
+{% endfor %}
+        }
+{% endfor %}
+{% endif %}
+    }
+
+{{ finish_team(rows, round, subgroups, "top") }}
+}
