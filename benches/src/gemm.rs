@@ -17,7 +17,7 @@ use crate::timing::Contender;
 use crate::work::Fused;
 
 /// The weights of a GEMV rotate among copies of this size in all, so that they come from memory.
-const ROTATED_BYTES: usize = 400 << 20;
+pub(crate) const ROTATED_BYTES: usize = 400 << 20;
 
 /// A product's random inputs.
 #[derive(Debug)]
@@ -36,6 +36,7 @@ pub fn streams_weights(product: &Product) -> bool {
     product.size[0] <= 64 && product.lens()[1] >= 1 << 23
 }
 
+#[inline(always)]
 fn multiply<T: Number>(
     is_fast: bool,
     a: MatRef<'_, T>,
@@ -197,12 +198,13 @@ impl<T: Number> Inputs<T> {
         Routine::for_product(&product).iter().map(contender).collect()
     }
 
-    /// Orthant, faer and OpenBLAS, all on the same memory.
+    /// Orthant, and faer and OpenBLAS if they have the dtype, all on the same memory.
     pub fn on_host<'a>(&'a self, host: &'a Host) -> Result<Vec<Contender<'a>>> {
-        ensure!(size_of::<T>() >= 4, "the CPU's peers have only f32 and f64");
         let out = Rc::new(RefCell::new(vec![T::zeroed(); self.out_len()]));
         let ([a_layout, b_layout, out_layout, bias_layout], device) = (self.layouts(), &host.device);
         let ours = move |call: usize, out: &mut [T]| {
+            let (a, b) = (cpu::view_on(device, &self.a, a_layout)?, cpu::view_on(device, self.weights(call), b_layout)?);
+            let out = cpu::view_mut_on(device, out, out_layout)?;
             let epilogue = match &self.epilogue {
                 Some((fused, [bias, gate, residual])) => Some((
                     *fused,
@@ -212,18 +214,12 @@ impl<T: Number> Inputs<T> {
                         cpu::view(residual, out_layout)?,
                     ],
                 )),
-                None => None,
+                None => return multiply(self.product.is_fast, a, b, None, out),
             };
-            multiply(
-                self.product.is_fast,
-                cpu::view_on(device, &self.a, a_layout)?,
-                cpu::view_on(device, self.weights(call), b_layout)?,
-                epilogue,
-                cpu::view_mut_on(device, out, out_layout)?,
-            )
+            multiply(self.product.is_fast, a, b, epilogue, out)
         };
         let mut contenders = vec![self.checked_on_host(device.name().into(), true, &out, || Ok(()), ours)?];
-        for threading in host.threadings(self.product.batch) {
+        for threading in host.threadings(self.product.batch).into_iter().filter(|_| size_of::<T>() >= 4) {
             let (product, openblas) = (self.product, host.openblas.multiply(self.product)?);
             let with_faer =
                 self.shared(threading, move |a, b, c| faer::multiply(&product, threading.inside(), a, b, c));
@@ -253,6 +249,11 @@ impl<T: Number> Inputs<T> {
     ) -> impl Fn(usize, &mut [T]) -> Result<()> {
         let [a_len, b_len, _] = self.product.lens();
         move |call, out| {
+            // Sharing divides, which takes as long as a tiny product does.
+            if threading != Threading::AcrossBatch {
+                peer(cast_slice(&self.a), cast_slice(self.weights(call)), cast_slice_mut(out));
+                return Ok(());
+            }
             threading.share(self.product.batch, out, |matrices, out| {
                 let (a, b) = (
                     &self.a[matrices.start * a_len..matrices.end * a_len],

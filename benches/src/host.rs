@@ -56,7 +56,8 @@ pub struct Host {
     pub device: Device,
     /// The peer that is loaded at run time.
     pub openblas: OpenBlas,
-    threads: usize,
+    /// The most that anyone uses.
+    pub threads: usize,
 }
 
 impl Host {

@@ -4,6 +4,7 @@ pub mod data;
 pub mod factor;
 pub mod gemm;
 pub mod host;
+pub mod quant;
 pub mod timing;
 pub mod work;
 

@@ -34,6 +34,8 @@ pub enum Work {
         /// The right-hand sides of the solve, or 0.
         cols: usize,
     },
+    /// `quant:KxN`: a table of every quantised format.
+    Quant([usize; 2]),
 }
 
 impl FromStr for Work {
@@ -47,6 +49,7 @@ impl FromStr for Work {
                 Some("bf16") => Kind::Bf16,
                 Some("f32" | "tf32") => Kind::F32,
                 Some("f64") => Kind::F64,
+                _ if words[0] == "quant" => Kind::F32,
                 _ => bail!("its dtype is unknown"),
             };
             let sizes = words[words.len() - 1]
@@ -54,6 +57,7 @@ impl FromStr for Work {
                 .map(|size| size.parse::<std::num::NonZero<usize>>().map(usize::from));
             let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
             Ok(match (&words[..], &sizes[..]) {
+                (["quant", _], &[k, n]) => Self::Quant([k, n]),
                 (
                     [name @ ("gemm" | "fused" | "gated"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
                     [batch @ .., m, k, n],
@@ -115,6 +119,7 @@ const GPU_SHAPES: &str = "NN:256x256x256 NN:512x512x512 NN:1024x1024x1024 NN:204
 
 /// The weights of GEMVs, as k×n.
 const WEIGHTS: [&str; 4] = ["4096x4096", "4096x14336", "14336x4096", "768x50257"];
+const OUTPUT_LAYER: &str = "3584x152064";
 
 /// The work in the list called `name`, in `dtype`, or else `name` itself.
 pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
@@ -134,6 +139,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
         } else {
             "256x256 1024x1024 2048x2048 4096x4096"
         }),
+        "quant" => WEIGHTS[1..2].iter().chain(on_gpu.then_some(&OUTPUT_LAYER)).map(|size| format!("quant:{size}")).collect(),
         "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
@@ -150,7 +156,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .collect(),
         "gemv" => WEIGHTS
             .into_iter()
-            .chain(on_gpu.then_some("3584x152064"))
+            .chain(on_gpu.then_some(OUTPUT_LAYER))
             .flat_map(|size| both_ways("gemm", format!("1x{size}")))
             .collect(),
         "rows" => [2, 4, 8, 16]
@@ -168,7 +174,7 @@ mod tests {
 
     #[test]
     fn every_list_parses_and_nonsense_does_not() {
-        for list in ["products", "shapes", "gemv", "rows", "factors", "batches", "tall", "solves"] {
+        for list in ["products", "shapes", "gemv", "rows", "factors", "batches", "tall", "solves", "quant"] {
             for on_gpu in [false, true] {
                 assert!(
                     expand(list, "f32", on_gpu).iter().all(|work| work.parse::<Work>().is_ok()),

@@ -1,4 +1,4 @@
-//! faer, OpenBLAS, cuBLAS and cuSOLVER behind plain interfaces, for timing.
+//! faer, OpenBLAS, ggml, cuBLAS and cuSOLVER behind plain interfaces, for timing.
 //!
 //! It doesn't depend on Orthant, so a change there doesn't rebuild faer. The C libraries are loaded
 //! at run time.
@@ -8,6 +8,7 @@ pub mod cuda;
 pub mod cusolver;
 pub mod faer;
 pub mod gated;
+pub mod ggml;
 pub mod lapack;
 mod library;
 pub mod openblas;
@@ -50,6 +51,7 @@ pub struct Product {
 
 impl Product {
     /// The elements in one matrix of A, of B and of C.
+    #[inline]
     pub fn lens(&self) -> [usize; 3] {
         let [m, k, n] = self.size;
         [m * k, k * n, m * n]
@@ -61,7 +63,8 @@ impl Product {
         [if self.transposed[0] { m } else { k }, if self.transposed[1] { k } else { n }]
     }
 
-    /// The matrices of each product in turn.
+    /// The matrices of each product in turn. It doesn't divide, which takes as long as a tiny product does.
+    #[inline(always)]
     fn each<'a, T: bytemuck::Pod>(
         &self,
         a: &'a [u8],
@@ -69,9 +72,8 @@ impl Product {
         c: &'a mut [u8],
     ) -> impl Iterator<Item = ((&'a [T], &'a [T]), &'a mut [T])> {
         let [a_len, b_len, c_len] = self.lens();
-        let inputs =
-            bytemuck::cast_slice(a).chunks_exact(a_len).zip(bytemuck::cast_slice(b).chunks_exact(b_len));
-        inputs.zip(bytemuck::cast_slice_mut(c).chunks_exact_mut(c_len))
+        let (mut a, mut b, mut c) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b), bytemuck::cast_slice_mut(c));
+        std::iter::from_fn(move || Some(((a.split_off(..a_len)?, b.split_off(..b_len)?), c.split_off_mut(..c_len)?)))
     }
 }
 

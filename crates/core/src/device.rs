@@ -8,9 +8,22 @@ use crate::{DType, Pending, Result};
 ///
 /// Calls on one device take effect in order, and may return before the work is done.
 #[derive(Clone)]
-pub struct Device(pub(crate) Arc<dyn Backend>);
+pub struct Device(pub(crate) Arc<dyn Backend>, IsHost);
+
+/// Kept beside the backend, since asking it would cost a tiny product a tenth of its time.
+type IsHost = bool;
 
 impl Device {
+    pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
+        let is_host = backend.is_host();
+        Self(backend, is_host)
+    }
+
+    #[inline]
+    pub(crate) fn is_host(&self) -> bool {
+        self.1
+    }
+
     /// The backend and the hardware, for people to read.
     pub fn name(&self) -> &str {
         self.0.name()
@@ -31,7 +44,7 @@ impl Device {
 
     #[inline]
     pub(crate) fn shares_memory_with(&self, other: &Self) -> bool {
-        self == other || (self.0.is_host() && other.0.is_host())
+        (self.is_host() && other.is_host()) || self == other
     }
 
     /// Checks that this device, which runs a call, can reach the operand called `name`.

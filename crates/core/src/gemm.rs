@@ -63,6 +63,7 @@ pub struct Gemm<'a> {
 
 impl<'a> Gemm<'a> {
     /// The plain product of `a`, which is m×k, and `b`, which is k×n.
+    #[inline]
     pub fn new(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) -> Self {
         Self {
             a: a.into(),
@@ -78,42 +79,49 @@ impl<'a> Gemm<'a> {
     }
 
     /// Scales the product. The default is 1.
+    #[inline]
     pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
         self.alpha = alpha.into().0;
         self
     }
 
     /// Adds this multiple of what the output held. The default is 0.
+    #[inline]
     pub fn beta(mut self, beta: impl Into<Scalar>) -> Self {
         self.beta = beta.into().0;
         self
     }
 
     /// Adds `bias` before the activation: `[1, n]` is one value a column, `[m, 1]` one a row.
+    #[inline]
     pub fn bias(mut self, bias: impl Into<Operand<'a>>) -> Self {
         self.bias = Some(bias.into());
         self
     }
 
     /// Applies `activation` to each element, after the bias.
+    #[inline]
     pub fn activation(mut self, activation: Activation) -> Self {
         self.activation = Some(activation);
         self
     }
 
     /// Multiplies by `gate`, element by element, after the activation.
+    #[inline]
     pub fn gate(mut self, gate: impl Into<Operand<'a>>) -> Self {
         self.gate = Some(gate.into());
         self
     }
 
     /// Adds `residual` last.
+    #[inline]
     pub fn residual(mut self, residual: impl Into<Operand<'a>>) -> Self {
         self.residual = Some(residual.into());
         self
     }
 
     /// Allows or forbids rounding the inputs. The default is [`Precision::Full`].
+    #[inline]
     pub fn precision(mut self, precision: Precision) -> Self {
         self.precision = precision;
         self
@@ -123,9 +131,27 @@ impl<'a> Gemm<'a> {
     ///
     /// # Errors
     /// Shapes, dtypes or devices that don't fit together; no memory for workspace; a failed device.
+    #[inline]
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
         let out = out.into().inner;
+        if self.is_one_plain_product::<T>(&out) && out.device.0.tiny_gemm([&self.a.raw, &self.b.raw, &out.raw], [self.alpha, self.beta]) {
+            return Ok(());
+        }
         call("Gemm::run", || self.run_on(out.device, &out.raw))
+    }
+
+    /// Whether it is valid, and is one product in host memory with one dtype, something to sum, and only its scales.
+    #[inline(always)]
+    fn is_one_plain_product<T: Element>(&self, out: &MatRef<'_, T>) -> bool {
+        let Self { a, b, alpha, beta: _, bias, activation, gate, residual, precision: _ } = self;
+        let ([batch, m, n], k) = (out.raw.shape, a.raw.cols());
+        let is_plain = |factor: &Operand<'_>, rows: usize, cols: usize| {
+            let View { format, shape: [own_batch, own_rows, own_cols], .. } = factor.raw;
+            factor.device.is_host() && factor.quantised.is_none() && format == T::DTYPE.into() && (own_batch, own_rows, own_cols) == (1, rows, cols)
+        };
+        (bias.is_none() && activation.is_none() && gate.is_none() && residual.is_none())
+            && (out.device.is_host() && batch == 1 && m.min(n).min(k) > 0 && *alpha != 0.0)
+            && (is_plain(a, m, k) && is_plain(b, k, n))
     }
 
     fn run_on(&self, device: &Device, out: &View<'_>) -> Result<()> {

@@ -20,6 +20,7 @@ fn stride(elements: usize) -> isize {
 
 impl Layout {
     /// Row after row, and matrix after matrix, with no gaps.
+    #[inline]
     pub fn row_major(shape: impl Into<Shape>) -> Self {
         let shape = shape.into();
         let matrix = stride(shape.rows().saturating_mul(shape.cols()));
@@ -27,6 +28,7 @@ impl Layout {
     }
 
     /// Column after column, and matrix after matrix, with no gaps.
+    #[inline]
     pub fn col_major(shape: impl Into<Shape>) -> Self {
         let shape = shape.into();
         let matrix = stride(shape.rows().saturating_mul(shape.cols()));
@@ -34,18 +36,45 @@ impl Layout {
     }
 
     /// Any strides, negative and zero too, with the first element at `offset`.
+    #[inline]
     pub fn strided(shape: impl Into<Shape>, batch_row_col: [isize; 3], offset: usize) -> Self {
         Self { shape: shape.into(), strides: batch_row_col, offset }
     }
 
-    /// Checks that every element lies in storage of `len` elements.
-    ///
-    /// Strides that are never followed come back as zero, so that no later arithmetic overflows.
-    #[inline]
-    pub(crate) fn within(mut self, len: usize) -> Result<Self> {
+    /// Whether it is one matrix of ordinary size, by rows or by columns, that neither overlaps itself nor
+    /// reaches past `len`. That takes much less time to see than the general checks do.
+    #[inline(always)]
+    fn is_plainly_within(&self, len: usize) -> bool {
+        let ([batch, rows, cols], [_, down, across]) = (self.shape.0, self.strides.map(isize::cast_unsigned));
+        let is_ordinary = (rows.wrapping_sub(1) | cols.wrapping_sub(1) | down | across | self.offset) < 1 << 30;
+        (batch == 1 && is_ordinary && ((across == 1 && down >= cols) || (down == 1 && across >= rows)))
+            && self.offset as u64 + (rows - 1) as u64 * down as u64 + (cols - 1) as u64 * (across as u64) < len as u64
+    }
+
+    /// Checks that every element lies in storage of `len` elements and, if the view `is_mutable`, that no two
+    /// share a place.
+    #[inline(always)]
+    pub(crate) fn check(self, len: usize, is_mutable: bool) -> Result<()> {
+        if self.is_plainly_within(len) {
+            return Ok(());
+        }
+        self.check_bounds(len).and_then(|()| if is_mutable { self.check_overlap() } else { Ok(()) })
+    }
+
+    /// The same elements, with zeros for the strides that are never followed, so that no later arithmetic overflows.
+    #[inline(always)]
+    pub(crate) fn normalised(self) -> Self {
+        let [batch, rows, cols] = self.shape.0;
+        let is_empty = batch == 0 || rows == 0 || cols == 0;
+        let stride = |extent: usize, axis: usize| if extent == 1 || is_empty { 0 } else { self.strides[axis] };
+        let strides = [stride(batch, 0), stride(rows, 1), stride(cols, 2)];
+        Self { shape: self.shape, strides, offset: if is_empty { 0 } else { self.offset } }
+    }
+
+    fn check_bounds(self, len: usize) -> Result<()> {
         self.shape.check()?;
         if self.shape.is_empty() {
-            return Ok(Self::strided(self.shape, [0; 3], 0));
+            return Ok(());
         }
         let (mut first, mut last) = (self.offset as i128, self.offset as i128);
         for (&extent, &stride) in self.shape.0.iter().zip(&self.strides) {
@@ -61,22 +90,15 @@ impl Layout {
             self.strides,
             self.offset
         );
-        for (&extent, stride) in self.shape.0.iter().zip(&mut self.strides) {
-            if extent == 1 {
-                *stride = 0;
-            }
-        }
-        Ok(self)
+        Ok(())
     }
 
-    /// Like [`Self::within`], and also checks that no two elements share a place.
-    #[inline]
-    pub(crate) fn exclusively_within(self, len: usize) -> Result<Self> {
-        let layout = self.within(len)?;
-        if layout.shape.is_empty() {
-            return Ok(layout);
+    /// The layout is in bounds.
+    fn check_overlap(self) -> Result<()> {
+        if self.shape.is_empty() {
+            return Ok(());
         }
-        let axis = |i: usize| (layout.strides[i].unsigned_abs(), layout.shape.0[i]);
+        let axis = |i: usize| (self.strides[i].unsigned_abs(), self.shape.0[i]);
         let mut axes = [axis(2), axis(1), axis(0)];
         for i in [0, 1, 0] {
             if axes[i].0 > axes[i + 1].0 {
@@ -93,7 +115,7 @@ impl Layout {
             );
             span += stride * (extent - 1);
         }
-        Ok(layout)
+        Ok(())
     }
 }
 
@@ -128,9 +150,9 @@ mod tests {
             let layout = Layout::strided(shape, strides, offset);
             let mut all = places(layout);
             let in_bounds = all.iter().all(|&at| (0..len as isize).contains(&at));
-            prop_assert_eq!(layout.within(len).is_ok(), in_bounds);
-            if let Ok(checked) = layout.exclusively_within(len) {
-                prop_assert_eq!(&places(checked), &all);
+            prop_assert_eq!(layout.check(len, false).is_ok(), in_bounds);
+            if layout.check(len, true).is_ok() {
+                prop_assert_eq!(&places(layout.normalised()), &all);
                 all.sort();
                 prop_assert!(all.windows(2).all(|pair| pair[0] != pair[1]));
             }
@@ -147,13 +169,13 @@ mod tests {
             Layout::strided([most; 3], [isize::MAX; 3], 0),
             Layout::strided([1 << 31, 0], [0; 3], 0),
         ] {
-            assert!(layout.within(usize::MAX >> 1).is_err(), "{layout:?}");
+            assert!(layout.check(usize::MAX >> 1, false).is_err(), "{layout:?}");
         }
     }
 
     #[test]
     fn a_stride_that_is_never_followed_may_be_anything() {
         let layout = Layout::strided([1, 3], [isize::MIN, isize::MAX, 1], 0);
-        assert_eq!(layout.exclusively_within(3).unwrap().strides, [0, 0, 1]);
+        assert_eq!((layout.check(3, true), layout.normalised().strides), (Ok(()), [0, 0, 1]));
     }
 }

@@ -59,7 +59,8 @@ impl<T: Element> Matrix<T> {
     /// # Errors
     /// The layout reaches outside the storage.
     pub fn view_as(&self, layout: Layout) -> Result<MatRef<'_, T>> {
-        call("Matrix::view_as", || Ok(self.through(layout.within(self.storage.view().len())?)))
+        call("Matrix::view_as", || layout.check(self.storage.view().len(), false))?;
+        Ok(self.through(layout))
     }
 
     /// Like [`view_as`](Self::view_as), for writing.
@@ -68,7 +69,7 @@ impl<T: Element> Matrix<T> {
     /// The layout reaches outside the storage, or overlaps itself: sorted by the size of their
     /// strides, each axis longer than 1 must step past the span of those before it.
     pub fn view_as_mut(&mut self, layout: Layout) -> Result<MatMut<'_, T>> {
-        let layout = call("Matrix::view_as_mut", || layout.exclusively_within(self.storage.view().len()))?;
+        call("Matrix::view_as_mut", || layout.check(self.storage.view().len(), true))?;
         Ok(MatMut::new(self.through(layout)))
     }
 

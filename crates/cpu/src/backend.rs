@@ -94,4 +94,9 @@ impl GemmOps for Cpu {
         // SAFETY: as in `copy`.
         with_simd!(self.isa, op.real(), V => unsafe { gemm::run::<V>(self, &self.threads, op) })
     }
+
+    fn tiny_gemm(&self, views: [&View<'_>; 3], scales: [f64; 2]) -> bool {
+        // SAFETY: as in `copy`.
+        with_simd!(self.isa, views[2].format.real(), V => unsafe { gemm::run_tiny::<V>(views, scales) })
+    }
 }

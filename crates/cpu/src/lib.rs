@@ -45,6 +45,7 @@ pub fn device() -> Result<Device> {
 ///
 /// # Errors
 /// The layout reaches outside `data`.
+#[inline(always)]
 pub fn view<T: Element>(data: &[T], layout: Layout) -> Result<MatRef<'_, T>> {
     view_on(&DEFAULT, data, layout)
 }
@@ -53,6 +54,7 @@ pub fn view<T: Element>(data: &[T], layout: Layout) -> Result<MatRef<'_, T>> {
 ///
 /// # Errors
 /// The layout reaches outside `data`, or overlaps itself.
+#[inline(always)]
 pub fn view_mut<T: Element>(data: &mut [T], layout: Layout) -> Result<MatMut<'_, T>> {
     view_mut_on(&DEFAULT, data, layout)
 }
@@ -61,6 +63,7 @@ pub fn view_mut<T: Element>(data: &mut [T], layout: Layout) -> Result<MatMut<'_,
 ///
 /// # Errors
 /// Those of [`view`], or `device` is no CPU device.
+#[inline(always)]
 pub fn view_on<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layout) -> Result<MatRef<'a, T>> {
     ops::view_host(device, data, layout)
 }
@@ -69,6 +72,7 @@ pub fn view_on<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layout
 ///
 /// # Errors
 /// Those of [`view_mut`], or `device` is no CPU device.
+#[inline(always)]
 pub fn view_mut_on<'a, T: Element>(
     device: &'a Device,
     data: &'a mut [T],

@@ -3,7 +3,7 @@
 use orthant::{DType, Device, Precision, cuda};
 
 use super::log::assert_launches;
-use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_ordinary_kernel};
+use super::{COLUMNS, ROWS, factor_kernels, named, products, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_all, each_method};
 use crate::gemm::oracle::{Product, Stored};
 use crate::quant::products::reach_every_kernel;
@@ -11,7 +11,7 @@ use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_product_kernel, every_factor_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_pipelined_kernel, every_factor_kernel],
 }
 
 /// Each tile, with several to a block, on a device of four processors.
@@ -54,20 +54,23 @@ fn reach_every_pipelined_kernel(device: &Device) {
     }
 }
 
-fn every_product_kernel(on: &On) {
-    let capability = cuda::internals::capability().unwrap();
-    let mut kernels = cuda::internals::Kernel::all();
-    // Only some cards use their f64 tensor cores.
-    kernels.retain(|kernel| {
-        kernel.runs_on(capability)
-            && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
-    });
+fn every_ordinary_product_kernel(on: &On) {
+    let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
+    kernels.retain(|kernel| kernel.runs_on(capability));
     assert_launches(products(kernels), || {
         reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
         reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
-        [80, capability]
-            .into_iter()
-            .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
+    });
+}
+
+fn every_pipelined_kernel(_: &On) {
+    let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
+    // Only some cards use their f64 tensor cores.
+    kernels.retain(|kernel| {
+        kernel.runs_on(capability) && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
+    });
+    assert_launches(named(kernels, &["Pipelined", "Split"]), || {
+        [80, capability].into_iter().for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
     });
 }
 

@@ -23,7 +23,7 @@ fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = Strin
 }
 
 fn products(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(kernels, &["Product", "Cooperative", "Finish", "Pipelined", "Split", "Quant"])
+    named(kernels, &["Product", "Cooperative", "Finish", "Quant"])
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {

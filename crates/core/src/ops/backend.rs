@@ -24,7 +24,7 @@ pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Send + Sync {
 
 /// A new device around `backend`.
 pub fn device(backend: impl Backend + 'static) -> Device {
-    Device(Arc::new(backend))
+    Device::new(Arc::new(backend))
 }
 
 /// The devices that a backend opened by index, so that asking again gives the same one.
@@ -54,6 +54,6 @@ impl OpenDevices {
 
     fn find(open: &[(usize, Weak<dyn Backend>)], index: usize) -> Option<Device> {
         let (_, backend) = open.iter().find(|(other, _)| *other == index)?;
-        backend.upgrade().filter(|backend| !backend.is_lost()).map(Device)
+        backend.upgrade().filter(|backend| !backend.is_lost()).map(Device::new)
     }
 }

@@ -7,6 +7,12 @@ use crate::Result;
 pub trait GemmOps {
     /// Runs `op`. If it can't get its workspace, it fails before it writes.
     fn gemm(&self, op: &GemmOp<'_>) -> Result<()>;
+
+    /// Runs `out = alpha·A·B + beta·out` if it is so small that describing it as an op would be much of its
+    /// time, and says whether it did. Each view is one matrix and not empty, all have one format, and alpha is not 0.
+    fn tiny_gemm(&self, _a_b_out: [&View<'_>; 3], _alpha_beta: [f64; 2]) -> bool {
+        false
+    }
 }
 
 /// `out = activation(alpha·A·B + beta·out + bias) ⊙ gate + residual`.

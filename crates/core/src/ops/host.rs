@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use super::memory::checked_len;
 use super::{Format, HostPointer, Memory, Stored, View, error};
-use crate::error::{call, require};
+use crate::error::require;
 use crate::{Device, Element, Layout, MatMut, MatRef, Result, with_stored_type};
 
 trait Values: Any + Send {
@@ -73,28 +73,27 @@ impl std::fmt::Debug for HostValues {
     }
 }
 
-#[inline]
-fn borrow<'a, T: Element>(device: &'a Device, data: NonNull<[T]>, checked: Layout) -> Result<MatRef<'a, T>> {
-    require!(device.0.is_host(), "{device:?} can't use the caller's memory; it is no CPU device");
-    let memory = Memory::Host(HostPointer(data.cast()));
-    Ok(MatRef::new(device, View::new(memory, T::DTYPE.into(), checked)))
+#[inline(always)]
+fn check(device: &Device, layout: Layout, len: usize, is_mutable: bool) -> Result<()> {
+    require!(device.is_host(), "{device:?} can't use the caller's memory; it is no CPU device");
+    layout.check(len, is_mutable)
+}
+
+#[inline(always)]
+fn borrow<T: Element>(device: &Device, data: NonNull<[T]>, checked: Layout) -> MatRef<'_, T> {
+    MatRef::new(device, View::new(Memory::Host(HostPointer(data.cast())), T::DTYPE.into(), checked))
 }
 
 /// A view of the caller's slice on a host device.
-#[inline]
+#[inline(always)]
 pub fn view_host<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layout) -> Result<MatRef<'a, T>> {
-    call("view", || borrow(device, data.into(), layout.within(data.len())?))
+    check(device, layout, data.len(), false).map_err(|error| error.during("view"))?;
+    Ok(borrow(device, data.into(), layout))
 }
 
 /// A mutable view of the caller's slice on a host device.
-#[inline]
-pub fn view_host_mut<'a, T: Element>(
-    device: &'a Device,
-    data: &'a mut [T],
-    layout: Layout,
-) -> Result<MatMut<'a, T>> {
-    call("view_mut", || {
-        let layout = layout.exclusively_within(data.len())?;
-        borrow(device, data.into(), layout).map(MatMut::new)
-    })
+#[inline(always)]
+pub fn view_host_mut<'a, T: Element>(device: &'a Device, data: &'a mut [T], layout: Layout) -> Result<MatMut<'a, T>> {
+    check(device, layout, data.len(), true).map_err(|error| error.during("view_mut"))?;
+    Ok(MatMut::new(borrow(device, data.into(), layout)))
 }

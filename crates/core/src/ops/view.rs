@@ -36,9 +36,9 @@ pub fn chunks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + C
 }
 
 impl<'a> View<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(memory: Memory<'a>, format: Format, checked: Layout) -> Self {
-        let Layout { shape, strides, offset } = checked;
+        let Layout { shape, strides, offset } = checked.normalised();
         Self { memory, format, shape: shape.0, strides, offset }
     }
 

@@ -51,6 +51,18 @@ impl Line {
         sums.map(|lanes| lanes.iter().sum())
     }
 
+    /// The sum of the squared errors of the nearest codes.
+    #[inline]
+    fn error(self, weights: &[f32], codes: &Codes) -> f32 {
+        let (code_for, mut sums) = (self.coder(codes), [0.0; 8]);
+        for weights in weights.as_chunks::<8>().0 {
+            for (sum, &weight) in sums.iter_mut().zip(weights) {
+                *sum += (self.scale * code_for(weight) - self.min - weight).powi(2);
+            }
+        }
+        sums.iter().sum()
+    }
+
     /// Stores each weight's nearest code, counted from `origin`.
     fn encode(self, weights: &[f32], codes: &Codes, origin: i8, into: &mut [u8]) {
         let code_for = self.coder(codes);
@@ -62,7 +74,8 @@ fn extreme(values: impl IntoIterator<Item = f32>) -> f32 {
     values.into_iter().fold(0.0, |extreme, value| if value.abs() > extreme.abs() { value } else { extreme })
 }
 
-fn best(candidates: impl Iterator<Item = (Line, f32)>) -> Line {
+/// The candidate with the highest score.
+fn best<T: Default>(candidates: impl Iterator<Item = (T, f32)>) -> T {
     candidates.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default().0
 }
 
@@ -127,10 +140,13 @@ pub fn nearest_block(quant: Quant, weights: &[f32]) -> Option<Block> {
             let (min_bits, min_unit) = half(extreme(lines.map(|line| line.min)) / 63.0)?;
             block.scales[..2].copy_from_slice(&[scale_bits, min_bits]);
             for (group, line) in lines.into_iter().enumerate() {
-                let [scale, min] = [factor(line.scale, scale_unit, 0..=63), factor(line.min, min_unit, 0..=63)];
-                block.scales[2 + group] = u16::from_le_bytes([scale as u8, min as u8]);
-                let stored = Line { scale: scale_unit * f32::from(scale), min: min_unit * f32::from(min) };
-                stored.encode(&groups[group], &codes, 0, &mut block.codes[group]);
+                // Rounding one factor down can make up for rounding the other up.
+                let around = |value: f32, unit: f32| [-0.5, 0.5].map(|nudge| factor(value + nudge * unit, unit, 0..=63));
+                let stored = |[scale, min]: [i8; 2]| Line { scale: scale_unit * f32::from(scale), min: min_unit * f32::from(min) };
+                let pairs = around(line.scale, scale_unit).into_iter().flat_map(|scale| around(line.min, min_unit).map(|min| [scale, min]));
+                let factors = best(pairs.map(|factors| (factors, -stored(factors).error(&groups[group], &codes))));
+                block.scales[2 + group] = u16::from_le_bytes(factors.map(i8::cast_unsigned));
+                stored(factors).encode(&groups[group], &codes, 0, &mut block.codes[group]);
             }
         }
         Quant::Q6K => {

@@ -4,17 +4,21 @@ mod blocked;
 mod dot;
 mod epilogue;
 mod microkernel;
+mod narrow;
 mod pack;
 mod plan;
+mod small;
 
-use orthant_core::ops::{GemmOp, Stored, chunks};
+use orthant_core::ops::{GemmOp, Stored};
 
-use self::blocked::{Buffers, rows_of};
+use self::blocked::Buffers;
 pub use self::blocked::{Decoder, shifted};
 pub use self::epilogue::finish;
 pub use self::microkernel::Rows;
-use self::microkernel::{Strip, TILE_ROWS, multiply, tile_cols};
+use self::microkernel::tile_cols;
 use self::plan::{Kernel, Plan, Target};
+use self::small::Small;
+pub use self::small::run_tiny;
 use crate::Result;
 use crate::backend::Cpu;
 use crate::memory::{CACHE_LINE, Scratch, address, dense_view};
@@ -45,8 +49,8 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Res
     let workers = threads.up_to(plan::deserved_threads(op, &target));
     // SAFETY: the caller's promise.
     unsafe {
-        if needs_only_the_microkernel::<V>(op) && (workers == 1 || op.out.batch() >= 4 * workers) {
-            run_small::<V>(op, threads, workers);
+        if let Some(small) = Small::of::<V>(op) {
+            small.share::<V>(threads, workers);
             return Ok(());
         }
         let op = if plan::prefers_transpose(op) { &op.t() } else { op };
@@ -55,50 +59,6 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Res
             slices => run_sliced::<V>(op, &target, threads, slices),
         }
     }
-}
-
-#[inline(always)]
-fn needs_only_the_microkernel<V: Simd>(op: &GemmOp<'_>) -> bool {
-    let [_, _, n, k] = op.dimensions();
-    [&op.a.view, &op.b.view, &op.out]
-        .iter()
-        .all(|view| view.format == V::Real::FORMAT && view.has_contiguous_rows())
-        && op.epilogue.only_scales()
-        && n as u64 * k as u64 <= (plan::UNPACKED_BYTES / size_of::<V::Real>()) as u64
-        && (n > 2 || k <= 16)
-}
-
-/// Small products skip the planning, which would cost more than they do.
-#[inline(always)]
-unsafe fn run_small<V: Simd>(op: &GemmOp<'_>, threads: &Threads, workers: usize) {
-    let [batch, m, n, k] = op.dimensions();
-    let multiply_matrix = |matrix: usize| {
-        for rows in chunks(m, TILE_ROWS) {
-            let sums = rows_of(&op.out, [matrix, rows.start, 0]);
-            let strip = Strip {
-                rows: rows.len(),
-                cols: n,
-                depth: k,
-                a: rows_of(&op.a.view, [op.a.matrix_for(matrix), rows.start, 0]),
-                b: rows_of(&op.b.view, [op.b.matrix_for(matrix), 0, 0]),
-                b_tile_stride: tile_cols::<V>() as isize,
-                alpha: Stored::nearest(op.epilogue.alpha),
-                beta: Stored::nearest(op.epilogue.beta),
-                earlier: sums,
-                sums,
-            };
-            // SAFETY: all three operands hold contiguous reals, and each matrix has one thread.
-            unsafe { multiply::<V, V::Real>(&strip) };
-        }
-    };
-    log::debug!("{batch} of {m}×{k}×{n}: microkernel in place, on {workers} threads");
-    if workers == 1 {
-        return (0..batch).for_each(multiply_matrix);
-    }
-    let share = batch.div_ceil(4 * workers);
-    threads.for_each(workers, batch.div_ceil(share), &|_, task| {
-        (task * share..batch.min((task + 1) * share)).for_each(multiply_matrix);
-    });
 }
 
 fn scratch_bytes<V: Simd>(plan: &Plan) -> usize {

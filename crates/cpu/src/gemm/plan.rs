@@ -12,7 +12,9 @@ const GEMV_ROWS: usize = 16;
 /// A matrix of B this small stays in cache as it lies, so packing it gains nothing.
 pub const UNPACKED_BYTES: usize = 48 << 10;
 /// The least work, in vector multiply-adds, that repays waking a thread.
-const WORK_A_THREAD: f64 = 20e3;
+const WORK_A_THREAD: f64 = 10e3;
+/// What it costs, in multiply-adds, that a row of the output has a cache line in two threads' blocks.
+const CONTESTED_LINE_WORK: u128 = 8192;
 /// All threads' packed blocks together stay under this.
 const PACKED_BYTES_IN_ALL: usize = 16 << 20;
 
@@ -96,9 +98,14 @@ pub fn deserved_threads(op: &GemmOp<'_>, target: &Target) -> usize {
     (batch * ((m * n * k + moved) / target.lanes as f64 + 100.0) / WORK_A_THREAD) as usize
 }
 
-/// Into how many slices to cut k, because the output is too small to share.
+/// Into how many slices to cut k, because the output is too small to share well.
 pub fn slices_of_k(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
-    let [batch, m, n, k] = op.dimensions();
+    let ([batch, m, n, k], b) = (op.dimensions(), &op.b.view);
+    // Threads that share each row of streaming weights would get runs too short for memory to keep up.
+    let has_short_rows = b.has_contiguous_rows() && n / threads < (16 << 10) / b.format.bytes();
+    if batch == 1 && m <= 2 && has_short_rows && k >= 32 * m * threads * threads {
+        return threads;
+    }
     let shares =
         batch.saturating_mul(m.div_ceil(2 * PACKED_A_ROWS)).saturating_mul(n.div_ceil(2 * target.tile_cols));
     if shares < threads { threads.min(k / 1024).max(1) } else { 1 }
@@ -133,7 +140,7 @@ pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
         // A few rows of B at a time, each long enough for the processor to see the stream.
         let (depth, width) = match m {
             _ if n <= 4 * target.tile_cols => (64, 4 * target.tile_cols),
-            1 | 2 => (4 * m, 32768 / m),
+            1 | 2 => (8, 32768 / m),
             _ => (16, (16 << 10) / b.format.bytes() / m.div_ceil(TILE_ROWS)),
         };
         return in_blocks(op, target, threads, [m, width, depth]);
@@ -182,7 +189,8 @@ fn share(op: &GemmOp<'_>, target: &Target, most_width: usize, threads: usize) ->
     });
     let time = |grid: &Grid| {
         let [_, rows, cols] = grid.size.map(|len| len as u128);
-        grid.tasks().div_ceil(threads) as u128 * (rows * cols + 4 * rows + 16 * cols)
+        let contested = if grid.size[2] < n { CONTESTED_LINE_WORK / op.a.view.cols().max(1) as u128 } else { 0 };
+        grid.tasks().div_ceil(threads) as u128 * (rows * cols + (4 + contested) * rows + 16 * cols)
     };
     grids.min_by_key(time).expect("there is always a candidate")
 }

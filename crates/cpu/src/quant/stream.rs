@@ -15,7 +15,7 @@ use super::words::Words;
 use crate::gemm::{Rows, finish, shifted};
 use crate::memory::CACHE_LINE;
 use crate::rows;
-use crate::simd::{Simd, prefetch};
+use crate::simd::{Simd, prefetch_far};
 
 /// The block of outputs whose sums wait in scratch.
 pub const HEIGHT: usize = 64;
@@ -24,7 +24,7 @@ const PITCH: usize = WIDTH + 16;
 /// The groups of all a block's rows that are prepared at once. They stay in the second-level cache.
 const PREPARED_GROUPS: usize = 8192;
 /// How far ahead a tile that is read only once is fetched, in stretches.
-const STRETCHES_AHEAD: usize = 2;
+const STRETCHES_AHEAD: usize = 4;
 
 /// The scratch that one thread needs, for `rows`: its sums, and then its inputs.
 pub fn scratch_bytes<I: Inputs>(rows: usize, k: usize) -> usize {
@@ -90,7 +90,9 @@ unsafe fn prepare<W: Words, I: Inputs>(op: &QuantOp<'_>, matrix: usize, rows: &R
 unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(tile: &Tile, groups: usize, part: &Range<usize>, rows: usize, inputs: Rows<I>, sums: Rows<f32>) {
     let (most, mut row) = (W::Floats::REGISTERS / 4, 0);
     while row < rows {
-        let ahead = if rows <= most && row == 0 && part.len() == groups { STRETCHES_AHEAD * STRETCH_GROUPS } else { groups };
+        let ahead = if rows <= most && row == 0 && part.len() == groups {
+ STRETCHES_AHEAD * STRETCH_GROUPS
+ } else { groups };
         let (pass, inputs, sums) = (Pass { tile, part, ahead: (row == 0).then_some(ahead) }, inputs.from(row, 0), sums.from(row, 0));
         // SAFETY: the caller's promise; the rows of each pass are among its own.
         row += unsafe {
@@ -130,9 +132,9 @@ impl Pass<'_> {
                             for group in groups.clone() {
                                 if let (Some(ahead), 0) = (self.ahead, lane) {
                                     let later = ahead + group - groups.start;
-                                    prefetch(stretch.scales.wrapping_add(in_tile(later, spec.scale_halves)));
+                                    prefetch_far(stretch.scales.wrapping_add(in_tile(later, spec.scale_halves)));
                                     for word in (0..in_tile(1, spec.code_words)).step_by(TILE_ROWS) {
-                                        prefetch(stretch.codes.wrapping_add(in_tile(later, spec.code_words) + word));
+                                        prefetch_far(stretch.codes.wrapping_add(in_tile(later, spec.code_words) + word));
                                     }
                                 }
                                 let rows = std::array::from_fn(|row| &*inputs.at(row, group));

@@ -8,7 +8,7 @@ use orthant_core::ops::quant::{GROUP, Weights};
 use super::decoder::{Group, for_each_four};
 use super::tiles::{STRETCH_GROUPS, Spare, TILE_ROWS, Tile};
 use super::words::Words;
-use crate::simd::{Simd, prefetch};
+use crate::simd::{Simd, prefetch_far};
 
 /// Writes columns `depth` of `lines`, which are of one matrix, as `pack` would their transpose.
 ///
@@ -31,7 +31,7 @@ pub unsafe fn unpack<W: Words, const QUANT: usize>(weights: &Weights<'_>, lines:
                         for group in groups.clone() {
                             let decoded = Group::<W, QUANT>::new(stretch, lane, group - groups.start);
                             for_each_four!(four => {
-                                prefetch(next.wrapping_add((8 * (group - groups.start) + four) * spec.code_words * 4 / spec.block_len * TILE_ROWS));
+                                prefetch_far(next.wrapping_add((8 * (group - groups.start) + four) * spec.code_words * 4 / spec.block_len * TILE_ROWS));
                                 for (index, weights) in decoded.weights(four).into_iter().enumerate() {
                                     weights.store(panel.add((GROUP * group + 4 * four + index) * width));
                                 }

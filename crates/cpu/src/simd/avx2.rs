@@ -21,6 +21,7 @@ operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_m
 
 impl Simd for F32x8 {
     type Real = f32;
+    type Half = Self;
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
 
@@ -137,6 +138,7 @@ operators!(F64x4: Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_m
 
 impl Simd for F64x4 {
     type Real = f64;
+    type Half = Self;
     const LANES: usize = 4;
     const REGISTERS: usize = 16;
 

@@ -19,6 +19,7 @@ operators!(F32x16: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_
 
 impl Simd for F32x16 {
     type Real = f32;
+    type Half = super::avx2::F32x8;
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
 
@@ -133,6 +134,7 @@ operators!(F64x8: Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_m
 
 impl Simd for F64x8 {
     type Real = f64;
+    type Half = super::avx2::F64x4;
     const LANES: usize = 8;
     const REGISTERS: usize = 32;
 

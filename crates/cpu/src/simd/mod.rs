@@ -85,6 +85,8 @@ float!(f64);
 /// elements that a method names, and need only their type's alignment.
 pub trait Simd: Arithmetic + Send + Sync + 'static {
     type Real: Float;
+    /// A vector with half the lanes that can run wherever this can, or else this.
+    type Half: Simd<Real = Self::Real>;
     const LANES: usize;
     const REGISTERS: usize;
 
@@ -254,6 +256,18 @@ pub fn prefetch<T>(address: *const T) {
     }
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
+}
+
+/// Like [`prefetch`], as far as the second-level cache, which can have more lines on their way.
+#[inline(always)]
+pub fn prefetch_far<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
 }
 
 /// Implements the four operators of a vector type by intrinsics.

@@ -20,6 +20,7 @@ operators!(F64x2: Add add vaddq_f64, Sub sub vsubq_f64, Mul mul vmulq_f64, Div d
 
 impl Simd for F32x4 {
     type Real = f32;
+    type Half = Self;
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
 
@@ -112,6 +113,7 @@ impl Simd for F32x4 {
 
 impl Simd for F64x2 {
     type Real = f64;
+    type Half = Self;
     const LANES: usize = 2;
     const REGISTERS: usize = 32;
 

@@ -24,6 +24,7 @@ lanewise!(Add add, Sub sub, Mul mul, Div div);
 
 impl<T: Float, const N: usize> Simd for Lanes<T, N> {
     type Real = T;
+    type Half = Self;
     const LANES: usize = N;
     const REGISTERS: usize = 16;
 

@@ -25,6 +25,7 @@ macro_rules! vector {
 
         impl Simd for $vector {
             type Real = $real;
+            type Half = Self;
             const LANES: usize = $lanes;
             // What the engine has is unknown, and x86 has no more.
             const REGISTERS: usize = 16;

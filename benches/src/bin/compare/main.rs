@@ -1,15 +1,19 @@
 //! Times Orthant beside its peers in one run, and prints a table of ratios.
 
+mod quant;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use orthant::cpu::InstructionSet;
 use orthant::{Device, Matrix};
+use orthant_benches::data::Number;
 use orthant_benches::host::Host;
 use orthant_benches::timing::{Contender, medians};
 use orthant_benches::work::{Work, expand};
 use orthant_benches::{Vendor, factor, gemm, with_kind, with_real};
+use orthant_peers::{Kind, Product};
 
 /// Times Orthant beside faer and OpenBLAS on the CPU, or beside NVIDIA's libraries on GPU 0.
 /// A ratio is the fastest peer's time over ours, so above 1 is a win
@@ -32,7 +36,7 @@ struct Arguments {
     /// Only times opening each device, its first GEMM, and the host's part of a small one
     #[arg(long)]
     first_call: bool,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, quant), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -76,24 +80,40 @@ impl Machine {
         }
     }
 
+    fn contenders<'a, T: Number>(&'a self, inputs: &'a gemm::Inputs<T>) -> Result<Vec<Contender<'a>>> {
+        match self {
+            Self::Host(host) => inputs.on_host(host),
+            Self::Gpu(devices, vendor) => {
+                let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
+                Ok(ours.into_iter().chain(inputs.on_vendor(vendor)?).collect())
+            }
+        }
+    }
+
+    /// OpenBLAS's threads spin for about a tenth of a second after a call.
+    fn rest(&self) -> Duration {
+        Duration::from_millis(if matches!(self, Self::Host(_)) { 120 } else { 0 })
+    }
+
     /// Prints a row for each of our devices, and gives their ratios.
     fn compare(&self, text: &str) -> Result<Vec<f64>> {
         match text.parse()? {
             Work::Gemm { product, fused } => with_kind!(product.kind, T => {
                 let inputs = gemm::Inputs::<T>::new(product, fused);
-                let contenders = match self {
-                    Self::Host(host) => inputs.on_host(host)?,
-                    Self::Gpu(devices, vendor) => {
-                        let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
-                        ours.into_iter().chain(inputs.on_vendor(vendor)?).collect()
-                    }
-                };
+                // The CPU's peers have no 16-bit types, so they get the same product in f32.
+                let widened = (matches!(self, Self::Host(_)) && size_of::<T>() == 2)
+                    .then(|| gemm::Inputs::<f32>::new(Product { kind: Kind::F32, ..product }, None));
+                let mut contenders = self.contenders(&inputs)?;
+                if let Some(widened) = &widened {
+                    contenders.extend(self.contenders(widened)?.into_iter().filter(|contender| !contender.is_ours));
+                }
                 let rate = match gemm::streams_weights(&product) {
                     true => ((product.batch * product.lens()[1] * size_of::<T>()) as f64, "GB/s"),
                     false => (2.0 * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
                 };
                 self.report(text, contenders, rate)
             }),
+            Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
             Work::Factor { factoring, cols } => with_real!(factoring.kind, T => {
                 let inputs = factor::Inputs::<T>::new(factoring, cols);
                 let (devices, peers) = match self {
@@ -112,9 +132,7 @@ impl Machine {
         mut contenders: Vec<Contender<'_>>,
         (amount, unit): (f64, &str),
     ) -> Result<Vec<f64>> {
-        // OpenBLAS's threads spin for about a tenth of a second after a call.
-        let rest = Duration::from_millis(if matches!(self, Self::Host(_)) { 120 } else { 0 });
-        let times = medians(&mut contenders, rest)?;
+        let times = medians(&mut contenders, self.rest())?;
         let (ours, peers): (Vec<_>, Vec<_>) =
             contenders.iter().zip(times).partition(|(contender, _)| contender.is_ours);
         let (peer, best) =
