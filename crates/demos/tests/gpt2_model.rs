@@ -5,14 +5,14 @@ mod random_model;
 
 use libtest_mimic::{Arguments, Trial};
 use orthant::Device;
-use orthant_demos::gpt2::{Config, Files, Model, Weights};
+use orthant_demos::gpt2::{Config, Files, Model, Storage, Weights};
 use random_model::{CONTEXT, RandomModel};
 use serde_json::Value;
 
 fn load(model: &str, device: &Device) -> Weights {
     let files = Files::find(model).unwrap();
     let config = Config::load(&files.get("config.json").unwrap()).unwrap();
-    Weights::load(&files.get("model.safetensors").unwrap(), config, device).unwrap()
+    Weights::load(&files.get("model.safetensors").unwrap(), config, device, Storage::F32).unwrap()
 }
 
 fn random_weights_give_the_reference_and_cpu_logits(device: &Device) {

@@ -10,6 +10,9 @@ struct Arguments {
     Operand scales;
 };
 
+// With little arithmetic to hide memory's latency, and registers to spare.
+constexpr bool FETCHES_AHEAD = IS_ROUNDED && ROWS <= 2;
+
 INLINE int dot(u32 codes, u32 inputs, int sum) {
     asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(inputs));
     return sum;
@@ -50,7 +53,7 @@ template <class Plane> INLINE void add_groups(const Group (&groups)[4], Plane pl
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, K_RESIDENTS) quant_gemv(const __grid_constant__ Arguments arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_gemv(const __grid_constant__ Arguments arguments) {
     const Params& p = arguments.p;
     const u32 passes = (p.m + ROWS - 1) / ROWS, top = blockIdx.x % passes * ROWS, member = threadIdx.x % p.members;
     const u64 team = u64(blockIdx.x / passes) * (THREADS / p.members) + threadIdx.x / p.members;
@@ -70,19 +73,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, K_RESIDENTS) quant_gemv(co
     follow_last_kernel();
 
     Quad sums[ROWS] = {};
-#if K_AHEAD
     Group next[4];
-    fetch(next, min(member, count - 1));
-#endif
+    if constexpr (FETCHES_AHEAD) fetch(next, min(member, count - 1));
 #pragma unroll 1
     for (u32 index = is_spare ? count : member; index < count; index += p.members) {
-        Group groups[4];
-#if K_AHEAD
-        for (int i = 0; i < 4; i++) groups[i] = next[i];
-        if (index + p.members < count) fetch(next, index + p.members);
-#else
-        fetch(groups, index);
-#endif
+        Group groups[4] = {next[0], next[1], next[2], next[3]};
+        if constexpr (!FETCHES_AHEAD) fetch(groups, index);
+        else if (index + p.members < count) fetch(next, index + p.members);
         add_groups(groups, [&](u32 row, u32 plane) { return a[min(row, last_row) * a_stride + plane * count + index]; }, sums);
     }
     finish_team(p, sums, member, is_spare, output, top, col);

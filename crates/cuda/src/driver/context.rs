@@ -250,7 +250,7 @@ impl Context {
         }
     }
 
-    pub(super) fn synchronize(&self) -> Result<()> {
+    pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         unsafe { call!(self, cuStreamSynchronize(self.stream)) }
     }

@@ -14,8 +14,8 @@ use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
 use crate::params::{Operand, address};
 
-/// With rows of 4096 16-bit weights, it has a tile of the GEMM for each of Hopper's processors.
-const PANEL_BYTES: usize = 33 << 20;
+/// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's processors.
+const PANEL_BYTES: usize = 66 << 20;
 
 /// `Params` in `quant/prepare.cu`.
 #[repr(C)]

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
-use orthant_demos::gpt2::{Config, Files, Model, Weights};
+use orthant_demos::gpt2::{Config, Files, Model, Storage, Weights};
 use tokenizers::Tokenizer;
 
 /// Continues a text with GPT-2, with every matrix product on Orthant
@@ -22,6 +22,12 @@ struct Arguments {
     /// The most tokens to write
     #[arg(long, default_value_t = 24)]
     tokens: usize,
+    /// How the weights are kept. They are converted or quantised as they load
+    #[arg(long, value_enum, default_value = "f32")]
+    weights: Storage,
+    /// Afterwards, reports how far the logits are from those of f32 weights
+    #[arg(long)]
+    drift: bool,
     /// The text to continue
     prompt: String,
 }
@@ -62,17 +68,20 @@ fn run(arguments: &Arguments) -> Result<()> {
         arguments.tokens,
         config.context
     );
-    let weights = Weights::load(&files.get("model.safetensors")?, config, &device)?;
+    let load = |storage| Weights::load(&files.get("model.safetensors")?, config.clone(), &device, storage);
+    let weights = load(arguments.weights)?;
     let mut model = Model::new(&weights, capacity)?;
     eprintln!("device: {}", device.name());
 
     let (mut out, mut text) = (std::io::stdout().lock(), tokenizer.decode_stream(false));
     write!(out, "{}", arguments.prompt)?;
-    let mut times = vec![Instant::now()];
+    let (mut times, mut steps) = (vec![Instant::now()], Vec::new());
     for _ in 0..arguments.tokens {
         out.flush()?;
-        let token = likeliest(&model.feed(&next)?)?;
+        let logits = model.feed(&next)?;
+        let token = likeliest(&logits)?;
         times.push(Instant::now());
+        steps.extend(arguments.drift.then_some((next, logits)));
         if Some(token) == end_of_text {
             break;
         }
@@ -81,6 +90,24 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
     writeln!(out)?;
     report(prompt_len, &times);
+    if !steps.is_empty() {
+        report_drift(Model::new(&load(Storage::F32)?, capacity)?, &steps)?;
+    }
+    Ok(())
+}
+
+/// Each step is the tokens that were fed, and the logits that followed. Only differences between logits mean
+/// anything, so each step's mean is taken out.
+fn report_drift(mut exact: Model<'_>, steps: &[(Vec<u32>, Vec<f32>)]) -> Result<()> {
+    let (mut variance, mut agreed) = (0.0, 0);
+    for (tokens, logits) in steps {
+        let expected = exact.feed(tokens)?;
+        let moves = || logits.iter().zip(&expected).map(|(got, expected)| f64::from(got - expected));
+        let mean = moves().sum::<f64>() / logits.len() as f64;
+        variance += moves().map(|moved| (moved - mean).powi(2)).sum::<f64>() / (logits.len() * steps.len()) as f64;
+        agreed += usize::from(likeliest(logits)? == likeliest(&expected)?);
+    }
+    eprintln!("logits move by {:.4} RMS from f32's; {agreed} of {} likeliest tokens agree", variance.sqrt(), steps.len());
     Ok(())
 }
 

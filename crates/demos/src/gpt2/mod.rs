@@ -3,9 +3,11 @@
 mod config;
 mod files;
 mod model;
+mod table;
 mod weights;
 
 pub use config::Config;
 pub use files::Files;
 pub use model::Model;
+pub use table::Storage;
 pub use weights::Weights;

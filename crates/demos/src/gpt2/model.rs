@@ -1,4 +1,4 @@
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use orthant::{Gemm, Layout, Matrix};
 
 use super::Weights;
@@ -34,7 +34,7 @@ impl<'w> Model<'w> {
             "{capacity} tokens are more than the model's {}",
             weights.config.context
         );
-        let zeros = || Matrix::zeros(weights.tokens.device(), [capacity, weights.config.width]);
+        let zeros = || Matrix::zeros(&weights.device, [capacity, weights.config.width]);
         let cache = weights.layers.iter().map(|_| Ok([zeros()?, zeros()?])).collect::<Result<_>>()?;
         Ok(Self { weights, cache, capacity, seen: 0 })
     }
@@ -42,7 +42,7 @@ impl<'w> Model<'w> {
     /// Appends `tokens`, and gives the logits of the token after them.
     pub fn feed(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
         let (weights, count) = (self.weights, tokens.len());
-        let (config, device) = (&weights.config, weights.tokens.device());
+        let (config, device) = (&weights.config, &weights.device);
         ensure!(
             count > 0 && count <= self.capacity - self.seen,
             "{count} more tokens don't fit after {}",
@@ -68,20 +68,20 @@ impl<'w> Model<'w> {
 
         work.normed.write(&self.normalised(&weights.final_norm, &work.stream[0])?)?;
         let head = weights.head.as_ref().unwrap_or(&weights.tokens);
-        Ok(orthant::matmul(work.normed.block(count - 1.., ..)?, head.t())?.to_vec()?)
+        let mut logits = Matrix::zeros(device, [1, config.vocab_size])?;
+        head.times(work.normed.block(count - 1.., ..)?).run(&mut logits)?;
+        Ok(logits.to_vec()?)
     }
 
     fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
-        let Weights { config, tokens: table, positions, .. } = self.weights;
-        let mut embedded = Vec::new();
-        for &token in tokens {
-            ensure!(
-                (token as usize) < config.vocab_size,
-                "token {token} is past the model's {}",
-                config.vocab_size
-            );
-            embedded.extend(table.block(token as usize..=token as usize, ..)?.to_vec()?);
+        let Weights { config, device, tokens: table, positions, .. } = self.weights;
+        let rows: Vec<_> = tokens.iter().map(|&token| token as usize).collect();
+        if let Some(token) = rows.iter().find(|&&token| token >= config.vocab_size) {
+            bail!("token {token} is past the model's {}", config.vocab_size);
         }
+        let mut embedded = Matrix::zeros(device, [rows.len(), config.width])?;
+        table.look_up(&rows, embedded.view_mut())?;
+        let mut embedded = embedded.to_vec()?;
         embedded
             .iter_mut()
             .zip(&positions[self.seen * config.width..])
@@ -101,8 +101,8 @@ impl<'w> Model<'w> {
             keys.block_mut(self.seen..total, ..)?,
             values.block_mut(self.seen..total, ..)?,
         ];
-        for (part, out) in outputs.into_iter().enumerate() {
-            layer.attention_in.part_of(work.normed.view(), part * width..(part + 1) * width)?.run(out)?;
+        for (linear, out) in layer.attention_in.iter().zip(outputs) {
+            linear.of(work.normed.view()).run(out)?;
         }
 
         // A head is a band of columns, so the heads of a matrix are a batch of views of it.

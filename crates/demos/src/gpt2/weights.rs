@@ -1,28 +1,23 @@
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytemuck::pod_collect_to_vec;
-use orthant::{Device, Gemm, MatRef, Matrix, bf16, f16};
+use orthant::{Device, Gemm, Layout, MatRef, Matrix, bf16, cpu, f16};
 use safetensors::{Dtype, SafeTensors};
 
-use super::Config;
+use super::table::Table;
+use super::{Config, Storage};
 
-/// `x·weight + bias`, with the weight stored as [inputs, outputs].
+/// `x·weightᵀ + bias`.
 #[derive(Debug)]
 pub(super) struct Linear {
-    weight: Matrix<f32>,
+    weight: Table,
     bias: Matrix<f32>,
 }
 
 impl Linear {
     pub fn of<'a>(&'a self, x: MatRef<'a, f32>) -> Gemm<'a> {
-        Gemm::new(x, &self.weight).bias(&self.bias)
-    }
-
-    /// Only some of the outputs.
-    pub fn part_of<'a>(&'a self, x: MatRef<'a, f32>, outputs: Range<usize>) -> Result<Gemm<'a>> {
-        Ok(Gemm::new(x, self.weight.block(.., outputs.clone())?).bias(self.bias.block(.., outputs)?))
+        self.weight.times(x).bias(&self.bias)
     }
 }
 
@@ -36,8 +31,8 @@ pub(super) struct Norm {
 #[derive(Debug)]
 pub(super) struct Layer {
     pub attention_norm: Norm,
-    /// Queries, keys and values, side by side.
-    pub attention_in: Linear,
+    /// Queries, keys and values.
+    pub attention_in: [Linear; 3],
     pub attention_out: Linear,
     pub mlp_norm: Norm,
     pub mlp_in: Linear,
@@ -48,10 +43,11 @@ pub(super) struct Layer {
 #[derive(Debug)]
 pub struct Weights {
     pub(super) config: Config,
+    pub(super) device: Device,
     /// [tokens, width].
-    pub(super) tokens: Matrix<f32>,
+    pub(super) tokens: Table,
     /// The output layer, unless it is `tokens` again.
-    pub(super) head: Option<Matrix<f32>>,
+    pub(super) head: Option<Table>,
     pub(super) positions: Vec<f32>,
     pub(super) layers: Vec<Layer>,
     pub(super) final_norm: Norm,
@@ -60,6 +56,7 @@ pub struct Weights {
 struct Reader<'a> {
     file: SafeTensors<'a>,
     device: &'a Device,
+    storage: Storage,
 }
 
 impl Reader<'_> {
@@ -75,17 +72,24 @@ impl Reader<'_> {
         })
     }
 
-    fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Matrix<f32>> {
-        Ok(Matrix::from_slice(self.device, shape, &self.values(name, &shape)?)?)
+    fn table(&self, name: &str, shape: [usize; 2]) -> Result<Table> {
+        Table::new(self.device, self.storage, cpu::view(&self.values(name, &shape)?, Layout::row_major(shape))?)
+    }
+
+    /// `N` layers that the file holds side by side, as [inputs, N·outputs].
+    fn linears<const N: usize>(&self, name: &str, inputs: usize, outputs: usize) -> Result<[Linear; N]> {
+        let weights = self.values(&format!("{name}.weight"), &[inputs, N * outputs])?;
+        let biases = self.values(&format!("{name}.bias"), &[N * outputs])?;
+        let part = |index: usize| {
+            let own = index * outputs..(index + 1) * outputs;
+            let weight = cpu::view(&weights, Layout::col_major([N * outputs, inputs]))?.block(own.clone(), ..)?;
+            Ok(Linear { weight: Table::new(self.device, self.storage, weight)?, bias: Matrix::from_slice(self.device, [1, outputs], &biases[own])? })
+        };
+        Ok((0..N).map(part).collect::<Result<Vec<_>>>()?.try_into().expect("there are N"))
     }
 
     fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
-        let bias = Matrix::from_slice(
-            self.device,
-            [1, outputs],
-            &self.values(&format!("{name}.bias"), &[outputs])?,
-        )?;
-        Ok(Linear { weight: self.matrix(&format!("{name}.weight"), [inputs, outputs])?, bias })
+        self.linears(name, inputs, outputs).map(|[only]| only)
     }
 
     fn norm(&self, name: &str, width: usize) -> Result<Norm> {
@@ -100,7 +104,7 @@ impl Reader<'_> {
         let layer = |index: usize| {
             Ok(Layer {
                 attention_norm: self.norm(&format!("h.{index}.ln_1"), width)?,
-                attention_in: self.linear(&format!("h.{index}.attn.c_attn"), width, 3 * width)?,
+                attention_in: self.linears(&format!("h.{index}.attn.c_attn"), width, width)?,
                 attention_out: self.linear(&format!("h.{index}.attn.c_proj"), width, width)?,
                 mlp_norm: self.norm(&format!("h.{index}.ln_2"), width)?,
                 mlp_in: self.linear(&format!("h.{index}.mlp.c_fc"), width, hidden)?,
@@ -108,12 +112,13 @@ impl Reader<'_> {
             })
         };
         Ok(Weights {
-            tokens: self.matrix("wte.weight", table)?,
+            device: self.device.clone(),
+            tokens: self.table("wte.weight", table)?,
             head: self
                 .file
                 .tensor("lm_head.weight")
                 .is_ok()
-                .then(|| self.matrix("lm_head.weight", table))
+                .then(|| self.table("lm_head.weight", table))
                 .transpose()?,
             positions: self.values("wpe.weight", &[config.context, width])?,
             layers: (0..config.layers).map(layer).collect::<Result<_>>()?,
@@ -125,12 +130,12 @@ impl Reader<'_> {
 
 impl Weights {
     /// Uploads a `model.safetensors`.
-    pub fn load(path: &Path, config: Config, device: &Device) -> Result<Self> {
+    pub fn load(path: &Path, config: Config, device: &Device, storage: Storage) -> Result<Self> {
         let load = || {
             let bytes = std::fs::read(path)?;
             let file = SafeTensors::deserialize(&bytes)
                 .map_err(|cause| anyhow!("it is cut off or damaged ({cause})"))?;
-            Reader { file, device }.weights(config)
+            Reader { file, device, storage }.weights(config)
         };
         load().with_context(|| format!("can't use {}", path.display()))
     }

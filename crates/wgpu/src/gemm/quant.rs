@@ -20,6 +20,8 @@ use crate::pieces::{Piece, Role};
 use crate::recorder::{Recorder, Slot};
 use crate::storage::{Cut, bind};
 
+/// Enough that a few hundred rows of A fill a large GPU with tiles.
+const PANEL_BYTES: usize = 64 << 20;
 /// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
 const LONGEST_K: usize = 1 << 20;
 
@@ -42,12 +44,12 @@ struct GemvParams {
 
 impl WebGpu {
     fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
-        let (bytes, features) = self.recorder().map(|recorder| (recorder.workspace_bytes, recorder.queue.adapter().features))?;
+        let adapter = self.recorder()?.queue.adapter().clone();
         work(&Panels {
             on: self,
             pool: &self.panels,
-            bytes,
-            fast_formats: if features.cooperative_matrices { &[Format::F16] } else { &[] },
+            bytes: PANEL_BYTES.min(adapter.buffer_bytes),
+            fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.recorder()?.decode(weights, lines, to),
         })
     }

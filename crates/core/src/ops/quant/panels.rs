@@ -1,5 +1,5 @@
 //! How the GPU backends run many rows against quantised weights: a panel of the weights at a time is decoded
-//! into workspace, about as much as a large card's cache holds, and the tuned GEMM takes it from there.
+//! into workspace, and the tuned GEMM takes it from there.
 
 use std::ops::Range;
 

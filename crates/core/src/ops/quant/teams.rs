@@ -56,8 +56,8 @@ pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
     let counts = QuantGemv::row_counts(is_rounded);
     let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
     let (teams, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
-    // Eight members read 128 bytes of a row together. More take longer to add up, and are for filling the device.
-    let members = (gpu.processors * 1024 / teams).next_power_of_two().clamp(8, GEMV_THREADS).min(1 << groups.ilog2());
+    // Larger teams take longer to add up, and are for filling the device.
+    let members = (gpu.processors * 1024 / teams).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
     QuantLaunch {
         kernel: QuantGemv { quant: op.weights.quant, rows, is_rounded },
         members,
