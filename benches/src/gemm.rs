@@ -203,7 +203,10 @@ impl<T: Number> Inputs<T> {
         let out = Rc::new(RefCell::new(vec![T::zeroed(); self.out_len()]));
         let ([a_layout, b_layout, out_layout, bias_layout], device) = (self.layouts(), &host.device);
         let ours = move |call: usize, out: &mut [T]| {
-            let (a, b) = (cpu::view_on(device, &self.a, a_layout)?, cpu::view_on(device, self.weights(call), b_layout)?);
+            let (a, b) = (
+                cpu::view_on(device, &self.a, a_layout)?,
+                cpu::view_on(device, self.weights(call), b_layout)?,
+            );
             let out = cpu::view_mut_on(device, out, out_layout)?;
             let epilogue = match &self.epilogue {
                 Some((fused, [bias, gate, residual])) => Some((

@@ -11,8 +11,13 @@ use crate::gemm::ROTATED_BYTES;
 use crate::timing::Contender;
 
 /// Each format, with ggml's number for it.
-pub const FORMATS: [(QuantFormat, i32); 5] =
-    [(QuantFormat::Q8_0, 8), (QuantFormat::Q4_0, 2), (QuantFormat::Q4K, 12), (QuantFormat::Q5K, 13), (QuantFormat::Q6K, 14)];
+pub const FORMATS: [(QuantFormat, i32); 5] = [
+    (QuantFormat::Q8_0, 8),
+    (QuantFormat::Q4_0, 2),
+    (QuantFormat::Q4K, 12),
+    (QuantFormat::Q5K, 13),
+    (QuantFormat::Q6K, 14),
+];
 
 /// Rows of the weights repeat after this many, since quantising takes longer than all the rest.
 const DISTINCT_ROWS: usize = 101;
@@ -34,7 +39,8 @@ impl Weights {
     pub fn new(format: QuantFormat, [k, n]: [usize; 2]) -> Result<Self> {
         let (distinct, cpu) = (format.quantize(&random(2, DISTINCT_ROWS * k))?, orthant::cpu::device()?);
         let mut decoded = Matrix::<f32>::zeros(&cpu, [DISTINCT_ROWS, k])?;
-        QuantMatrix::from_bytes(&cpu, format, decoded.shape(), &distinct)?.decode_rows(&Vec::from_iter(0..DISTINCT_ROWS), &mut decoded)?;
+        QuantMatrix::from_bytes(&cpu, format, decoded.shape(), &distinct)?
+            .decode_rows(&Vec::from_iter(0..DISTINCT_ROWS), &mut decoded)?;
         let mut blocks = distinct.repeat(n.div_ceil(DISTINCT_ROWS));
         blocks.truncate(distinct.len() / DISTINCT_ROWS * n);
         Ok(Self { format, size: [k, n], blocks, decoded: decoded.to_vec()? })
@@ -47,31 +53,51 @@ impl Weights {
 
     /// The copies, on `device`.
     pub fn upload(&self, device: &Device) -> Result<Rc<[QuantMatrix]>> {
-        let upload = |_| QuantMatrix::from_bytes(device, self.format, [self.size[1], self.size[0]], &self.blocks);
+        let upload =
+            |_| QuantMatrix::from_bytes(device, self.format, [self.size[1], self.size[0]], &self.blocks);
         Ok((0..self.copies()).map(upload).collect::<Result<_, _>>()?)
     }
 
     /// Compares the last row of the output with sums in `f64`.
     fn check<T: Number>(&self, who: &str, x: &[T], last_row: &[T], precision: Precision) -> Result<()> {
         let x = &x[x.len() - self.size[0]..];
-        let sum = |weights: &[f32]| weights.iter().zip(x).map(|(&weight, &x)| f64::from(weight) * x.into()).sum();
+        let sum =
+            |weights: &[f32]| weights.iter().zip(x).map(|(&weight, &x)| f64::from(weight) * x.into()).sum();
         let exact: Vec<f64> = self.decoded.chunks(x.len()).map(sum).collect();
         let pairs = last_row.iter().zip(exact.iter().cycle());
-        let (errors, sizes) = pairs.fold((0.0, 0.0), |(errors, sizes), (&got, exact)| (errors + (got.into() - exact).powi(2), sizes + exact * exact));
-        let (error, allowed) = (f64::sqrt(errors / sizes), if precision == Precision::Fast { 1e-2 } else { T::EPSILON.max(1e-5) });
+        let (errors, sizes) = pairs.fold((0.0, 0.0), |(errors, sizes), (&got, exact)| {
+            (errors + (got.into() - exact).powi(2), sizes + exact * exact)
+        });
+        let (error, allowed) = (
+            f64::sqrt(errors / sizes),
+            if precision == Precision::Fast { 1e-2 } else { T::EPSILON.max(1e-5) },
+        );
         ensure!(error < allowed, "{who} has an error of {error:e} on {}", self.format);
         Ok(())
     }
 
     /// Orthant, with `m` rows of `T` in and out.
-    pub fn ours<T: Number>(&self, copies: &Rc<[QuantMatrix]>, m: usize, precision: Precision) -> Result<Contender<'static>> {
+    pub fn ours<T: Number>(
+        &self,
+        copies: &Rc<[QuantMatrix]>,
+        m: usize,
+        precision: Precision,
+    ) -> Result<Contender<'static>> {
         let ([k, n], copies, device) = (self.size, copies.clone(), copies[0].device().clone());
         let values = random::<T>(1, m * k);
-        let (x, mut out) = (Matrix::from_slice(&device, [m, k], &values)?, Matrix::<T>::zeros(&device, [m, n])?);
-        let run = move |call: usize, out: &mut Matrix<T>| Gemm::new(&x, copies[call % copies.len()].t()).precision(precision).run(out);
+        let (x, mut out) =
+            (Matrix::from_slice(&device, [m, k], &values)?, Matrix::<T>::zeros(&device, [m, n])?);
+        let run = move |call: usize, out: &mut Matrix<T>| {
+            Gemm::new(&x, copies[call % copies.len()].t()).precision(precision).run(out)
+        };
         run(0, &mut out)?;
         self.check(device.name(), &values, &out.block(m - 1.., ..)?.to_vec()?, precision)?;
-        Ok(Contender::queued(device.name().into(), true, move |call| Ok(run(call, &mut out)?), move || Ok(device.finish().wait()?)))
+        Ok(Contender::queued(
+            device.name().into(),
+            true,
+            move |call| Ok(run(call, &mut out)?),
+            move || Ok(device.finish().wait()?),
+        ))
     }
 
     /// ggml on one row, with the weights as they are and in each way that it can rearrange them.

@@ -139,7 +139,11 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
         } else {
             "256x256 1024x1024 2048x2048 4096x4096"
         }),
-        "quant" => WEIGHTS[1..2].iter().chain(on_gpu.then_some(&OUTPUT_LAYER)).map(|size| format!("quant:{size}")).collect(),
+        "quant" => WEIGHTS[1..2]
+            .iter()
+            .chain(on_gpu.then_some(&OUTPUT_LAYER))
+            .map(|size| format!("quant:{size}"))
+            .collect(),
         "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {

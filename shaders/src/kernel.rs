@@ -1,7 +1,7 @@
 use minijinja::{Value, context};
+use orthant_core::ops::Real;
 use orthant_core::ops::activation::{self, GELU_TANH, LN_2, TANH_SERIES};
 use orthant_core::ops::factor::Method;
-use orthant_core::ops::Real;
 use orthant_core::ops::quant::Quant;
 use orthant_core::ops::quant::teams::QuantGemv;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
@@ -130,7 +130,8 @@ impl Kernel {
             );
             all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
-                [Self::QrTiny, Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant].map(|step| step(real)),
+                [Self::QrTiny, Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant]
+                    .map(|step| step(real)),
             );
         }
         all
@@ -143,7 +144,12 @@ impl Kernel {
 
     /// Whether it needs subgroups of one width.
     pub fn needs_subgroups(self) -> bool {
-        matches!(self, Self::Product { shortcut: Some(Shortcut::Subgroups), .. } | Self::Cooperative { .. } | Self::QuantGemv { subgroups: true, .. })
+        matches!(
+            self,
+            Self::Product { shortcut: Some(Shortcut::Subgroups), .. }
+                | Self::Cooperative { .. }
+                | Self::QuantGemv { subgroups: true, .. }
+        )
     }
 
     /// Whether it needs `f16` and cooperative matrices of 16×16×16, or serves only kernels that do.
@@ -155,7 +161,10 @@ impl Kernel {
     fn real(self) -> Real {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
-            Self::Cooperative { .. } | Self::QuantPrepare | Self::QuantGemv { .. } | Self::QuantDecode { .. } => Real::F32,
+            Self::Cooperative { .. }
+            | Self::QuantPrepare
+            | Self::QuantGemv { .. }
+            | Self::QuantDecode { .. } => Real::F32,
             Self::Finish(real)
             | Self::Copy { from: real, to: Real::F32 }
             | Self::Factor { method: _, real, room: _ }
@@ -181,7 +190,9 @@ impl Kernel {
     /// What it binds.
     pub fn bindings(self) -> Bindings {
         match self {
-            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => Bindings { written: 1, read: 5 },
+            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => {
+                Bindings { written: 1, read: 5 }
+            }
             Self::QuantGemv { .. } => Bindings { written: 1, read: 6 },
             Self::Copy { .. } | Self::QuantPrepare => Bindings { written: 1, read: 1 },
             Self::Factor { .. } => Bindings { written: 4, read: 1 },

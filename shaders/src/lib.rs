@@ -9,6 +9,8 @@ mod product;
 mod room;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
-pub use kernel::{Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, Kernel, PREPARING_THREADS, ROW_WIDTHS, TINY_QR};
+pub use kernel::{
+    Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, Kernel, PREPARING_THREADS, ROW_WIDTHS, TINY_QR,
+};
 pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;

@@ -1,8 +1,8 @@
 //! The variants of the products' shaders.
 
 use minijinja::{Value, context};
-use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
 use orthant_core::ops::Real;
+use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
 
 /// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,7 +127,7 @@ pub(crate) fn cooperative_template(tile: CooperativeTile, [a, b]: [Quads; 2]) ->
     let context = context! {
         quad_output => false,
         height, width, depth, down, across, shares,
-        ahead => knob("K_AHEAD", tile.stages_ahead()),
+        ahead => tile.stages_ahead(),
         a_quads => quads_name(Some(a)),
         b_quads => quads_name(Some(b)),
     };

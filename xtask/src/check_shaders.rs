@@ -19,9 +19,13 @@ fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     let needs = [
         (kernel.needs_f64(), Capabilities::FLOAT64),
         (kernel.needs_subgroups(), Capabilities::SUBGROUP),
-        (kernel.needs_cooperative_matrices(), Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16),
+        (
+            kernel.needs_cooperative_matrices(),
+            Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16,
+        ),
     ];
-    let optional: Capabilities = needs.into_iter().filter_map(|(is_needed, what)| is_needed.then_some(what)).collect();
+    let optional: Capabilities =
+        needs.into_iter().filter_map(|(is_needed, what)| is_needed.then_some(what)).collect();
     let info = Validator::new(ValidationFlags::all(), Capabilities::default() | optional)
         .validate(&module)
         .map_err(|fault| {
@@ -42,7 +46,8 @@ fn translate(module: &Module, info: &ModuleInfo, is_vulkan_only: bool) -> Result
     if !is_vulkan_only {
         let options = back::msl::Options { lang_version: (2, 1), ..Default::default() };
         back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
-        let options = back::hlsl::Options { shader_model: back::hlsl::ShaderModel::V6_0, ..Default::default() };
+        let options =
+            back::hlsl::Options { shader_model: back::hlsl::ShaderModel::V6_0, ..Default::default() };
         back::hlsl::Writer::new(&mut String::new(), &options, &Default::default())
             .write(module, info, None)
             .context("to HLSL")?;

@@ -21,12 +21,15 @@ impl Site {
     /// Serves the files of `page`, and `package` as `orthant.js`. Port 0 is any free one.
     pub fn build(package: &str, options: &[&str], page: &str, port: u16) -> Result<Self> {
         let built = root().join("target/web");
-        let mut build = cargo(&["rustc", "--release", "--lib", "--crate-type=cdylib", "--target", TARGET, "-p", package]);
+        let mut build =
+            cargo(&["rustc", "--release", "--lib", "--crate-type=cdylib", "--target", TARGET, "-p", package]);
         succeed(build.args(options).arg("--target-dir").arg(&built))
             .with_context(|| format!("if the target is missing, run: rustup target add {TARGET}"))?;
         let bound = tempfile::tempdir()?;
         wasm_bindgen_cli_support::Bindgen::new()
-            .input_path(built.join(TARGET).join("release").join(package.replace('-', "_")).with_extension("wasm"))
+            .input_path(
+                built.join(TARGET).join("release").join(package.replace('-', "_")).with_extension("wasm"),
+            )
             .web(true)?
             .out_name("orthant")
             .omit_default_module_path(false)
@@ -38,7 +41,8 @@ impl Site {
                 files.insert(entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?);
             }
         }
-        let server = Server::http(("127.0.0.1", port)).map_err(|cause| anyhow!("can't listen on port {port}: {cause}"))?;
+        let server = Server::http(("127.0.0.1", port))
+            .map_err(|cause| anyhow!("can't listen on port {port}: {cause}"))?;
         Ok(Self { files, server })
     }
 

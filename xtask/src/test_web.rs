@@ -40,7 +40,12 @@ pub fn run(options: &Options) -> Result<()> {
     let site = Site::build("orthant-conformance", &features, "crates/conformance/browser", 0)?;
     let profile = tempfile::tempdir()?;
     let started = Command::new(&options.browser)
-        .args(["--headless", "--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"])
+        .args([
+            "--headless",
+            "--enable-unsafe-webgpu",
+            "--use-webgpu-adapter=swiftshader",
+            "--disable-gpu-watchdog",
+        ])
         .args(["--no-first-run", "--disable-background-networking", "--disable-component-update"])
         .args(["--disable-sync", "--disable-quic", "--remote-debugging-port=0"])
         .args(is_root().then_some("--no-sandbox"))
@@ -49,7 +54,9 @@ pub fn run(options: &Options) -> Result<()> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn();
-    let mut browser = Browser(started.with_context(|| format!("can't start {}; name Chromium with --browser", options.browser))?);
+    let mut browser = Browser(
+        started.with_context(|| format!("can't start {}; name Chromium with --browser", options.browser))?,
+    );
 
     let (mut verdicts, mut last_news) = (Vec::new(), Instant::now());
     loop {
@@ -73,7 +80,8 @@ pub fn run(options: &Options) -> Result<()> {
         verdicts.push(verdict);
         last_news = Instant::now();
     }
-    let [passed, ignored] = ["ok", "ignored"].map(|kind| verdicts.iter().filter(|verdict| *verdict == kind).count());
+    let [passed, ignored] =
+        ["ok", "ignored"].map(|kind| verdicts.iter().filter(|verdict| *verdict == kind).count());
     let failed = verdicts.len() - passed - ignored;
     println!("{passed} passed; {failed} failed; {ignored} ignored");
     ensure!(failed == 0 && passed > 0, "the suite did not pass in the browser");

@@ -72,8 +72,11 @@ impl Product {
         c: &'a mut [u8],
     ) -> impl Iterator<Item = ((&'a [T], &'a [T]), &'a mut [T])> {
         let [a_len, b_len, c_len] = self.lens();
-        let (mut a, mut b, mut c) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b), bytemuck::cast_slice_mut(c));
-        std::iter::from_fn(move || Some(((a.split_off(..a_len)?, b.split_off(..b_len)?), c.split_off_mut(..c_len)?)))
+        let (mut a, mut b, mut c) =
+            (bytemuck::cast_slice(a), bytemuck::cast_slice(b), bytemuck::cast_slice_mut(c));
+        std::iter::from_fn(move || {
+            Some(((a.split_off(..a_len)?, b.split_off(..b_len)?), c.split_off_mut(..c_len)?))
+        })
     }
 }
 

@@ -89,4 +89,7 @@ fn every_shader_compiles(_: &On) {
     let kernels = wgpu::internals::kernels(wgpu::Builder::new()).unwrap();
     assert!(kernels.len() > 100);
     wgpu::internals::compile(wgpu::Builder::new(), &kernels).unwrap();
+    // No browser has f64, so this shows that a refusal would be seen.
+    let with_f64 = wgpu::internals::Kernel::all().into_iter().find(|kernel| kernel.needs_f64());
+    assert!(wgpu::internals::compile(wgpu::Builder::new(), with_f64.as_slice()).is_err());
 }

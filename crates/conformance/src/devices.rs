@@ -68,4 +68,3 @@ fn a_result_outlives_its_matrix_and_its_device(on: &On) {
     drop(squared(&on.target.backend.open_with_processors(1), 3.0));
     assert_eq!(read.wait().unwrap(), [80.0; 400]);
 }
-

@@ -6,7 +6,7 @@
 //! - `ORTHANT_TEST_REQUIRE=wgpu,cuda` makes a missing backend a failure.
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
 //!
-//! `ORTHANT_TEST_BRIEF=1` gives every target the shorter lists, for an emulator.
+//! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator.
 
 #[cfg(target_family = "wasm")]
 mod browser;

@@ -14,10 +14,19 @@ pub struct On {
 impl On {
     /// Whether it gets the shorter lists: it is not its backend's default device, or is emulated in software.
     pub fn is_brief(&self) -> bool {
-        self.target.role != Role::Default
-            || cfg!(target_family = "wasm")
+        self.target.role != Role::Default || self.is_crawling() || self.device.name().contains("llvmpipe")
+    }
+
+    /// Whether it gets the shortest lists: it is SwiftShader, a browser's adapter or an emulated processor.
+    pub fn is_crawling(&self) -> bool {
+        self.device.name().contains("SwiftShader")
+            || (cfg!(target_family = "wasm") && self.target.backend != Backend::Cpu)
             || std::env::var_os("ORTHANT_TEST_BRIEF").is_some()
-            || ["llvmpipe", "SwiftShader"].iter().any(|name| self.device.name().contains(name))
+    }
+
+    /// Every `n`th of `all` if it is crawling, or else all.
+    pub fn thinned<T>(&self, n: usize, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        all.into_iter().step_by(if self.is_crawling() { n } else { 1 })
     }
 
     /// The dtypes that the device can store.
@@ -70,7 +79,9 @@ impl Scope {
             Self::All => true,
             Self::Roomy => target.role > Role::Tiny,
             Self::Defaults | Self::Threads | Self::Large => target.role == Role::Default,
-            Self::Only(backend) | Self::LargeOnly(backend) => target.role == Role::Default && target.backend == backend,
+            Self::Only(backend) | Self::LargeOnly(backend) => {
+                target.role == Role::Default && target.backend == backend
+            }
         }
     }
 
@@ -119,8 +130,11 @@ const MODULES: &[&[Check]] = &[
 /// The whole suite.
 pub fn cases() -> impl Iterator<Item = Case> {
     // A browser's device has the default limits already, and compiles its kernels slowly.
-    TARGETS.iter().filter(|target| cfg!(not(target_family = "wasm")) || target.role == Role::Default).flat_map(|target| {
-        let checks = MODULES.iter().copied().flatten().filter(|check| check.scope.includes(target));
-        checks.map(move |check| Case { target, check })
-    })
+    TARGETS
+        .iter()
+        .filter(|target| cfg!(not(target_family = "wasm")) || target.role == Role::Default)
+        .flat_map(|target| {
+            let checks = MODULES.iter().copied().flatten().filter(|check| check.scope.includes(target));
+            checks.map(move |check| Case { target, check })
+        })
 }

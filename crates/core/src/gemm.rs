@@ -134,7 +134,9 @@ impl<'a> Gemm<'a> {
     #[inline]
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
         let out = out.into().inner;
-        if self.is_one_plain_product::<T>(&out) && out.device.0.tiny_gemm([&self.a.raw, &self.b.raw, &out.raw], [self.alpha, self.beta]) {
+        if self.is_one_plain_product::<T>(&out)
+            && out.device.0.tiny_gemm([&self.a.raw, &self.b.raw, &out.raw], [self.alpha, self.beta])
+        {
             return Ok(());
         }
         call("Gemm::run", || self.run_on(out.device, &out.raw))
@@ -147,7 +149,10 @@ impl<'a> Gemm<'a> {
         let ([batch, m, n], k) = (out.raw.shape, a.raw.cols());
         let is_plain = |factor: &Operand<'_>, rows: usize, cols: usize| {
             let View { format, shape: [own_batch, own_rows, own_cols], .. } = factor.raw;
-            factor.device.is_host() && factor.quantised.is_none() && format == T::DTYPE.into() && (own_batch, own_rows, own_cols) == (1, rows, cols)
+            factor.device.is_host()
+                && factor.quantised.is_none()
+                && format == T::DTYPE.into()
+                && (own_batch, own_rows, own_cols) == (1, rows, cols)
         };
         (bias.is_none() && activation.is_none() && gate.is_none() && residual.is_none())
             && (out.device.is_host() && batch == 1 && m.min(n).min(k) > 0 && *alpha != 0.0)
@@ -236,7 +241,9 @@ impl<'a> Gemm<'a> {
             let Some(term) = term else { continue };
             check_input(name, term)?;
             if term.quantised.is_some() {
-                return Err(ops::error::unsupported(format_args!("{name} is quantised, but only A or B may be")));
+                return Err(ops::error::unsupported(format_args!(
+                    "{name} is quantised, but only A or B may be"
+                )));
             }
             require!(
                 [1, out.rows()].contains(&term.raw.rows()) && [1, out.cols()].contains(&term.raw.cols()),
@@ -251,8 +258,12 @@ impl<'a> Gemm<'a> {
     fn check_quantised_factor(&self) -> Result<()> {
         let fault = match (self.a.quantised, self.b.quantised) {
             (Some(_), Some(_)) => "A and B are both quantised, but only one may be",
-            (Some(_), None) if self.a.is_transposed => "Wᵀ·x sums across the rows of quantised weights; use W·x or x·Wᵀ",
-            (None, Some(_)) if !self.b.is_transposed => "x·W sums across the rows of quantised weights; use x·Wᵀ or W·x",
+            (Some(_), None) if self.a.is_transposed => {
+                "Wᵀ·x sums across the rows of quantised weights; use W·x or x·Wᵀ"
+            }
+            (None, Some(_)) if !self.b.is_transposed => {
+                "x·W sums across the rows of quantised weights; use x·Wᵀ or W·x"
+            }
             _ => return Ok(()),
         };
         Err(ops::error::unsupported(fault))

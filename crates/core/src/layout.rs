@@ -46,9 +46,11 @@ impl Layout {
     #[inline(always)]
     fn is_plainly_within(&self, len: usize) -> bool {
         let ([batch, rows, cols], [_, down, across]) = (self.shape.0, self.strides.map(isize::cast_unsigned));
-        let is_ordinary = (rows.wrapping_sub(1) | cols.wrapping_sub(1) | down | across | self.offset) < 1 << 30;
+        let is_ordinary =
+            (rows.wrapping_sub(1) | cols.wrapping_sub(1) | down | across | self.offset) < 1 << 30;
         (batch == 1 && is_ordinary && ((across == 1 && down >= cols) || (down == 1 && across >= rows)))
-            && self.offset as u64 + (rows - 1) as u64 * down as u64 + (cols - 1) as u64 * (across as u64) < len as u64
+            && self.offset as u64 + (rows - 1) as u64 * down as u64 + (cols - 1) as u64 * (across as u64)
+                < len as u64
     }
 
     /// Checks that every element lies in storage of `len` elements and, if the view `is_mutable`, that no two
@@ -66,7 +68,8 @@ impl Layout {
     pub(crate) fn normalised(self) -> Self {
         let [batch, rows, cols] = self.shape.0;
         let is_empty = batch == 0 || rows == 0 || cols == 0;
-        let stride = |extent: usize, axis: usize| if extent == 1 || is_empty { 0 } else { self.strides[axis] };
+        let stride =
+            |extent: usize, axis: usize| if extent == 1 || is_empty { 0 } else { self.strides[axis] };
         let strides = [stride(batch, 0), stride(rows, 1), stride(cols, 2)];
         Self { shape: self.shape, strides, offset: if is_empty { 0 } else { self.offset } }
     }

@@ -90,7 +90,9 @@ fn reported_level_2_bytes() -> Option<usize> {
 /// Only Linux says.
 #[cfg(not(target_arch = "x86_64"))]
 fn reported_level_2_bytes() -> Option<usize> {
-    let read = |name: &str| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index2/{name}")).ok();
+    let read = |name: &str| {
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index2/{name}")).ok()
+    };
     let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
     (read("level")?.trim() == "2").then_some(kibibytes << 10)
 }

@@ -169,7 +169,11 @@ impl Kernel {
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
             .chain([Self::Split, Self::QuantPrepare])
             .chain(QuantGemv::all().map(Self::QuantGemv))
-            .chain(Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow })))
+            .chain(
+                Quant::ALL
+                    .into_iter()
+                    .flat_map(|quant| [false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow })),
+            )
             .chain(copies)
             .chain(factors)
             .collect()
@@ -211,12 +215,14 @@ impl Kernel {
         };
         match self {
             Self::QuantPrepare => of_real("quant/prepare.cu", "prepare", ELEMENTWISE_THREADS, Real::F32),
-            Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => {
-                of_quant(quant, recipe! { "quant/gemv.cu", "quant_gemv", GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded })
-            }
-            Self::QuantDecode { quant, is_narrow } => {
-                of_quant(quant, recipe! { "quant/decode.cu", "decode", ELEMENTWISE_THREADS; IS_NARROW = is_narrow })
-            }
+            Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => of_quant(
+                quant,
+                recipe! { "quant/gemv.cu", "quant_gemv", GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
+            ),
+            Self::QuantDecode { quant, is_narrow } => of_quant(
+                quant,
+                recipe! { "quant/decode.cu", "decode", ELEMENTWISE_THREADS; IS_NARROW = is_narrow },
+            ),
             Self::Product(tiling::Kernel::Tiled { real, tile, aligned }) => recipe! {
                 "gemm/tiled.cu", "tiled", tile.threads();
                 REAL = real.format().name(),
@@ -282,9 +288,7 @@ impl Kernel {
                 let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
-            Self::QrColumns(real) => {
-                of_real("factor/qr_columns.cu", "factor", columns::threads(64), real)
-            }
+            Self::QrColumns(real) => of_real("factor/qr_columns.cu", "factor", columns::threads(64), real),
             Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),
             Self::Swap(real) => of_real("factor/swap.cu", "swap_rows", ELEMENTWISE_THREADS, real),

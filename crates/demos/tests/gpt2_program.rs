@@ -46,8 +46,19 @@ fn it_writes_the_greedy_tokens_and_reports_on_stderr() {
 fn coarser_weights_move_the_logits_further() {
     let model = RandomModel::new();
     let drifts = ["f32", "f16", "bf16", "q8_0", "q4_0"].map(|weights| {
-        let report = String::from_utf8(gpt2(&model, &["--weights", weights, "--drift", "--tokens", "1", "w5 w9 w400"]).stderr).unwrap();
-        report.split_once("logits move by ").expect(&report).1.split(' ').next().unwrap().parse::<f64>().unwrap()
+        let report = String::from_utf8(
+            gpt2(&model, &["--weights", weights, "--drift", "--tokens", "1", "w5 w9 w400"]).stderr,
+        )
+        .unwrap();
+        report
+            .split_once("logits move by ")
+            .expect(&report)
+            .1
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
     });
     assert!(drifts[0] == 0.0 && drifts.is_sorted_by(|a, b| a < b) && drifts[3] < 0.1, "{drifts:?}");
     assert_fails_with(gpt2(&model, &["--weights", "q6_k", "w1"]), "are not whole Q6_K blocks of 256");

@@ -26,7 +26,12 @@ fn random(len: usize) -> Vec<f32> {
 fn made_up_file() -> Result<Vec<u8>, Box<dyn Error>> {
     let mut file = Vec::new();
     let mut tensors = GGufFileWriter::new(&mut file, GGufFileHeader::new(3, 1, 0))?.finish(true);
-    tensors.write_tensor("output.weight", GGmlType::Q4K, &[512, 100], QuantFormat::Q4K.quantize(&random(100 * 512))?)?;
+    tensors.write_tensor(
+        "output.weight",
+        GGmlType::Q4K,
+        &[512, 100],
+        QuantFormat::Q4K.quantize(&random(100 * 512))?,
+    )?;
     tensors.finish()?;
     Ok(file)
 }
@@ -40,10 +45,12 @@ fn multiply(file: &[u8], wanted: Option<&str>) -> Result<(), Box<dyn Error>> {
     // GGUF lists dimensions from the innermost.
     let &[cols, rows] = info.shape() else { return Err(format!("{name} is no matrix").into()) };
     let [rows, cols] = [rows as usize, cols as usize];
-    let weights = QuantMatrix::from_bytes(&device, format, [rows, cols], &file.data[info.offset()..][..info.nbytes()])?;
+    let weights =
+        QuantMatrix::from_bytes(&device, format, [rows, cols], &file.data[info.offset()..][..info.nbytes()])?;
 
     let x = Matrix::from_slice(&device, [1, cols], &random(cols))?;
-    let [mut fast, mut full] = [Matrix::<f32>::zeros(&device, [1, rows])?, Matrix::zeros(&device, [1, rows])?];
+    let [mut fast, mut full] =
+        [Matrix::<f32>::zeros(&device, [1, rows])?, Matrix::zeros(&device, [1, rows])?];
     Gemm::new(&x, weights.t()).precision(Precision::Fast).run(&mut fast)?;
     Gemm::new(&x, weights.t()).run(&mut full)?;
 

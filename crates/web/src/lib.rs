@@ -36,7 +36,8 @@ impl Backend {
 
     /// `gelu(x·Wᵀ + bias)` for the same random 100×300 `x` and 200×300 `W` on every device.
     pub async fn layer(&self) -> Result<Vec<f32>, JsError> {
-        let [x, weights, bias] = [self.random(1, [100, 300])?, self.random(2, [200, 300])?, self.random(3, [1, 200])?];
+        let [x, weights, bias] =
+            [self.random(1, [100, 300])?, self.random(2, [200, 300])?, self.random(3, [1, 200])?];
         let mut y = Matrix::<f32>::zeros(&self.0, [100, 200])?;
         Gemm::new(&x, weights.t()).bias(&bias).activation(Activation::Gelu).run(&mut y)?;
         Ok(y.read().await?)

@@ -85,7 +85,7 @@ pub async fn shared(index: usize, allow_software: bool) -> Result<Device> {
 
 #[cfg(feature = "internals")]
 pub mod internals {
-    use orthant_shaders::Kernel;
+    pub use orthant_shaders::Kernel;
 
     use super::{Builder, Device, Result, ops};
 
@@ -118,14 +118,11 @@ pub mod internals {
         Ok(Kernel::all().into_iter().filter(|&kernel| adapter.runs(kernel)).collect())
     }
 
-    /// Dispatches each of `kernels` with no workgroups, so that the driver has to accept it.
+    /// Has a device from `builder` compile the source of each of `kernels`.
     pub fn compile(builder: Builder, kernels: &[Kernel]) -> Result<()> {
         let backend = ops::block_on(builder.backend())?;
-        kernels.iter().try_for_each(|&kernel| {
-            let buffers = vec![None; kernel.bindings().written + kernel.bindings().read];
-            backend.recorder()?.queue.dispatch(kernel, &[], &buffers, 0, 0.0)?;
-            ops::Backend::finish(&backend)?.wait()
-        })
+        kernels.iter().try_for_each(|&kernel| backend.recorder()?.queue.validate(kernel))?;
+        ops::Backend::finish(&backend)?.wait()
     }
 
     /// A device, and a function that destroys it as a driver might.

@@ -74,13 +74,7 @@ impl Recorder {
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
         let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
-        Self {
-            queue,
-            gpu,
-            workspace_bytes,
-            workspaces: Default::default(),
-            is_rehearsing: false,
-        }
+        Self { queue, gpu, workspace_bytes, workspaces: Default::default(), is_rehearsing: false }
     }
 
     /// Room for `shape`, dense or aligned as far as that fits in `workspace_bytes`.

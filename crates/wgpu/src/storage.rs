@@ -38,12 +38,13 @@ impl Chunks {
         let bytes = format.bytes_of(shape);
         let adapter = queue.adapter();
         // Where the device's memory is the host's, a driver promises any amount and fails on first use.
-        let host_lacks = cfg!(not(target_family = "wasm")) && adapter.class != Class::Discrete && bytes > 1 << 30 && {
-            let mut probe = Vec::<u8>::new();
-            let refused = probe.try_reserve_exact(bytes).is_err();
-            std::hint::black_box(&probe);
-            refused
-        };
+        let host_lacks =
+            cfg!(not(target_family = "wasm")) && adapter.class != Class::Discrete && bytes > 1 << 30 && {
+                let mut probe = Vec::<u8>::new();
+                let refused = probe.try_reserve_exact(bytes).is_err();
+                std::hint::black_box(&probe);
+                refused
+            };
         let too_large = || error::out_of_memory(format_args!("{bytes} bytes on the device"));
         if bytes as u64 > LARGEST_ALLOCATION || host_lacks {
             return Err(too_large());

@@ -84,7 +84,8 @@ impl Machine {
         match self {
             Self::Host(host) => inputs.on_host(host),
             Self::Gpu(devices, vendor) => {
-                let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
+                let ours: Vec<_> =
+                    devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
                 Ok(ours.into_iter().chain(inputs.on_vendor(vendor)?).collect())
             }
         }

@@ -21,24 +21,36 @@ fn product(kind: Kind, size: [usize; 3]) -> Product {
 /// Prints the table for weights of `[k, n]`.
 pub fn compare(machine: &Machine, [k, n]: [usize; 2]) -> Result<()> {
     // The fastest that anyone streams plain weights, which is as fast as they can be read at all.
-    let streamed = product(Kind::F32, if matches!(machine, Machine::Host(_)) { [1, 4096, 14336] } else { [1, 4096, 65536] });
+    let streamed = product(
+        Kind::F32,
+        if matches!(machine, Machine::Host(_)) { [1, 4096, 14336] } else { [1, 4096, 65536] },
+    );
     let inputs = Inputs::<f32>::new(streamed, None);
     let times = medians(&mut machine.contenders(&inputs)?, machine.rest())?;
     let bandwidth = (4 * streamed.lens()[1]) as f64 / times.into_iter().fold(f64::INFINITY, f64::min);
-    println!("\nWeights of {n}×{k}. Memory reads at {:.0} GB/s. Each cell is Fast, then Full.\n", bandwidth / 1e9);
-    println!("| Format | Backend | One row | Share of memory's speed | 4 rows' time over one's | 512 rows' speed over our GEMM's | ggml's time over ours |");
+    println!(
+        "\nWeights of {n}×{k}. Memory reads at {:.0} GB/s. Each cell is Fast, then Full.\n",
+        bandwidth / 1e9
+    );
+    println!(
+        "| Format | Backend | One row | Share of memory's speed | 4 rows' time over one's | 512 rows' speed over our GEMM's | ggml's time over ours |"
+    );
     println!("|---|---|---|---|---|---|---|");
     match machine {
-        Machine::Host(host) => rows::<f32>(machine, &host.device, product(Kind::F32, [ROWS[2], k, n]), bandwidth),
-        Machine::Gpu(devices, _) => {
-            devices.iter().try_for_each(|device| rows::<f16>(machine, device, product(Kind::F16, [ROWS[2], k, n]), bandwidth))
+        Machine::Host(host) => {
+            rows::<f32>(machine, &host.device, product(Kind::F32, [ROWS[2], k, n]), bandwidth)
         }
+        Machine::Gpu(devices, _) => devices.iter().try_for_each(|device| {
+            rows::<f16>(machine, device, product(Kind::F16, [ROWS[2], k, n]), bandwidth)
+        }),
     }
 }
 
 fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth: f64) -> Result<()> {
     let ggml = match machine {
-        Machine::Host(host) => Ggml::load().inspect_err(|error| eprintln!("{error}")).ok().map(|ggml| (ggml, host.threads)),
+        Machine::Host(host) => {
+            Ggml::load().inspect_err(|error| eprintln!("{error}")).ok().map(|ggml| (ggml, host.threads))
+        }
         Machine::Gpu(..) => None,
     };
     let mut contenders: Vec<Contender<'_>> = vec![Inputs::<T>::new(plain, None).on_device(device)?];
@@ -53,7 +65,9 @@ fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth
             contenders.extend(weights.on_ggml(ggml, kind, *threads)?);
         }
         let times = medians(&mut contenders, machine.rest())?;
-        let cell = |figure: &dyn Fn(&[f64]) -> String| [1, 2].map(|first| figure(&[0, 2, 4].map(|at| times[first + at]))).join(", ");
+        let cell = |figure: &dyn Fn(&[f64]) -> String| {
+            [1, 2].map(|first| figure(&[0, 2, 4].map(|at| times[first + at]))).join(", ")
+        };
         let best_ggml = times[7..].iter().copied().reduce(f64::min);
         println!(
             "| {format} | {} | {} | {} | {} | {} | {} |",

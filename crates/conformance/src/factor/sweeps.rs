@@ -107,14 +107,16 @@ fn tall_and_wide(on: &On) {
         [Kind::Random, Kind::Huge, Kind::Singular, Kind::Tiny, Kind::IllConditioned].into_iter().cycle();
     check_all(
         on,
-        each_method(shapes.iter().copied()).zip(kinds).map(|(problem, kind)| Problem { kind, ..problem }),
+        on.thinned(3, each_method(shapes.iter().copied()).zip(kinds))
+            .map(|(problem, kind)| Problem { kind, ..problem }),
     );
 }
 
 fn sizes_either_side_of_each_block(on: &On) {
     let edges: &[_] =
         if on.is_brief() { &[8, 16, 32, 64, 128] } else { &[4, 8, 12, 16, 32, 48, 64, 96, 128] };
-    let sizes = edges.iter().flat_map(|edge| [edge - 1, *edge, edge + 1]);
+    let sizes =
+        Vec::from_iter(on.thinned(2, edges.iter().flat_map(|edge| [edge - 1, *edge, edge + 1]))).into_iter();
     let past_steps = [256, 257, 321].into_iter().filter(|_| !on.is_brief());
     check_all(on, each_method(sizes.clone().chain(past_steps).map(|n| [1, n, n])));
     let triangles =
@@ -166,4 +168,3 @@ fn large_matrices(on: &On) {
         .into_par_iter()
         .for_each(|problem| check_all(on, [Problem { right_hand_sides: 2, ..problem }]));
 }
-

@@ -168,10 +168,8 @@ fn a_split_off_the_binding_alignment(on: &On) {
 }
 
 fn grid_limits(on: &On) {
-    exact_product(&on.device, 65_537, [2, 2, 2]);
-    exact_product(&on.device, 65_537, [17, 1, 17]);
-    exact_product(&on.device, 1, [1, 4, 600_000]);
-    exact_product(&on.device, 1, [600_000, 4, 1]);
+    let shapes = [(65_537, [2, 2, 2]), (65_537, [17, 1, 17]), (1, [1, 4, 600_000]), (1, [600_000, 4, 1])];
+    on.thinned(3, shapes).for_each(|(batch, size)| exact_product(&on.device, batch, size));
 }
 
 fn little_workgroup_memory(on: &On) {

@@ -120,7 +120,8 @@ impl Product {
                 &mut value,
             )
         };
-        let (mut a, mut b) = (input(self.a, m, k), input(self.b, if self.quantised.is_some() { 0 } else { k }, n));
+        let (mut a, mut b) =
+            (input(self.a, m, k), input(self.b, if self.quantised.is_some() { 0 } else { k }, n));
         let terms = self.terms.map(|term| {
             term.map(|term| {
                 input(term, if term.broadcast[0] { 1 } else { m }, if term.broadcast[1] { 1 } else { n })
@@ -130,7 +131,8 @@ impl Product {
         let mut out =
             Placed::new(device, self.out.dtype, [self.batch, m, n], self.out.arrangement, -77.0, old);
 
-        let weights = self.quantised.map(|quantised| self.quantise(device, quantised.format, &mut a, &mut b.values));
+        let weights =
+            self.quantised.map(|quantised| self.quantise(device, quantised.format, &mut a, &mut b.values));
         let transposed = self.quantised.is_some_and(|quantised| quantised.is_left);
         let mut gemm = match &weights {
             None => Gemm::new(a.operand(false), b.operand(false)),
@@ -173,13 +175,23 @@ impl Product {
 
     /// Random weights, whose transposes it also gives as `b`. Where A may be rounded it gets values that
     /// rounding to 8 bits leaves alone, so that the bound stays tight.
-    fn quantise(&self, device: &Device, format: QuantFormat, a: &mut Placed, b: &mut Vec<f64>) -> QuantMatrix {
-        let ([_, k, n], batch, mut random) = (self.size, self.batch / self.b.group, fastrand::Rng::with_seed(6));
+    fn quantise(
+        &self,
+        device: &Device,
+        format: QuantFormat,
+        a: &mut Placed,
+        b: &mut Vec<f64>,
+    ) -> QuantMatrix {
+        let ([_, k, n], batch, mut random) =
+            (self.size, self.batch / self.b.group, fastrand::Rng::with_seed(6));
         if self.precision == Precision::Fast {
             let code = |at: usize| if at % 32 == at / 32 % 32 { -127 } else { random.i8(-127..) };
             let codes: Vec<_> = (0..a.values.len()).map(code).collect();
-            let mut values = codes.iter().enumerate().map(|(at, &code)| f64::from(code) / f64::from(128 << (at / 32 % 3)));
-            *a = Placed::new(device, a.dtype, a.shape, self.a.arrangement, f64::NAN, || values.next().unwrap());
+            let mut values =
+                codes.iter().enumerate().map(|(at, &code)| f64::from(code) / f64::from(128 << (at / 32 % 3)));
+            *a = Placed::new(device, a.dtype, a.shape, self.a.arrangement, f64::NAN, || {
+                values.next().unwrap()
+            });
         }
         let bytes = blocks::random(format, batch * n * k, &mut random);
         let weights = blocks::decode(format, &bytes);

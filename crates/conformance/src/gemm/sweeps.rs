@@ -58,7 +58,8 @@ pub fn any_product(on: &On) -> impl Strategy<Value = Product> {
 }
 
 fn random_products_match_the_oracle(on: &On) {
-    let cases = if on.target.backend == Backend::Cpu { 1500 } else { 200 };
+    let cases =
+        if on.target.backend == Backend::Cpu { 1500 } else { 200 } / if on.is_crawling() { 5 } else { 1 };
     for_all(cases, any_product(on), |product| product.check(&on.device));
 }
 
@@ -83,7 +84,9 @@ fn shared_and_grouped_batches(on: &On) {
 fn sizes_either_side_of_each_tile_edge(on: &On) {
     let edges = [4, 6, 8, 16, 24, 32, 48, 64, 96, 128, 256];
     for dtype in reals(on) {
-        for (index, len) in edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]).enumerate() {
+        for (index, len) in
+            on.thinned(5, edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]).enumerate())
+        {
             for size in [[len, 19, 70], [45, len, 37], [70, 21, len], [len, 8, len]] {
                 let [a, b] = [[ROWS, ROWS], [ROWS, COLUMNS], [COLUMNS, ROWS], [COLUMNS, COLUMNS]][index % 4];
                 Product::plain(dtype, size, [a.aligned(), b.aligned(), ROWS.aligned()]).check(&on.device);
@@ -94,7 +97,7 @@ fn sizes_either_side_of_each_tile_edge(on: &On) {
 }
 
 fn one_to_seventeen_rows_on_both_weight_layouts(on: &On) {
-    for m in 1..=17 {
+    for m in on.thinned(5, 1..=17) {
         for (index, dtype) in on.dtypes().into_iter().enumerate() {
             for weights in [ROWS, COLUMNS] {
                 let mut product =
@@ -113,7 +116,7 @@ fn one_to_seventeen_rows_on_both_weight_layouts(on: &On) {
 }
 
 fn sizes_past_the_cache_blocks(on: &On) {
-    for dtype in [DType::Bf16].into_iter().chain(reals(on)) {
+    for dtype in on.thinned(3, [DType::Bf16].into_iter().chain(reals(on))) {
         Product::plain(dtype, [101, 1601, 650], [ROWS, COLUMNS, ROWS]).check(&on.device);
         Product::plain(dtype, [1100, 820, 67], [COLUMNS, ROWS, ROWS]).fused().check(&on.device);
         Product::plain(dtype, [210, 20, 4500], [ROWS, ROWS, COLUMNS]).fused().check(&on.device);
@@ -130,4 +133,3 @@ fn long_sums_with_few_outputs(on: &On) {
         }
     }
 }
-

@@ -67,10 +67,13 @@ fn every_pipelined_kernel(_: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     // Only some cards use their f64 tensor cores.
     kernels.retain(|kernel| {
-        kernel.runs_on(capability) && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
+        kernel.runs_on(capability)
+            && ([80, 90].contains(&capability) || !format!("{kernel:?}").contains("F64, tile"))
     });
     assert_launches(named(kernels, &["Pipelined", "Split"]), || {
-        [80, capability].into_iter().for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
+        [80, capability]
+            .into_iter()
+            .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
     });
 }
 
@@ -86,4 +89,3 @@ fn every_factor_kernel(on: &On) {
     ]));
     assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));
 }
-

@@ -27,14 +27,19 @@ fn products(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"])
+    named(
+        kernels,
+        &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"],
+    )
 }
 
 /// Each number of rows, with A as it lies and widened, for each way of loading B.
 fn reach_every_gemv(on: &On, device: &Device) {
     for dtype in on.dtypes() {
         for weights in [ROWS.aligned(), COLUMNS.aligned(), ROWS.misaligned()] {
-            for (m, a) in [1, 2, 3, 7, 15].into_iter().flat_map(|m| [(m, ROWS.aligned()), (m, ROWS.misaligned())]) {
+            for (m, a) in
+                [1, 2, 3, 7, 15].into_iter().flat_map(|m| [(m, ROWS.aligned()), (m, ROWS.misaligned())])
+            {
                 Product::plain(dtype, [m, 531, 23], [a, weights, ROWS]).fused().check(device);
             }
         }
@@ -61,4 +66,3 @@ fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Devic
         Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_processors(100));
     }
 }
-

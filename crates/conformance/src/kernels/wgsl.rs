@@ -2,11 +2,11 @@
 
 use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 
-use crate::placed::{Number, matrix, values};
 use super::log::assert_launches;
 use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_gemv, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
+use crate::placed::{Number, matrix, values};
 use crate::quant::products::reach_every_kernel;
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
@@ -38,7 +38,9 @@ fn reach_every_shared_buffer_kernel<T: Number>(device: &Device) {
             });
             let (left, right) = (values(a), values(b));
             Gemm::new(a, b).beta(1.0).run(out).unwrap();
-            let sum = |at: usize| (0..len).map(|k| left[at / len * len + k] * right[k * len + at % len]).sum::<f64>();
+            let sum = |at: usize| {
+                (0..len).map(|k| left[at / len * len + k] * right[k * len + at % len]).sum::<f64>()
+            };
             let expected = (0..len * len).map(|at| sum(at) + entry(2 * len * len + at));
             assert!(values(whole.batches(2..).unwrap()).into_iter().eq(expected), "{len}, {transposed:?}");
         }
@@ -75,8 +77,13 @@ fn every_factor_kernel(on: &On) {
         for (wants_f64, sizes) in
             [(false, [5, 12, 30, 40, 70, 100, 129]), (true, [5, 12, 24, 33, 50, 70, 129])]
         {
-            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([[1, 40, 3], [70, 8, 8], [65, 7, 5], [64, 3, 6]]))
-                .for_each(|problem| check_in(device, wants_f64, problem));
+            each_method(sizes.map(|n| [1, n, n]).into_iter().chain([
+                [1, 40, 3],
+                [70, 8, 8],
+                [65, 7, 5],
+                [64, 3, 6],
+            ]))
+            .for_each(|problem| check_in(device, wants_f64, problem));
         }
     });
 }

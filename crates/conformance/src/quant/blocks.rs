@@ -2,7 +2,8 @@
 
 use orthant::{QuantFormat, f16};
 
-pub const FORMATS: [QuantFormat; 5] = [QuantFormat::Q8_0, QuantFormat::Q4_0, QuantFormat::Q4K, QuantFormat::Q5K, QuantFormat::Q6K];
+pub const FORMATS: [QuantFormat; 5] =
+    [QuantFormat::Q8_0, QuantFormat::Q4_0, QuantFormat::Q4K, QuantFormat::Q5K, QuantFormat::Q6K];
 
 /// A block's weights and bytes, where its `f16` scales lie, and the largest weight over the first of those.
 fn facts(format: QuantFormat) -> (usize, usize, &'static [usize], f32) {
@@ -32,7 +33,8 @@ pub fn random(format: QuantFormat, weights: usize, random: &mut fastrand::Rng) -
     for block in bytes.chunks_mut(size) {
         for &at in scales {
             let scale = (0.5 + 0.5 * random.f32()) / if at == 2 { 126.0 } else { reach };
-            block[at..at + 2].copy_from_slice(&f16::from_f32(if random.bool() { scale } else { -scale }).to_le_bytes());
+            block[at..at + 2]
+                .copy_from_slice(&f16::from_f32(if random.bool() { scale } else { -scale }).to_le_bytes());
         }
     }
     bytes

@@ -18,7 +18,10 @@ checks! {
 /// The last two words of each line of one kind, for one format.
 fn fixture(kind: &str, format: QuantFormat) -> Vec<(&'static str, &'static str)> {
     let start = format!("{kind} {format} ");
-    let lines: Vec<_> = include_str!("fixture.txt").lines().filter_map(|line| line.strip_prefix(&start)?.split_once(' ')).collect();
+    let lines: Vec<_> = include_str!("fixture.txt")
+        .lines()
+        .filter_map(|line| line.strip_prefix(&start)?.split_once(' '))
+        .collect();
     assert!(!lines.is_empty());
     lines
 }
@@ -38,9 +41,14 @@ fn decoding_agrees_with_gguf(on: &On) {
     for format in FORMATS {
         for (bytes, expected) in fixture("decoded", format) {
             let bytes = unhex(bytes);
-            let expected: Vec<f64> = unhex(expected).as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect();
+            let expected: Vec<f64> =
+                unhex(expected).as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect();
             assert_eq!(blocks::decode(format, &bytes), expected, "the suite's own {format}");
-            assert_eq!(decoded(&QuantMatrix::from_bytes(&on.device, format, [2, 256], &bytes).unwrap()), expected, "{format}");
+            assert_eq!(
+                decoded(&QuantMatrix::from_bytes(&on.device, format, [2, 256], &bytes).unwrap()),
+                expected,
+                "{format}"
+            );
         }
     }
 }
@@ -52,7 +60,10 @@ fn chosen_rows_reach_any_view(on: &On) {
     for ((format, arrangement), dtype) in FORMATS.into_iter().zip(arrangements).zip(dtypes) {
         let cols = 1024 + block_len(format);
         let bytes = blocks::random(format, 63 * cols, &mut fastrand::Rng::with_seed(1));
-        let (weights, all) = (QuantMatrix::from_bytes(&on.device, format, [3, 21, cols], &bytes).unwrap(), blocks::decode(format, &bytes));
+        let (weights, all) = (
+            QuantMatrix::from_bytes(&on.device, format, [3, 21, cols], &bytes).unwrap(),
+            blocks::decode(format, &bytes),
+        );
         let mut out = Placed::new(&on.device, dtype, [1, rows.len(), cols], arrangement, -77.0, || 5.0);
         with_type!(dtype, T => {
             weights.decode_rows(&rows, out.view_mut::<T>()).unwrap();
@@ -67,15 +78,27 @@ fn any_bytes_are_blocks(on: &On) {
     for format in FORMATS {
         let mut bytes = vec![0; bytes_for(format, 100 * 256)];
         fastrand::Rng::with_seed(2).fill(&mut bytes);
-        let (weights, expected) = (QuantMatrix::from_bytes(&on.device, format, [100, 256], &bytes).unwrap(), blocks::decode(format, &bytes));
+        let (weights, expected) = (
+            QuantMatrix::from_bytes(&on.device, format, [100, 256], &bytes).unwrap(),
+            blocks::decode(format, &bytes),
+        );
         // A GPU may take a subnormal scale for zero.
-        let agree = |(got, expected): (f64, &f64)| if expected.is_finite() { (got - expected).abs() < 0.26 } else { !got.is_finite() };
+        let agree = |(got, expected): (f64, &f64)| {
+            if expected.is_finite() { (got - expected).abs() < 0.26 } else { !got.is_finite() }
+        };
         assert!(decoded(&weights).into_iter().zip(&expected).all(agree), "{format}");
         for (m, precision) in [(1, Precision::Full), (1, Precision::Fast), (20, Precision::Fast)] {
-            let (x, mut out) = (matrix::<orthant::f16>(&on.device, [m, 256], vec![1.0; m * 256]), Matrix::<f32>::zeros(&on.device, [m, 100]).unwrap());
+            let (x, mut out) = (
+                matrix::<orthant::f16>(&on.device, [m, 256], vec![1.0; m * 256]),
+                Matrix::<f32>::zeros(&on.device, [m, 100]).unwrap(),
+            );
             Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
             for (got, row) in values(&out).into_iter().zip(expected.chunks(256)) {
-                assert_eq!(got.is_finite(), row.iter().all(|weight| weight.is_finite()), "{format}, {m} rows, {precision:?}");
+                assert_eq!(
+                    got.is_finite(),
+                    row.iter().all(|weight| weight.is_finite()),
+                    "{format}, {m} rows, {precision:?}"
+                );
             }
         }
     }
@@ -106,28 +129,57 @@ fn a_reader_is_read_in_pieces_and_no_further(on: &On) {
 }
 
 fn bad_arguments_give_their_numbers(on: &On) {
-    let new = |shape: [usize; 3], bytes: usize| QuantMatrix::from_bytes(&on.device, QuantFormat::Q4_0, shape, &vec![0; bytes]);
-    let (weights, x) = (new([1, 32, 32], 32 * 18).unwrap(), Matrix::<f32>::zeros(&on.device, [32, 32]).unwrap());
+    let new = |shape: [usize; 3], bytes: usize| {
+        QuantMatrix::from_bytes(&on.device, QuantFormat::Q4_0, shape, &vec![0; bytes])
+    };
+    let (weights, x) =
+        (new([1, 32, 32], 32 * 18).unwrap(), Matrix::<f32>::zeros(&on.device, [32, 32]).unwrap());
     let mut out = matrix::<f32>(&on.device, [32, 32], vec![9.0; 1024]);
     let most = (1 << 31) - 32;
     let invalid = [
-        (new([1, 2, 64], 71).unwrap_err(), "QuantMatrix::from_bytes: [2, 64] of Q4_0 takes 72 bytes, but there are 71"),
+        (
+            new([1, 2, 64], 71).unwrap_err(),
+            "QuantMatrix::from_bytes: [2, 64] of Q4_0 takes 72 bytes, but there are 71",
+        ),
         (new([1, 2, 48], 54).unwrap_err(), "rows of 48 weights are not whole Q4_0 blocks of 32"),
         (new([most; 3], 0).unwrap_err(), "but there are 0"),
         (new([1, 1 << 31, 0], 0).unwrap_err(), "under 2^31"),
-        (QuantMatrix::from_reader(&on.device, QuantFormat::Q4K, [1, 256], &[0; 100][..]).unwrap_err(), "144 bytes, but the reader ended"),
-        (weights.decode_rows(&[0; 31], &mut out).unwrap_err(), "the output is [32, 32], but the rows are [31, 32]"),
-        (weights.decode_rows(&std::array::from_fn::<_, 32, _>(|row| row + 1), &mut out).unwrap_err(), "row 32 is not within 0..32"),
-        (Gemm::new(x.block(.., ..8).unwrap(), weights.t()).run(&mut out).unwrap_err(), "A is [32, 8], B is [32, 32]"),
+        (
+            QuantMatrix::from_reader(&on.device, QuantFormat::Q4K, [1, 256], &[0; 100][..]).unwrap_err(),
+            "144 bytes, but the reader ended",
+        ),
+        (
+            weights.decode_rows(&[0; 31], &mut out).unwrap_err(),
+            "the output is [32, 32], but the rows are [31, 32]",
+        ),
+        (
+            weights.decode_rows(&std::array::from_fn::<_, 32, _>(|row| row + 1), &mut out).unwrap_err(),
+            "row 32 is not within 0..32",
+        ),
+        (
+            Gemm::new(x.block(.., ..8).unwrap(), weights.t()).run(&mut out).unwrap_err(),
+            "A is [32, 8], B is [32, 32]",
+        ),
         (QuantFormat::Q5K.quantize(&[0.0; 32]).unwrap_err(), "32 weights are not whole Q5_K blocks of 256"),
-        (QuantFormat::Q8_0.quantize(&[[1.0; 32], [f32::NAN; 32]].concat()).unwrap_err(), "is NaN, which Q8_0 can't hold"),
+        (
+            QuantFormat::Q8_0.quantize(&[[1.0; 32], [f32::NAN; 32]].concat()).unwrap_err(),
+            "is NaN, which Q8_0 can't hold",
+        ),
         (QuantFormat::Q4_0.quantize(&[1e6; 32]).unwrap_err(), "is 1e6"),
     ];
     for (error, words) in invalid {
-        assert!(matches!(error, Error::InvalidArgument { .. }) && error.to_string().contains(words), "{error}");
+        assert!(
+            matches!(error, Error::InvalidArgument { .. }) && error.to_string().contains(words),
+            "{error}"
+        );
     }
     let plain = Gemm::new(&x, &x);
-    for gemm in [Gemm::new(&x, &weights), Gemm::new(weights.t(), &x), Gemm::new(&weights, weights.t()), plain.bias(&weights)] {
+    for gemm in [
+        Gemm::new(&x, &weights),
+        Gemm::new(weights.t(), &x),
+        Gemm::new(&weights, weights.t()),
+        plain.bias(&weights),
+    ] {
         assert!(matches!(gemm.run(&mut out), Err(Error::Unsupported { .. })), "{gemm:?}");
     }
     let huge = QuantMatrix::from_reader(&on.device, QuantFormat::Q8_0, [most; 3], std::io::repeat(0));
@@ -164,13 +216,17 @@ fn quantising_is_as_accurate_as_ggml(_: &On) {
         for (kind, theirs) in fixture("error", format) {
             let weights = sample(kind);
             let got = blocks::decode(format, &format.quantize(&weights).unwrap());
-            let squares: f64 = got.iter().zip(&weights).map(|(got, &weight)| (got - f64::from(weight)).powi(2)).sum();
+            let squares: f64 =
+                got.iter().zip(&weights).map(|(got, &weight)| (got - f64::from(weight)).powi(2)).sum();
             let ratio = (squares / weights.len() as f64).sqrt() / theirs.parse::<f64>().unwrap();
             assert!(ratio <= 1.1, "{format} on {kind} data has {ratio} times ggml's error");
         }
         for constant in [0.0, -1e-40, 3.0, -3.0] {
             let got = blocks::decode(format, &format.quantize(&[constant; 256]).unwrap());
-            assert!(got.iter().all(|got| (got - f64::from(constant)).abs() < 0.01), "{format}: {constant} became {got:?}");
+            assert!(
+                got.iter().all(|got| (got - f64::from(constant)).abs() < 0.01),
+                "{format}: {constant} became {got:?}"
+            );
         }
     }
 }

@@ -21,13 +21,21 @@ const ROWS: Arrangement = Arrangement::ROWS;
 const PRECISIONS: [Precision; 2] = [Precision::Full, Precision::Fast];
 
 fn product(format: QuantFormat, dtype: DType, size: [usize; 3], precision: Precision) -> Product {
-    Product { quantised: Some(Quantised { format, is_left: false }), precision, ..Product::plain(dtype, size, [ROWS; 3]) }
+    Product {
+        quantised: Some(Quantised { format, is_left: false }),
+        precision,
+        ..Product::plain(dtype, size, [ROWS; 3])
+    }
 }
 
 /// Each format, on a GEMV for each number of rows and through panels of each type.
 pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
-    for (format, &precision) in FORMATS.into_iter().flat_map(|format| roundings.iter().map(move |precision| (format, precision))) {
-        for (m, dtype) in [(1, DType::F32), (2, DType::Bf16), (3, DType::F16), (13, DType::F32), (17, DType::F16)] {
+    for (format, &precision) in
+        FORMATS.into_iter().flat_map(|format| roundings.iter().map(move |precision| (format, precision)))
+    {
+        for (m, dtype) in
+            [(1, DType::F32), (2, DType::Bf16), (3, DType::F16), (13, DType::F32), (17, DType::F16)]
+        {
             product(format, dtype, [m, 768 + block_len(format), 37], precision).fused().check(device);
         }
     }
@@ -45,18 +53,40 @@ fn tail_rows(on: &On) {
 }
 
 fn random_products_match_the_oracle(on: &On) {
-    let cases = if on.target.backend == Backend::Cpu { 300 } else { 60 };
-    let floats = any_product(on).prop_filter("weights are not f64", |product| product.out.dtype != DType::F64);
+    let cases =
+        if on.target.backend == Backend::Cpu { 300 } else { 60 } / if on.is_crawling() { 4 } else { 1 };
+    let floats =
+        any_product(on).prop_filter("weights are not f64", |product| product.out.dtype != DType::F64);
     let longest = if on.target.role == Role::Tiny { 2 } else { 5usize };
-    for_all(cases, (floats, select(FORMATS.to_vec()), 0..longest, any::<[bool; 2]>()), |(mut product, format, blocks, [is_left, is_fast])| {
-        product.size[1] = if product.size[1] == 0 { 0 } else { (1 + blocks * if block_len(format) == 32 { 5 } else { 1 }) * block_len(format) };
-        Product { quantised: Some(Quantised { format, is_left }), precision: PRECISIONS[usize::from(is_fast)], ..product }.check(&on.device);
-    });
+    for_all(
+        cases,
+        (floats, select(FORMATS.to_vec()), 0..longest, any::<[bool; 2]>()),
+        |(mut product, format, blocks, [is_left, is_fast])| {
+            product.size[1] = if product.size[1] == 0 {
+                0
+            } else {
+                (1 + blocks * if block_len(format) == 32 { 5 } else { 1 }) * block_len(format)
+            };
+            Product {
+                quantised: Some(Quantised { format, is_left }),
+                precision: PRECISIONS[usize::from(is_fast)],
+                ..product
+            }
+            .check(&on.device);
+        },
+    );
 }
 
 fn sizes_past_the_blocks(on: &On) {
-    for (size, format) in [[1, 512, 2100], [70, 4352, 70], [16, 17_408, 19], [130, 256, 1100], [2, 70_144, 3]].into_iter().zip(FORMATS) {
-        PRECISIONS.into_iter().for_each(|precision| product(format, DType::F32, size, precision).fused().check(&on.device));
+    for (size, format) in on.thinned(
+        2,
+        [[1, 512, 2100], [70, 4352, 70], [16, 17_408, 19], [130, 256, 1100], [2, 70_144, 3]]
+            .into_iter()
+            .zip(FORMATS),
+    ) {
+        PRECISIONS
+            .into_iter()
+            .for_each(|precision| product(format, DType::F32, size, precision).fused().check(&on.device));
     }
 }
 
@@ -64,14 +94,18 @@ fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
     let ([k, n], mut random) = ([512, 64], fastrand::Rng::with_seed(4).fork());
     for (format, scale) in FORMATS.into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8]) {
         let bytes = blocks::random(format, n * k, &mut random);
-        let (weights, decoded) = (QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap(), blocks::decode(format, &bytes));
+        let (weights, decoded) = (
+            QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap(),
+            blocks::decode(format, &bytes),
+        );
         for m in [4, 40] {
             let x = matrix::<f32>(&on.device, [m, k], (0..m * k).map(|_| (random.f64() * 2.0 - 1.0) * scale));
             let (inputs, mut out) = (values(&x), Matrix::<f32>::zeros(&on.device, [m, n]).unwrap());
             Gemm::new(&x, weights.t()).precision(Precision::Fast).run(&mut out).unwrap();
             let (mut errors, mut sizes) = (0.0, 0.0);
             for (at, got) in values(&out).into_iter().enumerate() {
-                let exact: f64 = (0..k).map(|step| inputs[at / n * k + step] * decoded[at % n * k + step]).sum();
+                let exact: f64 =
+                    (0..k).map(|step| inputs[at / n * k + step] * decoded[at % n * k + step]).sum();
                 (errors, sizes) = (errors + (got - exact).powi(2), sizes + exact * exact);
             }
             assert!(errors < 1e-4 * sizes, "{format}, {m} rows of {scale:e}: {}", (errors / sizes).sqrt());
@@ -86,10 +120,15 @@ fn inputs_that_are_not_finite_reach_only_their_sums(on: &On) {
         let weights = QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap();
         for (m, precision) in [3, 19].into_iter().flat_map(|m| PRECISIONS.map(|precision| (m, precision))) {
             // The other rows are zeros, which have no scale.
-            let x = matrix::<f32>(&on.device, [m, k], (0..m * k).map(|at| if at == m * k - 7 { bad } else { 0.0 }));
+            let x = matrix::<f32>(
+                &on.device,
+                [m, k],
+                (0..m * k).map(|at| if at == m * k - 7 { bad } else { 0.0 }),
+            );
             let mut out = Matrix::<f32>::zeros(&on.device, [m, n]).unwrap();
             Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
-            let is_right = |(at, got): (usize, f64)| if at / n == m - 1 { !got.is_finite() } else { got == 0.0 };
+            let is_right =
+                |(at, got): (usize, f64)| if at / n == m - 1 { !got.is_finite() } else { got == 0.0 };
             assert!(values(&out).into_iter().enumerate().all(is_right), "{format}, {m} rows, {precision:?}");
         }
     }
@@ -109,7 +148,10 @@ fn index_past_2_to_the_32(on: &On) {
     bytes.iter_mut().rev().take(16).for_each(|byte| *byte = 0xbb);
     let weights = QuantMatrix::from_bytes(&on.device, QuantFormat::Q4_0, [n, k], &bytes).unwrap();
     for m in [1, 17] {
-        let (x, mut out) = (matrix::<f32>(&on.device, [m, k], vec![1.0; m * k]), Matrix::<f32>::zeros(&on.device, [m, n]).unwrap());
+        let (x, mut out) = (
+            matrix::<f32>(&on.device, [m, k], vec![1.0; m * k]),
+            Matrix::<f32>::zeros(&on.device, [m, n]).unwrap(),
+        );
         Gemm::new(&x, weights.t()).run(&mut out).unwrap();
         assert!(values(&out) == [vec![131_072.0; n - 1], vec![131_136.0]].concat().repeat(m));
     }

@@ -93,7 +93,11 @@ pub fn view_host<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layo
 
 /// A mutable view of the caller's slice on a host device.
 #[inline(always)]
-pub fn view_host_mut<'a, T: Element>(device: &'a Device, data: &'a mut [T], layout: Layout) -> Result<MatMut<'a, T>> {
+pub fn view_host_mut<'a, T: Element>(
+    device: &'a Device,
+    data: &'a mut [T],
+    layout: Layout,
+) -> Result<MatMut<'a, T>> {
     check(device, layout, data.len(), true).map_err(|error| error.during("view_mut"))?;
     Ok(MatMut::new(borrow(device, data.into(), layout)))
 }

@@ -32,11 +32,14 @@ struct Field {
 }
 
 fn for_each_field(quant: Quant, mut visit: impl FnMut(Field)) {
-    let nibbles = |byte, half: usize, len, code| Field { byte, from_bit: 4 * half, bits: 4, len, code, to_bit: 0 };
+    let nibbles =
+        |byte, half: usize, len, code| Field { byte, from_bit: 4 * half, bits: 4, len, code, to_bit: 0 };
     match quant {
         Quant::Q8_0 => visit(Field { bits: 8, ..nibbles(2, 0, GROUP, 0) }),
         Quant::Q4_0 => (0..2).for_each(|half| visit(nibbles(2, half, 16, 16 * half))),
-        Quant::Q4K => (0..8).for_each(|group| visit(nibbles(16 + group / 2 * 32, group % 2, GROUP, GROUP * group))),
+        Quant::Q4K => {
+            (0..8).for_each(|group| visit(nibbles(16 + group / 2 * 32, group % 2, GROUP, GROUP * group)))
+        }
         Quant::Q5K => (0..8).for_each(|group| {
             visit(nibbles(48 + group / 2 * 32, group % 2, GROUP, GROUP * group));
             visit(Field { byte: 16, from_bit: group, bits: 1, len: GROUP, code: GROUP * group, to_bit: 4 });
@@ -44,7 +47,14 @@ fn for_each_field(quant: Quant, mut visit: impl FnMut(Field)) {
         Quant::Q6K => (0..8).for_each(|group| {
             let (half, code) = (group / 4, GROUP * group);
             visit(nibbles(half * 64 + group % 2 * 32, group % 4 / 2, GROUP, code));
-            visit(Field { byte: 128 + half * 32, from_bit: group % 4 * 2, bits: 2, len: GROUP, code, to_bit: 4 });
+            visit(Field {
+                byte: 128 + half * 32,
+                from_bit: group % 4 * 2,
+                bits: 2,
+                len: GROUP,
+                code,
+                to_bit: 4,
+            });
         }),
     }
 }
@@ -68,7 +78,8 @@ pub fn read(quant: Quant, bytes: &[u8], block: &mut Block) {
             for i in 0..4 {
                 let [scale, min, rest] = [4, 8, 12].map(|at| bytes[at + i]);
                 block.scales[2 + i] = u16::from_le_bytes([scale & 63, min & 63]);
-                block.scales[6 + i] = u16::from_le_bytes([rest & 15 | scale >> 6 << 4, rest >> 4 | min >> 6 << 4]);
+                block.scales[6 + i] =
+                    u16::from_le_bytes([rest & 15 | scale >> 6 << 4, rest >> 4 | min >> 6 << 4]);
             }
         }
         Quant::Q6K => {
@@ -92,7 +103,8 @@ pub fn write(quant: Quant, block: &Block, bytes: &mut [u8]) {
             put(0, block.scales[0]);
             put(2, block.scales[1]);
             for i in 0..4 {
-                let [[scale, min], [later_scale, later_min]] = [2, 6].map(|at| block.scales[at + i].to_le_bytes());
+                let [[scale, min], [later_scale, later_min]] =
+                    [2, 6].map(|at| block.scales[at + i].to_le_bytes());
                 bytes[4 + i] = scale | later_scale >> 4 << 6;
                 bytes[8 + i] = min | later_min >> 4 << 6;
                 bytes[12 + i] = later_scale & 15 | later_min << 4;
@@ -113,7 +125,8 @@ mod tests {
     fn any_bytes_are_written_back_as_they_were_read() {
         let mut block = Block::ZEROS;
         for (quant, seed) in Quant::ALL.into_iter().flat_map(|quant| (1..50).map(move |seed| (quant, seed))) {
-            let bytes: Vec<_> = (0..quant.spec().file_bytes).map(|at| ((at + 3) * (at + seed) * seed % 257) as u8).collect();
+            let bytes: Vec<_> =
+                (0..quant.spec().file_bytes).map(|at| ((at + 3) * (at + seed) * seed % 257) as u8).collect();
             let mut again = vec![0; bytes.len()];
             read(quant, &bytes, &mut block);
             write(quant, &block, &mut again);

@@ -66,7 +66,9 @@ impl Line {
     /// Stores each weight's nearest code, counted from `origin`.
     fn encode(self, weights: &[f32], codes: &Codes, origin: i8, into: &mut [u8]) {
         let code_for = self.coder(codes);
-        into.iter_mut().zip(weights).for_each(|(code, &weight)| *code = (code_for(weight) as i8 - origin) as u8);
+        into.iter_mut()
+            .zip(weights)
+            .for_each(|(code, &weight)| *code = (code_for(weight) as i8 - origin) as u8);
     }
 }
 
@@ -92,12 +94,14 @@ fn proportional(weights: &[f32], codes: &Codes) -> Line {
 
 /// The best line whose scale and `min` are not negative, for codes from 0.
 fn affine(weights: &[f32], codes: &Codes) -> Line {
-    let (low, high) = weights.iter().fold((0f32, f32::MIN), |(low, high), &weight| (low.min(weight), high.max(weight)));
+    let (low, high) =
+        weights.iter().fold((0f32, f32::MIN), |(low, high), &weight| (low.min(weight), high.max(weight)));
     let (count, total) = (weights.len() as f32, weights.iter().sum::<f32>());
     best((-2..=4).map(|stretch| {
         let spare = 0.25 * stretch as f32;
         let scale = (high - low) / (f32::from(*codes.end()) + spare);
-        let [sum, squares, products] = Line { scale, min: -low - spare / 2.0 * scale }.moments(weights, codes);
+        let [sum, squares, products] =
+            Line { scale, min: -low - spare / 2.0 * scale }.moments(weights, codes);
         let scale = ((count * products - sum * total) / (count * squares - sum * sum).max(1.0)).max(0.0);
         let mut line = Line { scale, min: (scale * sum - total) / count };
         if line.min < 0.0 {
@@ -141,23 +145,37 @@ pub fn nearest_block(quant: Quant, weights: &[f32]) -> Option<Block> {
             block.scales[..2].copy_from_slice(&[scale_bits, min_bits]);
             for (group, line) in lines.into_iter().enumerate() {
                 // Rounding one factor down can make up for rounding the other up.
-                let around = |value: f32, unit: f32| [-0.5, 0.5].map(|nudge| factor(value + nudge * unit, unit, 0..=63));
-                let stored = |[scale, min]: [i8; 2]| Line { scale: scale_unit * f32::from(scale), min: min_unit * f32::from(min) };
-                let pairs = around(line.scale, scale_unit).into_iter().flat_map(|scale| around(line.min, min_unit).map(|min| [scale, min]));
-                let factors = best(pairs.map(|factors| (factors, -stored(factors).error(&groups[group], &codes))));
+                let around = |value: f32, unit: f32| {
+                    [-0.5, 0.5].map(|nudge| factor(value + nudge * unit, unit, 0..=63))
+                };
+                let stored = |[scale, min]: [i8; 2]| Line {
+                    scale: scale_unit * f32::from(scale),
+                    min: min_unit * f32::from(min),
+                };
+                let pairs = around(line.scale, scale_unit)
+                    .into_iter()
+                    .flat_map(|scale| around(line.min, min_unit).map(|min| [scale, min]));
+                let factors =
+                    best(pairs.map(|factors| (factors, -stored(factors).error(&groups[group], &codes))));
                 block.scales[2 + group] = u16::from_le_bytes(factors.map(i8::cast_unsigned));
                 stored(factors).encode(&groups[group], &codes, 0, &mut block.codes[group]);
             }
         }
         Quant::Q6K => {
             let (codes, stretches) = (-32..=31, weights.as_chunks::<16>().0);
-            let scales: [f32; 16] = std::array::from_fn(|stretch| proportional(&stretches[stretch], &codes).scale);
+            let scales: [f32; 16] =
+                std::array::from_fn(|stretch| proportional(&stretches[stretch], &codes).scale);
             let (bits, unit) = half(extreme(scales) / -128.0)?;
             block.scales[0] = bits;
             for (stretch, into) in block.codes.as_flattened_mut().chunks_mut(16).enumerate() {
                 let factor = factor(scales[stretch], unit, -128..=127);
                 block.scales[1 + stretch / 2] |= u16::from(factor as u8) << (stretch % 2 * 8);
-                Line { scale: unit * f32::from(factor), min: 0.0 }.encode(&stretches[stretch], &codes, -32, into);
+                Line { scale: unit * f32::from(factor), min: 0.0 }.encode(
+                    &stretches[stretch],
+                    &codes,
+                    -32,
+                    into,
+                );
             }
         }
     }

@@ -39,13 +39,20 @@ impl QuantFormat {
         call("QuantFormat::quantize", || {
             let quant = Quant::from(self);
             let (len, size) = (quant.spec().block_len, quant.spec().file_bytes);
-            require!(weights.len().is_multiple_of(len), "{} weights are not whole {self} blocks of {len}", weights.len());
+            require!(
+                weights.len().is_multiple_of(len),
+                "{} weights are not whole {self} blocks of {len}",
+                weights.len()
+            );
             let mut bytes = zeroed(weights.len() / len * size)?;
             for (index, (weights, bytes)) in weights.chunks(len).zip(bytes.chunks_mut(size)).enumerate() {
                 let Some(block) = fit::nearest_block(quant, weights) else {
-                    let worst = (0..len).max_by(|&a, &b| weights[a].abs().total_cmp(&weights[b].abs())).unwrap_or(0);
+                    let worst =
+                        (0..len).max_by(|&a, &b| weights[a].abs().total_cmp(&weights[b].abs())).unwrap_or(0);
                     let (at, value) = (index * len + worst, weights[worst]);
-                    return Err(error::invalid(format_args!("weight {at} is {value:e}, which {self} can't hold")));
+                    return Err(error::invalid(format_args!(
+                        "weight {at} is {value:e}, which {self} can't hold"
+                    )));
                 };
                 blocks::write(quant, &block, bytes);
             }
@@ -56,8 +63,9 @@ impl QuantFormat {
 
 /// Zeros on the host, or an error.
 pub(super) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len)
-        .map_err(|()| error::out_of_memory(format_args!("{} bytes on the host", len.saturating_mul(size_of::<T>()))))
+    bytemuck::try_zeroed_vec(len).map_err(|()| {
+        error::out_of_memory(format_args!("{} bytes on the host", len.saturating_mul(size_of::<T>())))
+    })
 }
 
 impl fmt::Display for QuantFormat {

@@ -38,7 +38,10 @@ fn file_bytes(format: QuantFormat, shape: Shape) -> Result<u128> {
         shape.cols(),
         spec.block_len
     );
-    Ok([shape.batch(), shape.rows(), shape.cols() / spec.block_len, spec.file_bytes].iter().map(|&len| len as u128).product())
+    Ok([shape.batch(), shape.rows(), shape.cols() / spec.block_len, spec.file_bytes]
+        .iter()
+        .map(|&len| len as u128)
+        .product())
 }
 
 impl QuantMatrix {
@@ -48,11 +51,20 @@ impl QuantMatrix {
     ///
     /// # Errors
     /// Rows that are not whole blocks, the wrong number of bytes, a dimension of 2³¹ or more, or no memory.
-    pub fn from_bytes(on: &Device, format: QuantFormat, shape: impl Into<Shape>, bytes: &[u8]) -> Result<Self> {
+    pub fn from_bytes(
+        on: &Device,
+        format: QuantFormat,
+        shape: impl Into<Shape>,
+        bytes: &[u8],
+    ) -> Result<Self> {
         let shape = shape.into();
         call("QuantMatrix::from_bytes", || {
             let needed = file_bytes(format, shape)?;
-            require!(needed == bytes.len() as u128, "{shape} of {format} takes {needed} bytes, but there are {}", bytes.len());
+            require!(
+                needed == bytes.len() as u128,
+                "{shape} of {format} takes {needed} bytes, but there are {}",
+                bytes.len()
+            );
             Self::from_reader(on, format, shape, bytes)
         })
     }
@@ -62,25 +74,35 @@ impl QuantMatrix {
     ///
     /// # Errors
     /// Those of `from_bytes`. A reader that fails or ends early is an [`InvalidArgument`](crate::Error::InvalidArgument).
-    pub fn from_reader(on: &Device, format: QuantFormat, shape: impl Into<Shape>, mut reader: impl Read) -> Result<Self> {
+    pub fn from_reader(
+        on: &Device,
+        format: QuantFormat,
+        shape: impl Into<Shape>,
+        mut reader: impl Read,
+    ) -> Result<Self> {
         call("QuantMatrix::from_reader", || Self::read(on, format, shape.into(), &mut reader))
     }
 
     fn read(on: &Device, format: QuantFormat, shape: Shape, reader: &mut dyn Read) -> Result<Self> {
         let (needed, spec) = (file_bytes(format, shape)?, Quant::from(format).spec());
         if shape.len().is_none_or(|len| len > isize::MAX as usize) {
-            return Err(error::out_of_memory(format_args!("{shape} of {format} is more than can be addressed")));
+            return Err(error::out_of_memory(format_args!(
+                "{shape} of {format} is more than can be addressed"
+            )));
         }
         let lines = if shape.is_empty() { 0 } else { shape.batch() * shape.rows() };
-        let storage = |format, len| Storage::new(&*on.0, format, [lines, shape.cols() / spec.block_len, len], Contents::Any);
-        let (codes, scales) = (storage(Format::F32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
+        let storage = |format, len| {
+            Storage::new(&*on.0, format, [lines, shape.cols() / spec.block_len, len], Contents::Any)
+        };
+        let (codes, scales) =
+            (storage(Format::F32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
         let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
         if lines > 0 {
             matrix.fit_f16 = upload(&*on.0, &matrix.weights(), &mut |piece| {
                 reader.read_exact(piece).map_err(|cause| match cause.kind() {
-                    ErrorKind::UnexpectedEof => {
-                        error::invalid(format_args!("{shape} of {format} takes {needed} bytes, but the reader ended sooner"))
-                    }
+                    ErrorKind::UnexpectedEof => error::invalid(format_args!(
+                        "{shape} of {format} takes {needed} bytes, but the reader ended sooner"
+                    )),
                     _ => error::invalid(format_args!("the reader failed: {cause}")),
                 })
             })?;
@@ -122,7 +144,10 @@ impl QuantMatrix {
         let out = out.into().inner;
         call("QuantMatrix::decode_rows", || {
             out.device.check_reaches("the quantised matrix", &self.device)?;
-            let (wanted, lines) = (Shape::from([rows.len(), self.shape.cols()]), self.shape.batch().saturating_mul(self.shape.rows()));
+            let (wanted, lines) = (
+                Shape::from([rows.len(), self.shape.cols()]),
+                self.shape.batch().saturating_mul(self.shape.rows()),
+            );
             require!(out.shape() == wanted, "the output is {}, but the rows are {wanted}", out.shape());
             require!(out.raw.format.real() == Real::F32, "the output is f64, but f64 goes with f64 only");
             if let Some(row) = rows.iter().find(|&&row| row >= lines) {
@@ -135,13 +160,22 @@ impl QuantMatrix {
 
 impl<'a> From<&'a QuantMatrix> for Operand<'a> {
     fn from(matrix: &'a QuantMatrix) -> Self {
-        Self { device: &matrix.device, raw: matrix.weights().as_if_decoded(), quantised: Some(matrix), is_transposed: false }
+        Self {
+            device: &matrix.device,
+            raw: matrix.weights().as_if_decoded(),
+            quantised: Some(matrix),
+            is_transposed: false,
+        }
     }
 }
 
 impl fmt::Debug for QuantMatrix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("QuantMatrix");
-        fields.field("format", &self.format).field("shape", &self.shape).field("device", &self.device.name()).finish()
+        fields
+            .field("format", &self.format)
+            .field("shape", &self.shape)
+            .field("device", &self.device.name())
+            .finish()
     }
 }

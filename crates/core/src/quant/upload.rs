@@ -43,18 +43,25 @@ fn bound(quant: Quant, block: &Block) -> f32 {
 }
 
 /// Fills `weights`, which are not empty, with the bytes that `read` gives in turn. It says whether all fit an `f16`.
-pub fn upload(on: &dyn Backend, weights: &Weights<'_>, read: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<bool> {
+pub fn upload(
+    on: &dyn Backend,
+    weights: &Weights<'_>,
+    read: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+) -> Result<bool> {
     let (quant, [batch, rows, cols], tile_rows) = (weights.quant, weights.shape, on.tile_rows());
     let (spec, mut fit_f16) = (quant.spec(), true);
     let row_blocks = cols / spec.block_len;
     // Pieces are whole tiles, so of several matrices only if those are whole too.
     let (spans, span) = if rows.is_multiple_of(tile_rows) { (1, batch * rows) } else { (batch, rows) };
-    let piece_rows = (PIECE_BYTES / spec.file_bytes / row_blocks).max(1).next_multiple_of(tile_rows).min(span);
+    let piece_rows =
+        (PIECE_BYTES / spec.file_bytes / row_blocks).max(1).next_multiple_of(tile_rows).min(span);
     let mut file = zeroed::<u8>(piece_rows * row_blocks * spec.file_bytes)?;
     let mut codes = zeroed::<u32>(piece_rows * row_blocks * spec.code_words)?;
     let mut scales = zeroed::<u16>(piece_rows * row_blocks * spec.scale_halves)?;
     let (mut block, mut words) = (Block::ZEROS, [0; 48]);
-    for (first, piece) in (0..spans).flat_map(|index| chunks(span, piece_rows).map(move |piece| (index * span, piece))) {
+    for (first, piece) in
+        (0..spans).flat_map(|index| chunks(span, piece_rows).map(move |piece| (index * span, piece)))
+    {
         let count = piece.len() * row_blocks;
         let file = &mut file[..count * spec.file_bytes];
         read(file)?;
@@ -67,11 +74,18 @@ pub fn upload(on: &dyn Backend, weights: &Weights<'_>, read: &mut dyn FnMut(&mut
                 fit_f16 &= bound(quant, &block) <= f16::MAX.to_f32();
                 let before = top * row_blocks + index * height;
                 scatter(&words[..spec.code_words], &mut codes[before * spec.code_words + lane..], height);
-                scatter(&block.scales[..spec.scale_halves], &mut scales[before * spec.scale_halves + lane..], height);
+                scatter(
+                    &block.scales[..spec.scale_halves],
+                    &mut scales[before * spec.scale_halves + lane..],
+                    height,
+                );
             }
         }
         let lines = first + piece.start..first + piece.end;
-        on.write(bytemuck::cast_slice(&codes[..count * spec.code_words]), weights.codes.batches(lines.clone()))?;
+        on.write(
+            bytemuck::cast_slice(&codes[..count * spec.code_words]),
+            weights.codes.batches(lines.clone()),
+        )?;
         on.write(bytemuck::cast_slice(&scales[..count * spec.scale_halves]), weights.scales.batches(lines))?;
     }
     Ok(fit_f16)

@@ -193,7 +193,9 @@ impl<V: Simd> Task<'_, V> {
         match self.decoder {
             Some(decoder) => (decoder.pack)(matrix, depth.clone(), cols.clone(), tile, self.scratch.cast()),
             // SAFETY: packed B comes first in the scratch, and `width` is a multiple of the tile's.
-            None => unsafe { pack::<V>(&b.part(&[matrix..matrix + 1, depth.clone(), cols.clone()]), tile, self.scratch) },
+            None => unsafe {
+                pack::<V>(&b.part(&[matrix..matrix + 1, depth.clone(), cols.clone()]), tile, self.scratch)
+            },
         }
         (Rows { start: self.scratch.cast(), stride: tile as isize }, (tile * depth.len()) as isize)
     }

@@ -70,15 +70,26 @@ fn scratch_bytes<V: Simd>(plan: &Plan) -> usize {
 }
 
 /// `scratch` has [`scratch_bytes`], and no other thread has it or this task.
-unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, decoder: Option<&Decoder<'_>>, plan: &Plan, task: usize, scratch: *mut V::Real) {
+unsafe fn run_task<V: Simd>(
+    op: &GemmOp<'_>,
+    decoder: Option<&Decoder<'_>>,
+    plan: &Plan,
+    task: usize,
+    scratch: *mut V::Real,
+) {
     let [matrices, rows, cols] = plan.grid.task(task);
     for matrix in matrices {
         // SAFETY: the caller's promise.
         unsafe {
             match plan.kernel {
-                Kernel::Blocked => {
-                    blocked::run::<V>(op, decoder, &plan.blocking, matrix, (rows.clone(), cols.clone()), scratch)
-                }
+                Kernel::Blocked => blocked::run::<V>(
+                    op,
+                    decoder,
+                    &plan.blocking,
+                    matrix,
+                    (rows.clone(), cols.clone()),
+                    scratch,
+                ),
                 Kernel::Dot => dot::run::<V>(op, &plan.blocking, matrix, cols.clone(), scratch),
             }
         }
@@ -86,7 +97,13 @@ unsafe fn run_task<V: Simd>(op: &GemmOp<'_>, decoder: Option<&Decoder<'_>>, plan
 }
 
 /// Each thread takes blocks of the output.
-unsafe fn run_shared<V: Simd>(op: &GemmOp<'_>, decoder: Option<&Decoder<'_>>, plan: &Plan, threads: &Threads, workers: usize) -> Result<()> {
+unsafe fn run_shared<V: Simd>(
+    op: &GemmOp<'_>,
+    decoder: Option<&Decoder<'_>>,
+    plan: &Plan,
+    threads: &Threads,
+    workers: usize,
+) -> Result<()> {
     log::debug!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
     let each = scratch_bytes::<V>(plan);
     let scratch = Scratch::take(workers * each)?;

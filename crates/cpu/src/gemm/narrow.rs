@@ -26,18 +26,32 @@ impl Small<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             if const { V::REGISTERS == 32 } && self.views[2].cols() > V::LANES {
-                V::enable(#[inline(always)] || self.tiles::<V, 2>(matrices, rows, self.views[2].cols() - V::LANES));
+                V::enable(
+                    #[inline(always)]
+                    || self.tiles::<V, 2>(matrices, rows, self.views[2].cols() - V::LANES),
+                );
             } else if self.views[2].cols() == <V::Half>::LANES {
                 // Masked stores that overlap one another are slow.
-                <V::Half>::enable(#[inline(always)] || self.tiles::<V::Half, 1>(matrices, rows, <V::Half>::LANES));
+                <V::Half>::enable(
+                    #[inline(always)]
+                    || self.tiles::<V::Half, 1>(matrices, rows, <V::Half>::LANES),
+                );
             } else {
-                V::enable(#[inline(always)] || self.tiles::<V, 1>(matrices, rows, self.views[2].cols()));
+                V::enable(
+                    #[inline(always)]
+                    || self.tiles::<V, 1>(matrices, rows, self.views[2].cols()),
+                );
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn tiles<V: Simd, const VECTORS: usize>(&self, matrices: Range<usize>, rows: Range<usize>, last_lanes: usize) {
+    unsafe fn tiles<V: Simd, const VECTORS: usize>(
+        &self,
+        matrices: Range<usize>,
+        rows: Range<usize>,
+        last_lanes: usize,
+    ) {
         for matrix in matrices {
             for part in chunks(rows.len(), 8) {
                 let operands = self.rows_from::<V>(matrix, rows.start + part.start);
@@ -57,7 +71,12 @@ impl Small<'_> {
     /// Rows from `count` on repeat the last, and are not stored.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds keep the tile in registers")]
-    unsafe fn tile<V: Simd, const ROWS: usize, const VECTORS: usize>(&self, [a, b, out]: [Rows<V::Real>; 3], count: usize, last_lanes: usize) {
+    unsafe fn tile<V: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        [a, b, out]: [Rows<V::Real>; 3],
+        count: usize,
+        last_lanes: usize,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             let load = |from: Rows<V::Real>, row: usize, vector: usize| match vector + 1 == VECTORS {
@@ -82,9 +101,15 @@ impl Small<'_> {
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
                     if row < count {
-                        let before = if beta != V::Real::ZERO { V::splat(beta) * load(out, row, vector) } else { zero };
+                        let before = if beta != V::Real::ZERO {
+                            V::splat(beta) * load(out, row, vector)
+                        } else {
+                            zero
+                        };
                         let lanes = if vector + 1 == VECTORS { last_lanes } else { V::LANES };
-                        V::splat(alpha).mul_add(sums[row][vector], before).store_to(out.at(row, vector * V::LANES), lanes);
+                        V::splat(alpha)
+                            .mul_add(sums[row][vector], before)
+                            .store_to(out.at(row, vector * V::LANES), lanes);
                     }
                 }
             }

@@ -24,7 +24,8 @@ pub struct Small<'a> {
 
 #[inline(always)]
 fn suits<V: Simd>([a, b, out]: [&View<'_>; 3]) -> bool {
-    let (lies_well, [_, k, n]) = (|view: &View<'_>| view.format == V::Real::FORMAT && view.has_contiguous_rows(), b.shape);
+    let (lies_well, [_, k, n]) =
+        (|view: &View<'_>| view.format == V::Real::FORMAT && view.has_contiguous_rows(), b.shape);
     (lies_well(a) && lies_well(b) && lies_well(out))
         && n as u64 * k as u64 <= (UNPACKED_BYTES / size_of::<V::Real>()) as u64
         && (n > 2 || k <= 16)
@@ -36,7 +37,8 @@ fn suits<V: Simd>([a, b, out]: [&View<'_>; 3]) -> bool {
 /// `V` can run, and is the vector for the views, which core has checked.
 #[inline(always)]
 pub unsafe fn run_tiny<V: Simd>(views @ [a, _, out]: [&View<'_>; 3], scales: [f64; 2]) -> bool {
-    let is_tiny = suits::<V>(views) && out.rows().saturating_mul(out.cols().div_ceil(V::LANES) * a.cols()) <= TINY_WORK;
+    let is_tiny =
+        suits::<V>(views) && out.rows().saturating_mul(out.cols().div_ceil(V::LANES) * a.cols()) <= TINY_WORK;
     if is_tiny {
         log::debug!("{:?} by {:?}: in place", a.shape, views[1].shape);
         // SAFETY: the caller's promise.
@@ -72,7 +74,8 @@ impl<'a> Small<'a> {
         let ([batch, m, _], wanted) = (self.views[2].shape, if workers == 1 { 1 } else { 4 * workers });
         log::debug!("{:?} by {:?}: in place, on {workers} threads", self.views[0].shape, self.views[1].shape);
         // Whole tiles of both kernels.
-        let (matrices, height) = (batch.div_ceil(wanted), m.div_ceil(wanted.div_ceil(batch)).next_multiple_of(24));
+        let (matrices, height) =
+            (batch.div_ceil(wanted), m.div_ceil(wanted.div_ceil(batch)).next_multiple_of(24));
         let down = m.div_ceil(height);
         threads.for_each(workers, batch.div_ceil(matrices) * down, &|_, task| {
             let (first, top) = (task / down * matrices, task % down * height);
@@ -98,8 +101,20 @@ impl<'a> Small<'a> {
         for matrix in matrices {
             for part in chunks(rows.len(), TILE_ROWS) {
                 let [a, b, sums] = self.rows_from::<V>(matrix, rows.start + part.start);
-                let (b, b_tile_stride) = (Rows { start: b.start.cast(), stride: b.stride }, tile_cols::<V>() as isize);
-                let strip = Strip { rows: part.len(), cols, depth, a, b, b_tile_stride, alpha, beta, earlier: sums, sums };
+                let (b, b_tile_stride) =
+                    (Rows { start: b.start.cast(), stride: b.stride }, tile_cols::<V>() as isize);
+                let strip = Strip {
+                    rows: part.len(),
+                    cols,
+                    depth,
+                    a,
+                    b,
+                    b_tile_stride,
+                    alpha,
+                    beta,
+                    earlier: sums,
+                    sums,
+                };
                 // SAFETY: the caller's promise.
                 unsafe { multiply::<V, V::Real>(&strip) };
             }

@@ -34,14 +34,16 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
         let groups = spec.block_len / GROUP;
         let (block, group) = (index / groups, index % groups);
         let word = |at: usize| stretch.codes.wrapping_add((block * spec.code_words + at) * TILE_ROWS + lane);
-        let half = |at: usize| stretch.scales.wrapping_add((block * spec.scale_halves + at) * TILE_ROWS + lane);
+        let half =
+            |at: usize| stretch.scales.wrapping_add((block * spec.scale_halves + at) * TILE_ROWS + lane);
         // SAFETY: the caller's promise.
         let (scales, min) = unsafe {
             let (unit, zero) = (W::Floats::load_half(half(0).cast::<f16>()), W::Floats::splat(0.0));
             match Self::FORMAT {
                 Quant::Q8_0 | Quant::Q4_0 => ([unit; 2], zero),
                 Quant::Q4K | Quant::Q5K => {
-                    let (factors, min_unit) = (W::load_halves(half(2 + group)), W::Floats::load_half(half(1).cast::<f16>()));
+                    let (factors, min_unit) =
+                        (W::load_halves(half(2 + group)), W::Floats::load_half(half(1).cast::<f16>()));
                     ([unit * factors.and(0xff).to_floats(); 2], min_unit * factors.shift_right(8).to_floats())
                 }
                 Quant::Q6K => {
@@ -76,7 +78,11 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
     pub fn weights(&self, four: usize) -> [W::Floats; 4] {
         let (codes, scale, mut weights) = (self.codes(four), self.scales[four / 4], [self.min; 4]);
         for (index, weight) in (0..).zip(&mut weights) {
-            let code = if Self::IS_SIGNED { codes.byte(index) } else { codes.shift_right(8 * index).and(0xff).to_floats() };
+            let code = if Self::IS_SIGNED {
+                codes.byte(index)
+            } else {
+                codes.shift_right(8 * index).and(0xff).to_floats()
+            };
             *weight = match Self::HAS_MIN {
                 true => code.mul_add(scale, scale.constant(0.0) - self.min),
                 false => (code - code.constant(Self::FORMAT.spec().offset as f64)) * scale,

@@ -12,7 +12,11 @@ pub trait Inputs: Copy + 'static {
     fn of(values: &[f32; GROUP]) -> Self;
 
     /// Adds the products of `group` with each of `rows` to that row's sums.
-    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(rows: [&Self; ROWS], group: &Group<W, QUANT>, sums: &mut [W::Floats; ROWS]);
+    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(
+        rows: [&Self; ROWS],
+        group: &Group<W, QUANT>,
+        sums: &mut [W::Floats; ROWS],
+    );
 }
 
 /// As they are. Each weight is decoded exactly as it would be into a matrix.
@@ -26,7 +30,11 @@ impl Inputs for Exact {
     }
 
     #[inline(always)]
-    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(rows: [&Self; ROWS], group: &Group<W, QUANT>, sums: &mut [W::Floats; ROWS]) {
+    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(
+        rows: [&Self; ROWS],
+        group: &Group<W, QUANT>,
+        sums: &mut [W::Floats; ROWS],
+    ) {
         // Sums of their own, so that the next group needn't wait for these.
         let mut own = [group.min.constant(0.0); ROWS];
         for_each_four!(four => {
@@ -76,11 +84,19 @@ impl Inputs for Rounded {
         for (sum, codes) in sums.iter_mut().zip(codes.as_flattened().as_chunks::<16>().0) {
             *sum = codes.iter().map(|&code| i32::from(code)).sum();
         }
-        Self { codes, scale, negated_sums: [sums[0], sums[1], sums[0] + sums[1]].map(|sum| -scale * sum as f32) }
+        Self {
+            codes,
+            scale,
+            negated_sums: [sums[0], sums[1], sums[0] + sums[1]].map(|sum| -scale * sum as f32),
+        }
     }
 
     #[inline(always)]
-    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(rows: [&Self; ROWS], group: &Group<W, QUANT>, sums: &mut [W::Floats; ROWS]) {
+    fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(
+        rows: [&Self; ROWS],
+        group: &Group<W, QUANT>,
+        sums: &mut [W::Floats; ROWS],
+    ) {
         let (is_signed, has_halves) = (Group::<W, QUANT>::IS_SIGNED, Group::<W, QUANT>::HAS_HALVES);
         let offset = if is_signed { W::SIGNED_BIAS } else { Group::<W, QUANT>::FORMAT.spec().offset as f32 };
         // SAFETY: the group proves the instruction set.

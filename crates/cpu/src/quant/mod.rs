@@ -17,11 +17,11 @@ use self::inputs::{Exact, Inputs, Rounded};
 use self::tiles::{STRETCH_GROUPS, TILE_ROWS};
 use self::unpack::unpack;
 use self::words::{Words, with_words};
+use crate::Result;
 use crate::backend::Cpu;
 use crate::gemm::{self, Decoder};
 use crate::memory::{Scratch, strided_view};
 use crate::simd::{Simd, with_simd};
-use crate::Result;
 
 /// Up to this many rows, decoding in registers beats the GEMM.
 const FEW_ROWS: usize = 16;
@@ -69,7 +69,8 @@ unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp
     let workers = cpu.threads.up_to((op.product.work() / WORK_A_THREAD) as usize);
     let down = m.div_ceil(stream::HEIGHT);
     // Each task prepares its own rows of A, so it should have many columns.
-    let wanted = if workers == 1 { 1 } else { (workers * (n / (512 * workers)).clamp(1, 8)).div_ceil(batch * down) };
+    let wanted =
+        if workers == 1 { 1 } else { (workers * (n / (512 * workers)).clamp(1, 8)).div_ceil(batch * down) };
     let width = n.div_ceil(wanted).next_multiple_of(TILE_ROWS);
     let (across, each) = (n.div_ceil(width), stream::scratch_bytes::<I>(m, k));
     log::debug!("{:?}: {:?} in registers, on {workers} threads", op.product.dimensions(), op.weights.quant);
@@ -84,7 +85,12 @@ unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp
 }
 
 /// Decodes the vector of rows that holds each line, and copies the lanes that are wanted.
-unsafe fn decode<W: Words, const QUANT: usize>(cpu: &Cpu, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
+unsafe fn decode<W: Words, const QUANT: usize>(
+    cpu: &Cpu,
+    weights: &Weights<'_>,
+    lines: &[usize],
+    to: View<'_>,
+) -> Result<()> {
     const DEPTH: usize = 2 * STRETCH_GROUPS * GROUP;
     let (lanes, mut filled) = (W::Floats::LANES, 0);
     let lane_of = |line: usize| line % weights.shape[1] % lanes;
@@ -93,8 +99,14 @@ unsafe fn decode<W: Words, const QUANT: usize>(cpu: &Cpu, weights: &Weights<'_>,
         let (lane, rows) = (lane_of(run[0]), filled..filled + run.len());
         for depth in chunks(to.cols(), DEPTH) {
             // SAFETY: the caller's promise; the scratch is one panel.
-            unsafe { unpack::<W, QUANT>(weights, run[0] - lane..run[0] + 1, depth.clone(), lanes, scratch.at(0)) };
-            let decoded = strided_view(scratch.at::<f32>(lane * size_of::<f32>()), [1, run.len(), depth.len()], [0, 1, lanes]);
+            unsafe {
+                unpack::<W, QUANT>(weights, run[0] - lane..run[0] + 1, depth.clone(), lanes, scratch.at(0))
+            };
+            let decoded = strided_view(
+                scratch.at::<f32>(lane * size_of::<f32>()),
+                [1, run.len(), depth.len()],
+                [0, 1, lanes],
+            );
             cpu.serial().copy(decoded, to.block(rows.clone(), depth))?;
         }
         filled = rows.end;

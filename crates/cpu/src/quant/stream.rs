@@ -29,14 +29,20 @@ const STRETCHES_AHEAD: usize = 4;
 /// The scratch that one thread needs, for `rows`: its sums, and then its inputs.
 pub fn scratch_bytes<I: Inputs>(rows: usize, k: usize) -> usize {
     let rows = rows.min(HEIGHT);
-    (rows * PITCH * size_of::<f32>() + PREPARED_GROUPS.min(rows * (k / GROUP)) * size_of::<I>()).next_multiple_of(CACHE_LINE)
+    (rows * PITCH * size_of::<f32>() + PREPARED_GROUPS.min(rows * (k / GROUP)) * size_of::<I>())
+        .next_multiple_of(CACHE_LINE)
 }
 
 /// Computes `rows` and `cols`, which start a tile, of one output matrix.
 ///
 /// # Safety
 /// `W` can run, that block of the output is the caller's alone, and `scratch` has [`scratch_bytes`].
-pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(op: &QuantOp<'_>, matrix: usize, [rows, cols]: [Range<usize>; 2], scratch: *mut f32) {
+pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(
+    op: &QuantOp<'_>,
+    matrix: usize,
+    [rows, cols]: [Range<usize>; 2],
+    scratch: *mut f32,
+) {
     let (product, groups) = (&op.product, op.weights.shape[2] / GROUP);
     let first_line = op.first_line() + product.b.matrix_for(matrix) * op.weights.shape[1];
     for rows in chunks(rows.len(), HEIGHT).map(|part| shifted(part, rows.start)) {
@@ -46,7 +52,8 @@ pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(op: &QuantOp<'_>, mat
         for (index, cols) in chunks(cols.len(), WIDTH).map(|part| shifted(part, cols.start)).enumerate() {
             // SAFETY: the caller's promise; every range lies within the task.
             unsafe {
-                (0..rows.len()).for_each(|row| sums.at(row, 0).write_bytes(0, cols.len().next_multiple_of(TILE_ROWS)));
+                (0..rows.len())
+                    .for_each(|row| sums.at(row, 0).write_bytes(0, cols.len().next_multiple_of(TILE_ROWS)));
                 for part in chunks(groups, depth) {
                     if index == 0 || depth < groups {
                         prepare::<W, I>(op, matrix, &rows, &part, inputs);
@@ -57,14 +64,26 @@ pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(op: &QuantOp<'_>, mat
                     }
                 }
                 for (at, row) in rows.clone().enumerate() {
-                    finish::<W::Floats>(&product.epilogue, &product.out, [matrix, row], cols.clone(), sums.at(at, 0));
+                    finish::<W::Floats>(
+                        &product.epilogue,
+                        &product.out,
+                        [matrix, row],
+                        cols.clone(),
+                        sums.at(at, 0),
+                    );
                 }
             }
         }
     }
 }
 
-unsafe fn prepare<W: Words, I: Inputs>(op: &QuantOp<'_>, matrix: usize, rows: &Range<usize>, groups: &Range<usize>, to: Rows<I>) {
+unsafe fn prepare<W: Words, I: Inputs>(
+    op: &QuantOp<'_>,
+    matrix: usize,
+    rows: &Range<usize>,
+    groups: &Range<usize>,
+    to: Rows<I>,
+) {
     let (a, mut values) = (&op.product.a, [[0.0; GROUP]; STRETCH_GROUPS]);
     // SAFETY: the caller's promise; a stretch fits `values`.
     unsafe {
@@ -74,7 +93,12 @@ unsafe fn prepare<W: Words, I: Inputs>(op: &QuantOp<'_>, matrix: usize, rows: &R
                 for (at, row) in rows.clone().enumerate() {
                     for stretch in chunks(groups.len(), STRETCH_GROUPS) {
                         let index = [a.matrix_for(matrix), row, (groups.start + stretch.start) * GROUP];
-                        rows::load::<W::Floats>(&a.view, index, stretch.len() * GROUP, values.as_mut_ptr().cast());
+                        rows::load::<W::Floats>(
+                            &a.view,
+                            index,
+                            stretch.len() * GROUP,
+                            values.as_mut_ptr().cast(),
+                        );
                         for (group, values) in stretch.zip(&values) {
                             to.at(at, group).write(I::of(values));
                         }
@@ -87,13 +111,23 @@ unsafe fn prepare<W: Words, I: Inputs>(op: &QuantOp<'_>, matrix: usize, rows: &R
 
 /// Adds `part` of a tile's `groups` to the sums of `rows`.
 #[inline]
-unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(tile: &Tile, groups: usize, part: &Range<usize>, rows: usize, inputs: Rows<I>, sums: Rows<f32>) {
+unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
+    tile: &Tile,
+    groups: usize,
+    part: &Range<usize>,
+    rows: usize,
+    inputs: Rows<I>,
+    sums: Rows<f32>,
+) {
     let (most, mut row) = (W::Floats::REGISTERS / 4, 0);
     while row < rows {
         let ahead = if rows <= most && row == 0 && part.len() == groups {
- STRETCHES_AHEAD * STRETCH_GROUPS
- } else { groups };
-        let (pass, inputs, sums) = (Pass { tile, part, ahead: (row == 0).then_some(ahead) }, inputs.from(row, 0), sums.from(row, 0));
+            STRETCHES_AHEAD * STRETCH_GROUPS
+        } else {
+            groups
+        };
+        let (pass, inputs, sums) =
+            (Pass { tile, part, ahead: (row == 0).then_some(ahead) }, inputs.from(row, 0), sums.from(row, 0));
         // SAFETY: the caller's promise; the rows of each pass are among its own.
         row += unsafe {
             match (rows - row).min(most) {
@@ -116,7 +150,11 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// Gives `ROWS`.
     #[expect(clippy::needless_range_loop, reason = "constant bounds keep the sums in registers")]
-    unsafe fn run<W: Words, const QUANT: usize, I: Inputs, const ROWS: usize>(&self, inputs: Rows<I>, sums: Rows<f32>) -> usize {
+    unsafe fn run<W: Words, const QUANT: usize, I: Inputs, const ROWS: usize>(
+        &self,
+        inputs: Rows<I>,
+        sums: Rows<f32>,
+    ) -> usize {
         let mut spare = Spare::new();
         // SAFETY: the caller's promise.
         unsafe {
@@ -124,7 +162,8 @@ impl Pass<'_> {
                 #[inline(always)]
                 || {
                     let spec = Quant::ALL[QUANT].spec();
-                    let in_tile = |groups: usize, a_block: usize| groups * GROUP * a_block / spec.block_len * TILE_ROWS;
+                    let in_tile =
+                        |groups: usize, a_block: usize| groups * GROUP * a_block / spec.block_len * TILE_ROWS;
                     for groups in chunks(self.part.len(), STRETCH_GROUPS) {
                         let stretch = self.tile.stretch(spec, self.part.start + groups.start, &mut spare);
                         for lane in (0..TILE_ROWS).step_by(W::Floats::LANES) {
@@ -132,13 +171,23 @@ impl Pass<'_> {
                             for group in groups.clone() {
                                 if let (Some(ahead), 0) = (self.ahead, lane) {
                                     let later = ahead + group - groups.start;
-                                    prefetch_far(stretch.scales.wrapping_add(in_tile(later, spec.scale_halves)));
+                                    prefetch_far(
+                                        stretch.scales.wrapping_add(in_tile(later, spec.scale_halves)),
+                                    );
                                     for word in (0..in_tile(1, spec.code_words)).step_by(TILE_ROWS) {
-                                        prefetch_far(stretch.codes.wrapping_add(in_tile(later, spec.code_words) + word));
+                                        prefetch_far(
+                                            stretch
+                                                .codes
+                                                .wrapping_add(in_tile(later, spec.code_words) + word),
+                                        );
                                     }
                                 }
                                 let rows = std::array::from_fn(|row| &*inputs.at(row, group));
-                                I::multiply::<W, QUANT, ROWS>(rows, &Group::new(stretch, lane, group - groups.start), &mut own);
+                                I::multiply::<W, QUANT, ROWS>(
+                                    rows,
+                                    &Group::new(stretch, lane, group - groups.start),
+                                    &mut own,
+                                );
                             }
                             for row in 0..ROWS {
                                 (W::Floats::load(sums.at(row, lane)) + own[row]).store(sums.at(row, lane));

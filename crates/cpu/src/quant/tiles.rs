@@ -38,7 +38,8 @@ impl Tile {
     pub fn of(weights: &Weights<'_>, line: usize) -> (Self, usize) {
         let [_, rows, cols] = weights.shape;
         let (row, lane) = (line % rows, line % rows % TILE_ROWS);
-        let [codes, scales] = [weights.codes, weights.scales].map(|view| crate::memory::address::<u8>(&view, [line - lane, 0, 0]));
+        let [codes, scales] = [weights.codes, weights.scales]
+            .map(|view| crate::memory::address::<u8>(&view, [line - lane, 0, 0]));
         let start = Stretch { codes: codes.cast(), scales: scales.cast() };
         (Self { start, height: TILE_ROWS.min(rows - (row - lane)), groups: cols / GROUP }, lane)
     }
@@ -58,7 +59,9 @@ impl Tile {
             return own;
         }
         // SAFETY: the caller's promise.
-        unsafe { self.padded(own, spec, STRETCH_GROUPS.min(self.groups - first) * GROUP / spec.block_len, spare) }
+        unsafe {
+            self.padded(own, spec, STRETCH_GROUPS.min(self.groups - first) * GROUP / spec.block_len, spare)
+        }
     }
 
     #[inline(never)]

@@ -15,7 +15,13 @@ use crate::simd::{Simd, prefetch_far};
 /// # Safety
 /// `W` can run. `depth` starts a stretch and is whole groups. The first line's row and `width` are multiples
 /// of the lanes, and `to` has room for whole panels.
-pub unsafe fn unpack<W: Words, const QUANT: usize>(weights: &Weights<'_>, lines: Range<usize>, depth: Range<usize>, width: usize, to: *mut f32) {
+pub unsafe fn unpack<W: Words, const QUANT: usize>(
+    weights: &Weights<'_>,
+    lines: Range<usize>,
+    depth: Range<usize>,
+    width: usize,
+    to: *mut f32,
+) {
     let (mut spare, spec) = (Spare::new(), Group::<W, QUANT>::FORMAT.spec());
     // SAFETY: the caller's promise; a vector that hangs over the last line lands in the panel's padding.
     unsafe {

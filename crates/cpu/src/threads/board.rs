@@ -127,7 +127,8 @@ mod tests {
 
     #[test]
     fn every_seat_is_taken_whether_the_helpers_linger_or_have_gone() {
-        let (board, pool) = (Arc::<Board>::default(), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
+        let (board, pool) =
+            (Arc::<Board>::default(), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
         for round in 0..300 {
             std::thread::sleep(LINGER * (round % 30) / 20);
             let (together, seats) = (Barrier::new(4), AtomicUsize::new(0));

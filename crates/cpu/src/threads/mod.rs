@@ -3,8 +3,8 @@
 mod board;
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, OnceLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use orthant_core::ops::{Part, View, chunks};
 

@@ -1,7 +1,8 @@
 //! Calls with known answers, whose operands each fill a block of memory exactly.
 
 use orthant_cpu::{
-    Cholesky, Device, Element, Field, Gemm, Layout, Lu, Qr, Triangular, bf16, f16, view_mut_on, view_on,
+    Cholesky, Device, Element, Field, Gemm, Layout, Lu, Precision, Qr, QuantFormat, QuantMatrix, Triangular,
+    bf16, f16, view_mut_on, view_on,
 };
 
 /// Row-major unless bit `operand` of `orders` is set.
@@ -24,8 +25,33 @@ fn product<T: Element>(device: &Device, [batch, m, k, n]: [usize; 4], orders: u3
     }
 }
 
+/// The weights, which the backend allocates, are within a cache line of their fence.
+pub fn quantised(device: &Device) {
+    for (format, k, bytes) in
+        [(QuantFormat::Q8_0, 96, 102), (QuantFormat::Q4K, 256, 144), (QuantFormat::Q6K, 512, 420)]
+    {
+        for ([m, n], orders) in [[1, 1], [3, 17], [9, 67], [19, 35]]
+            .into_iter()
+            .flat_map(|size| (0..4).map(move |orders| (size, orders)))
+        {
+            let weights = QuantMatrix::from_bytes(device, format, [n, k], &vec![0; n * bytes]).unwrap();
+            let (x, mut out) = (vec![f16::ONE; m * k], vec![1.0f32; m * n]);
+            for precision in [Precision::Full, Precision::Fast] {
+                let product =
+                    Gemm::new(view_on(device, &x, layout([1, m, k], orders, 0)).unwrap(), weights.t());
+                product
+                    .precision(precision)
+                    .beta(2.0)
+                    .run(view_mut_on(device, &mut out, layout([1, m, n], orders, 1)).unwrap())
+                    .unwrap();
+            }
+            assert!(out.iter().all(|&got| got == 4.0), "{format} {m}×{k}×{n}");
+        }
+    }
+}
+
 pub fn products(device: &Device) {
-    let small = [1, 3, 17, 67];
+    let small = [1, 3, 8, 17, 67];
     let cubes =
         small.into_iter().flat_map(|m| small.into_iter().flat_map(move |k| small.map(|n| [1, m, k, n])));
     // Batches, streamed weights, packed blocks and slices of k.

@@ -10,9 +10,11 @@ fn main() {
     use libtest_mimic::{Arguments, Trial};
     use orthant_cpu::{Builder, Device, InstructionSet};
 
-    let checks: [(_, fn(&Device)); 2] = [("products", checks::products), ("solves", checks::solves)];
+    let checks: [(_, fn(&Device)); 3] =
+        [("products", checks::products), ("quantised", checks::quantised), ("solves", checks::solves)];
     let mut trials = Vec::new();
-    for set in [InstructionSet::Portable, InstructionSet::Avx2, InstructionSet::Avx512] {
+    for set in [InstructionSet::Portable, InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Neon]
+    {
         let device = Builder::new().instruction_set(set).threads(3).build();
         for (name, check) in checks {
             for (side, is_end) in [("start", false), ("end", true)] {

@@ -38,8 +38,7 @@ impl Launcher {
                 .map(Operand::from),
             sizes: [m, n].map(|len| len as u32),
         };
-        let grid =
-            Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::Early };
+        let grid = Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::Early };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
     }

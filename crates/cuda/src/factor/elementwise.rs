@@ -91,7 +91,13 @@ impl Launcher {
         })
     }
 
-    pub fn copy_checked(&mut self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
+    pub fn copy_checked(
+        &mut self,
+        from: View<'_>,
+        band: Band,
+        to: View<'_>,
+        records: View<'_>,
+    ) -> Result<()> {
         let (from, guide) = (Some(from.into()), Some(records.into()));
         self.elementwise(Work { from, guide, band, ..Work::new(Task::CheckedBand, to) })
     }

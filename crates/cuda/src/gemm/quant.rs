@@ -46,8 +46,7 @@ impl Cuda {
         work(&Panels {
             on: self,
             pool: &self.panels,
-            bytes: PANEL_BYTES
-                ,
+            bytes: PANEL_BYTES,
             fast_formats: if self.card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.launcher()?.decode(weights, lines, to),
         })
@@ -76,7 +75,8 @@ impl Launcher {
         let (product, [codes, scales]) = (&op.product, op.stored());
         let QuantLaunch { kernel, members, workgroups } = teams::choose(op, &self.gpu());
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
-        let ([batch, m, k], prepared) = (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
+        let ([batch, m, k], prepared) =
+            (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
         let preparing = PrepareParams {
             a: product.a.view.into(),
             prepared: workspace.address(),
@@ -99,7 +99,8 @@ impl Launcher {
     }
 
     fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
-        let (groups, [codes, scales]) = (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(lines.clone())));
+        let (groups, [codes, scales]) =
+            (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(lines.clone())));
         let params = DecodeParams {
             addresses: [codes, scales, to].each_ref().map(address),
             groups: groups as u32,

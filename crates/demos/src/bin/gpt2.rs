@@ -104,10 +104,15 @@ fn report_drift(mut exact: Model<'_>, steps: &[(Vec<u32>, Vec<f32>)]) -> Result<
         let expected = exact.feed(tokens)?;
         let moves = || logits.iter().zip(&expected).map(|(got, expected)| f64::from(got - expected));
         let mean = moves().sum::<f64>() / logits.len() as f64;
-        variance += moves().map(|moved| (moved - mean).powi(2)).sum::<f64>() / (logits.len() * steps.len()) as f64;
+        variance +=
+            moves().map(|moved| (moved - mean).powi(2)).sum::<f64>() / (logits.len() * steps.len()) as f64;
         agreed += usize::from(likeliest(logits)? == likeliest(&expected)?);
     }
-    eprintln!("logits move by {:.4} RMS from f32's; {agreed} of {} likeliest tokens agree", variance.sqrt(), steps.len());
+    eprintln!(
+        "logits move by {:.4} RMS from f32's; {agreed} of {} likeliest tokens agree",
+        variance.sqrt(),
+        steps.len()
+    );
     Ok(())
 }
 

@@ -1,7 +1,9 @@
 //! A layer's weights, in whichever format was asked for.
 
 use anyhow::Result;
-use orthant::{Device, Element, Gemm, MatMut, MatRef, Matrix, Operand, Precision, QuantFormat, QuantMatrix, bf16, f16};
+use orthant::{
+    Device, Element, Gemm, MatMut, MatRef, Matrix, Operand, Precision, QuantFormat, QuantMatrix, bf16, f16,
+};
 use rayon::prelude::*;
 
 /// How weights are kept on the device.
@@ -43,7 +45,9 @@ fn converted<T: Element>(device: &Device, from: MatRef<'_, f32>) -> Result<Matri
 }
 
 fn copy_rows<T: Element>(from: &Matrix<T>, rows: &[usize], mut to: MatMut<'_, f32>) -> orthant::Result<()> {
-    rows.iter().enumerate().try_for_each(|(at, &row)| to.view_mut().block_mut(at..=at, ..)?.copy_from(from.block(row..=row, ..)?))
+    rows.iter().enumerate().try_for_each(|(at, &row)| {
+        to.view_mut().block_mut(at..=at, ..)?.copy_from(from.block(row..=row, ..)?)
+    })
 }
 
 impl Table {
@@ -59,7 +63,8 @@ impl Table {
             Storage::Q6K => QuantFormat::Q6K,
         };
         let values = weights.to_vec()?;
-        let blocks: Vec<_> = values.par_chunks(WEIGHTS_A_TASK).map(|part| format.quantize(part)).collect::<Result<_, _>>()?;
+        let blocks: Vec<_> =
+            values.par_chunks(WEIGHTS_A_TASK).map(|part| format.quantize(part)).collect::<Result<_, _>>()?;
         Ok(Self::Quantised(QuantMatrix::from_bytes(device, format, weights.shape(), &blocks.concat())?))
     }
 

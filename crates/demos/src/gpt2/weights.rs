@@ -73,7 +73,11 @@ impl Reader<'_> {
     }
 
     fn table(&self, name: &str, shape: [usize; 2]) -> Result<Table> {
-        Table::new(self.device, self.storage, cpu::view(&self.values(name, &shape)?, Layout::row_major(shape))?)
+        Table::new(
+            self.device,
+            self.storage,
+            cpu::view(&self.values(name, &shape)?, Layout::row_major(shape))?,
+        )
     }
 
     /// `N` layers that the file holds side by side, as [inputs, N·outputs].
@@ -82,8 +86,12 @@ impl Reader<'_> {
         let biases = self.values(&format!("{name}.bias"), &[N * outputs])?;
         let part = |index: usize| {
             let own = index * outputs..(index + 1) * outputs;
-            let weight = cpu::view(&weights, Layout::col_major([N * outputs, inputs]))?.block(own.clone(), ..)?;
-            Ok(Linear { weight: Table::new(self.device, self.storage, weight)?, bias: Matrix::from_slice(self.device, [1, outputs], &biases[own])? })
+            let weight =
+                cpu::view(&weights, Layout::col_major([N * outputs, inputs]))?.block(own.clone(), ..)?;
+            Ok(Linear {
+                weight: Table::new(self.device, self.storage, weight)?,
+                bias: Matrix::from_slice(self.device, [1, outputs], &biases[own])?,
+            })
         };
         Ok((0..N).map(part).collect::<Result<Vec<_>>>()?.try_into().expect("there are N"))
     }

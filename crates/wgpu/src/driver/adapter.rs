@@ -27,12 +27,16 @@ pub struct Features {
 
 impl Features {
     pub(super) fn of(adapter: &wgpu::Adapter, limits: &wgpu::Limits, request: &Request) -> Self {
-        let (info, has) = (adapter.get_info(), |features| (adapter.features() - request.refused).contains(features));
+        let (info, has) =
+            (adapter.get_info(), |features| (adapter.features() - request.refused).contains(features));
         // Browsers want another spelling than naga does, and not all of them number their subgroups.
-        let subgroups = has(wgpu::Features::SUBGROUP) && info.backend != wgpu::Backend::BrowserWebGpu && info.subgroup_min_size == info.subgroup_max_size;
+        let subgroups = has(wgpu::Features::SUBGROUP)
+            && info.backend != wgpu::Backend::BrowserWebGpu
+            && info.subgroup_min_size == info.subgroup_max_size;
         let lists_shape = adapter.cooperative_matrix_properties().iter().any(|shape| {
             [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
-                && (shape.ab_type, shape.cr_type) == (wgpu::CooperativeScalarType::F16, wgpu::CooperativeScalarType::F32)
+                && (shape.ab_type, shape.cr_type)
+                    == (wgpu::CooperativeScalarType::F16, wgpu::CooperativeScalarType::F32)
         });
         Self {
             f64: has(wgpu::Features::SHADER_F64),
@@ -53,7 +57,9 @@ impl Features {
             (self.subgroups, wgpu::Features::SUBGROUP),
             (self.cooperative_matrices, COOPERATIVE_MATRICES),
         ];
-        all.into_iter().filter(|(is_used, _)| *is_used).fold(wgpu::Features::empty(), |all, (_, more)| all | more)
+        all.into_iter()
+            .filter(|(is_used, _)| *is_used)
+            .fold(wgpu::Features::empty(), |all, (_, more)| all | more)
     }
 }
 
@@ -96,4 +102,3 @@ pub(super) fn class(adapter: &wgpu::Adapter) -> Class {
         }
     }
 }
-

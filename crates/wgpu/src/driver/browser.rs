@@ -28,7 +28,8 @@ pub(super) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
     instance.request_adapter(&options).await.into_iter().collect()
 }
 
-pub(super) const NO_ADAPTER: &str = "this browser offers no WebGPU adapter; it needs WebGPU on, and a page from https or localhost";
+pub(super) const NO_ADAPTER: &str =
+    "this browser offers no WebGPU adapter; it needs WebGPU on, and a page from https or localhost";
 
 /// A browser can only wait for all that was submitted.
 #[derive(Clone, Debug)]
@@ -71,7 +72,10 @@ impl Link {
     }
 
     /// The result of `task`, unless any work so far turns out to have failed.
-    fn after_verdicts<T: Send + 'static>(&self, task: impl Future<Output = Result<T>> + 'static) -> Pending<T> {
+    fn after_verdicts<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = Result<T>> + 'static,
+    ) -> Pending<T> {
         let earlier = std::mem::take(&mut *lock(&self.waits.verdicts));
         let (link, (sender, arriving)) = (self.clone(), oneshot::channel());
         self.watch(async move {
@@ -137,7 +141,9 @@ impl Reading {
     /// Takes `bytes` of the values from the start of `buffer`, once that is filled.
     pub(super) fn add(&mut self, buffer: wgpu::Buffer, _: Submission, bytes: Range<usize>) -> Result<()> {
         let (sender, mapped) = oneshot::channel();
-        self.link.commit(|| buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome))))?;
+        self.link.commit(|| {
+            buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
+        })?;
         self.pieces.push((buffer, mapped, bytes));
         Ok(())
     }

@@ -36,7 +36,12 @@ pub(super) struct InFlight(VecDeque<(Submission, usize)>);
 
 impl InFlight {
     /// Notes a submission. It blocks only while too much is in flight.
-    pub fn push(&mut self, link: &Link, index: Option<wgpu::SubmissionIndex>, upload_bytes: usize) -> Result<Submission> {
+    pub fn push(
+        &mut self,
+        link: &Link,
+        index: Option<wgpu::SubmissionIndex>,
+        upload_bytes: usize,
+    ) -> Result<Submission> {
         let submission = Submission(index.ok_or_else(|| link.fail("the queue refused a submission"))?);
         self.0.push_back((submission.clone(), upload_bytes));
         while self.0.len() > SUBMISSIONS_IN_FLIGHT
@@ -111,9 +116,16 @@ impl Reading {
     }
 
     /// Takes `bytes` of the values from the start of `buffer`, once that is filled.
-    pub(super) fn add(&mut self, buffer: wgpu::Buffer, filled_by: Submission, bytes: Range<usize>) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        buffer: wgpu::Buffer,
+        filled_by: Submission,
+        bytes: Range<usize>,
+    ) -> Result<()> {
         let (sender, mapped) = mpsc::channel();
-        self.link.commit(|| buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome))))?;
+        self.link.commit(|| {
+            buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
+        })?;
         self.pieces.push_back(Readback { buffer, filled_by, mapped, bytes });
         self.collect_down_to(PIECES_IN_FLIGHT)
     }

@@ -56,6 +56,16 @@ impl Pipelines {
         Ok(pipeline)
     }
 
+    /// Has the device check the source of `kernel`. A fault ends the device.
+    #[cfg(feature = "internals")]
+    pub fn validate(&self, link: &Link, kernel: Kernel) -> Result<()> {
+        let source =
+            wgpu::ShaderSource::Wgsl(self.composer.compose(kernel).map_err(error::backend)?.source.into());
+        link.commit(|| {
+            drop(link.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }))
+        })
+    }
+
     fn compile(&mut self, link: &Link, kernel: Kernel) -> Result<wgpu::ComputePipeline> {
         let name = format!("{kernel:?}");
         let failed =

@@ -116,6 +116,11 @@ impl Queue {
         self.pipelines.get(&self.link, kernel).map(drop)
     }
 
+    #[cfg(feature = "internals")]
+    pub fn validate(&self, kernel: Kernel) -> Result<()> {
+        self.pipelines.validate(&self.link, kernel)
+    }
+
     /// Queues `workgroups` of `kernel`, which do about `work` multiply-adds. The grid may have a few
     /// more. `buffers` follow the kernel's bindings.
     pub fn dispatch(
@@ -158,7 +163,7 @@ impl Queue {
         assert!(params.len() <= PARAMS_BYTES);
         all_params.extend_from_slice(params);
         all_params.resize(offset + PARAMS_BYTES, 0);
-        let height = workgroups.div_ceil(self.adapter.workgroups_an_axis).max(1);
+        let height = workgroups.div_ceil(self.adapter.workgroups_an_axis);
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &*bind_group, &[offset as u32]);
         pass.dispatch_workgroups(workgroups.div_ceil(height) as u32, height as u32, 1);
@@ -195,14 +200,26 @@ impl Queue {
     }
 
     /// Submits everything, with a copy from `offset`, a multiple of 4, on its way to `bytes` of `into`.
-    pub fn read(&mut self, from: &Buffer, offset: usize, into: &mut Reading, bytes: Range<usize>) -> Result<()> {
+    pub fn read(
+        &mut self,
+        from: &Buffer,
+        offset: usize,
+        into: &mut Reading,
+        bytes: Range<usize>,
+    ) -> Result<()> {
         let buffer = self.create_or_reclaim(bytes.len(), BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         self.batch.pass = None;
         let encoder = self
             .batch
             .encoder
             .get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
-        encoder.copy_buffer_to_buffer(&from.0, offset as u64, &buffer, 0, bytes.len().next_multiple_of(4) as u64);
+        encoder.copy_buffer_to_buffer(
+            &from.0,
+            offset as u64,
+            &buffer,
+            0,
+            bytes.len().next_multiple_of(4) as u64,
+        );
         into.add(buffer, self.submit()?, bytes)
     }
 

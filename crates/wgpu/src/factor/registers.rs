@@ -38,7 +38,11 @@ pub fn kernel(op: &FactorOp<'_>, limits: &Limits) -> Option<(Kernel, usize)> {
 }
 
 impl Recorder {
-    pub fn factor_in_registers(&mut self, op: &FactorOp<'_>, (kernel, members): (Kernel, usize)) -> Result<()> {
+    pub fn factor_in_registers(
+        &mut self,
+        op: &FactorOp<'_>,
+        (kernel, members): (Kernel, usize),
+    ) -> Result<()> {
         let FactorOp { method: _, source, factors, couplings, records, pool: _ } = *op;
         let shape @ [_, m, n] = op.matrices().shape;
         let roles = [(Read, source), (Write, Some(factors)), (Write, records), (Write, couplings)]

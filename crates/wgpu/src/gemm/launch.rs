@@ -152,8 +152,8 @@ impl Recorder {
         self.with_staged(op, copies, |recorder, op| {
             let [batch, m, n, k] = op.dimensions();
             let mut whole = BoundOp::new(op);
-            let launch =
-                cooperative.unwrap_or_else(|| plan::ordinary(&whole.op, &recorder.gpu, features, shares_buffer));
+            let launch = cooperative
+                .unwrap_or_else(|| plan::ordinary(&whole.op, &recorder.gpu, features, shares_buffer));
             if launch.slices == 1 {
                 if shares_buffer {
                     whole.buffers[1..3].fill(None);
@@ -175,7 +175,12 @@ impl Recorder {
         self.with_staged(&op.without_sums(), [None; 2], |recorder, op| recorder.dispatch_finish(op, sums))
     }
 
-    fn dispatch_product(&mut self, product: &BoundOp<'_>, batch: usize, launch: &Launch<Kernel>) -> Result<()> {
+    fn dispatch_product(
+        &mut self,
+        product: &BoundOp<'_>,
+        batch: usize,
+        launch: &Launch<Kernel>,
+    ) -> Result<()> {
         let BoundOp { op, buffers } = product;
         let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
         let mut params = Params {

@@ -30,16 +30,22 @@ fn has_quads(out: &View<'_>) -> bool {
 
 /// Whether a kernel can read A and B through the output's binding.
 pub fn can_share_buffer(op: &GemmOp<'_>) -> bool {
-    op.out.rows() > GEMV_ROWS && has_quads(&op.out) && [op.a.view, op.b.view].iter().all(|factor| Quads::of(factor).is_some())
+    op.out.rows() > GEMV_ROWS
+        && has_quads(&op.out)
+        && [op.a.view, op.b.view].iter().all(|factor| Quads::of(factor).is_some())
 }
 
 /// The launch on cooperative matrices, if they suit `op`.
 pub fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<Kernel>> {
     let [batch, m, n, k] = op.dimensions();
-    let are_halves = op.real() == Real::F32 && [op.a, op.b].iter().all(|side| side.view.format == Format::F16);
+    let are_halves =
+        op.real() == Real::F32 && [op.a, op.b].iter().all(|side| side.view.format == Format::F16);
     // They are loaded eight at a time.
     let eights = |factor: View<'_>| {
-        Quads::ALL.into_iter().zip([factor, factor.t()]).find_map(|(quads, lines)| lines.has_rows_aligned_to(8).then_some(quads))
+        Quads::ALL
+            .into_iter()
+            .zip([factor, factor.t()])
+            .find_map(|(quads, lines)| lines.has_rows_aligned_to(8).then_some(quads))
     };
     let is_worthwhile = m > 2 && n >= 16 && k >= 64;
     if !(features.cooperative_matrices && are_halves && is_worthwhile) {

@@ -83,10 +83,16 @@ impl Recorder {
         let workspace = self.workspace(Slot::A, Format::F32, prepared_shape)?;
         let ([batch, m, k], a) = (op.product.a.view.shape, Piece::new(op.product.a.view.into()));
         let shape = [batch, m, k / GROUP];
-        let params = PrepareParams { a: a.operand, shape: shape.map(|len| len as u32), is_rounded: op.product.may_round_inputs.into() };
-        let (buffers, groups) = ([Piece::new(workspace.dense().into()).buffer, a.buffer], shape.iter().product::<usize>());
+        let params = PrepareParams {
+            a: a.operand,
+            shape: shape.map(|len| len as u32),
+            is_rounded: op.product.may_round_inputs.into(),
+        };
+        let (buffers, groups) =
+            ([Piece::new(workspace.dense().into()).buffer, a.buffer], shape.iter().product::<usize>());
         self.dispatch(Kernel::QuantPrepare, &params, &buffers, groups.div_ceil(PREPARING_THREADS), 0.0)?;
-        let op = QuantOp { product: GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product }, ..*op };
+        let op =
+            QuantOp { product: GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product }, ..*op };
         match self.next_quant_cut(&op) {
             None => self.launch_quant_gemv(&op),
             Some(_) => self.all_or_nothing(|recorder| recorder.quant_gemv_in_pieces(op)),
@@ -107,34 +113,58 @@ impl Recorder {
         let QuantOp { product, weights } = op;
         if let Some(spanning) = op.stored().into_iter().find(|&view| bind(view).is_none()) {
             let Cut { axis, at } = Cut::at_buffer_end(&spanning);
-            return Some(if axis == BATCH { Cut { axis, at: at * product.b.group - product.b.phase } } else { Cut { axis: N, at } });
+            return Some(if axis == BATCH {
+                Cut { axis, at: at * product.b.group - product.b.phase }
+            } else {
+                Cut { axis: N, at }
+            });
         }
-        let is_long = product.out.len() as f64 * weights.shape[2] as f64 > self.queue.adapter().work_at_once();
+        let is_long =
+            product.out.len() as f64 * weights.shape[2] as f64 > self.queue.adapter().work_at_once();
         self.next_cut(&product.without_sums()).or_else(|| is_long.then(|| Cut::in_half(product.out.shape)))
     }
 
     fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
-        let (QuantLaunch { kernel, members, workgroups }, [codes, scales]) = (teams::choose(op, &self.gpu), op.stored());
+        let (QuantLaunch { kernel, members, workgroups }, [codes, scales]) =
+            (teams::choose(op, &self.gpu), op.stored());
         let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
         let subgroups = self.queue.adapter().features.subgroups && kernel.is_rounded;
-        self.with_staged(&GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product }, [None; 2], |recorder, product| {
-            let bound = BoundOp::new(product);
-            let mut params = bound.params();
-            (params.members, params.member_step, params.dimensions[3]) = (members as u32, 1, k as u32);
-            let buffers: [_; 7] = std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
-            let work = product.out.len() as f64 * k as f64 * 4.0;
-            recorder.dispatch(Kernel::QuantGemv { kernel, subgroups }, &GemvParams { params, scales: scales.operand }, &buffers, workgroups, work)
-        })
+        self.with_staged(
+            &GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product },
+            [None; 2],
+            |recorder, product| {
+                let bound = BoundOp::new(product);
+                let mut params = bound.params();
+                (params.members, params.member_step, params.dimensions[3]) = (members as u32, 1, k as u32);
+                let buffers: [_; 7] =
+                    std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
+                let work = product.out.len() as f64 * k as f64 * 4.0;
+                recorder.dispatch(
+                    Kernel::QuantGemv { kernel, subgroups },
+                    &GemvParams { params, scales: scales.operand },
+                    &buffers,
+                    workgroups,
+                    work,
+                )
+            },
+        )
     }
 
     fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
-        let (block_len, kernel) = (weights.quant.spec().block_len, Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 });
+        let (block_len, kernel) = (
+            weights.quant.spec().block_len,
+            Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 },
+        );
         let blocks = to.len() / block_len;
         let by_block = |dense: View<'_>| {
             let len = dense.len() / blocks;
             ([blocks, 1, len], [len as isize, 0, 1])
         };
-        let operands = [(Write, to), (Read, weights.codes.batches(lines.clone())), (Read, weights.scales.batches(lines))];
+        let operands = [
+            (Write, to),
+            (Read, weights.codes.batches(lines.clone())),
+            (Read, weights.scales.batches(lines)),
+        ];
         let roles = operands.map(|(access, view)| {
             let (shape, strides) = by_block(view);
             Some(Role::whole(access, View { shape, strides, ..view }))
@@ -143,7 +173,13 @@ impl Recorder {
             let groups = part[0].len() * block_len / GROUP;
             let params = [codes.operand.offset, scales.operand.offset, out.operand.offset, groups as u32];
             let work = (groups * GROUP) as f64 * WORK_AN_ELEMENT;
-            recorder.dispatch(kernel, &params, &pieces.map(|piece| piece.buffer), groups.div_ceil(DECODING_THREADS), work)
+            recorder.dispatch(
+                kernel,
+                &params,
+                &pieces.map(|piece| piece.buffer),
+                groups.div_ceil(DECODING_THREADS),
+                work,
+            )
         })
     }
 }

@@ -38,12 +38,18 @@ impl Rows<'_> {
 }
 
 /// Ranges of outputs and of each one's rows, which need at most `most` rows of an input that has `rows` a matrix.
-fn pieces(outputs: usize, input: &crate::ops::Input<'_>, rows: usize, most: usize) -> impl Iterator<Item = [Range<usize>; 2]> + use<> {
+fn pieces(
+    outputs: usize,
+    input: &crate::ops::Input<'_>,
+    rows: usize,
+    most: usize,
+) -> impl Iterator<Item = [Range<usize>; 2]> + use<> {
     let (group, phase, matrices) = (input.group, input.phase, (most / rows).max(1));
     // Whole tiles of the GEMM, where there is room for any.
     let most = if (128..rows).contains(&most) { most - most % 128 } else { most };
     chunks(input.view.batch(), matrices).flat_map(move |matrices| {
-        let served = (matrices.start * group).saturating_sub(phase)..outputs.min(matrices.end * group - phase);
+        let served =
+            (matrices.start * group).saturating_sub(phase)..outputs.min(matrices.end * group - phase);
         chunks(rows, most).map(move |rows| [served.clone(), rows])
     })
 }
@@ -58,7 +64,9 @@ impl Panels<'_> {
 
     /// The format that the GEMM gets both factors in.
     fn format(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Format {
-        let suits = |format: &Format| *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16);
+        let suits = |format: &Format| {
+            *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16)
+        };
         let fast = self.fast_formats.iter().copied().filter(|_| product.may_round_inputs);
         fast.rev().find(suits).unwrap_or(Format::F32)
     }
@@ -87,7 +95,8 @@ impl Panels<'_> {
             let (matrices, first) = (product.b.view.batch(), QuantOp { product, ..*op }.first_line());
             let lines = matrices * cols.len();
             (self.decode)(&op.weights, first..first + lines, panel.view([1, lines, k]))?;
-            self.on.gemm(&GemmOp { b: product.b.map(|_| panel.view([matrices, cols.len(), k]).t()), ..product })
+            self.on
+                .gemm(&GemmOp { b: product.b.map(|_| panel.view([matrices, cols.len(), k]).t()), ..product })
         })
     }
 
@@ -97,7 +106,11 @@ impl Panels<'_> {
         chunks(lines.len(), room.count).try_for_each(|rows| {
             let (decoded, mut filled) = (room.view([1, rows.len(), to.cols()]), 0);
             for run in lines[rows.clone()].chunk_by(|line, next| line + 1 == *next) {
-                (self.decode)(weights, run[0]..run[0] + run.len(), decoded.row_range(filled..filled + run.len()))?;
+                (self.decode)(
+                    weights,
+                    run[0]..run[0] + run.len(),
+                    decoded.row_range(filled..filled + run.len()),
+                )?;
                 filled += run.len();
             }
             self.on.copy(decoded, to.row_range(rows))

@@ -38,8 +38,11 @@ impl QuantGemv {
 
     /// Every kernel that [`choose`] can give.
     pub fn all() -> impl Iterator<Item = Self> {
-        let kinds = Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_rounded| (quant, is_rounded)));
-        kinds.flat_map(|(quant, is_rounded)| Self::row_counts(is_rounded).iter().map(move |&rows| Self { quant, rows, is_rounded }))
+        let kinds =
+            Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_rounded| (quant, is_rounded)));
+        kinds.flat_map(|(quant, is_rounded)| {
+            Self::row_counts(is_rounded).iter().map(move |&rows| Self { quant, rows, is_rounded })
+        })
     }
 }
 
@@ -57,7 +60,8 @@ pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
     let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
     let (teams, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
     // Larger teams take longer to add up, and are for filling the device.
-    let members = (gpu.processors * 1024 / teams).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
+    let members =
+        (gpu.processors * 1024 / teams).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
     QuantLaunch {
         kernel: QuantGemv { quant: op.weights.quant, rows, is_rounded },
         members,
