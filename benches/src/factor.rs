@@ -225,8 +225,8 @@ impl<T: Number + Real + Field> Inputs<T> {
         let changed = Rc::new(RefCell::new(if self.cols == 0 { self.a.clone() } else { self.b.clone() }));
         let mut contenders = Vec::new();
         for threading in host.threadings(self.factoring.batch) {
-            let faer = ("faer".into(), T::faer(self.factoring, threading.inside()));
-            for (name, peer) in host.openblas.factorizers(self.factoring)?.into_iter().chain([faer]) {
+            let faer = host.has_faer.then(|| ("faer".into(), T::faer(self.factoring, threading.inside())));
+            for (name, peer) in host.openblas.factorizers(self.factoring)?.into_iter().chain(faer) {
                 contenders.push(self.host_peer(
                     host,
                     threading.label(&name),

@@ -224,15 +224,17 @@ impl<T: Number> Inputs<T> {
         let mut contenders = vec![self.checked_on_host(device.name().into(), true, &out, || Ok(()), ours)?];
         for threading in host.threadings(self.product.batch).into_iter().filter(|_| size_of::<T>() >= 4) {
             let (product, openblas) = (self.product, host.openblas.multiply(self.product)?);
-            let with_faer =
-                self.shared(threading, move |a, b, c| faer::multiply(&product, threading.inside(), a, b, c));
-            contenders.push(self.checked_on_host(
-                threading.label("faer"),
-                false,
-                &out,
-                || Ok(()),
-                with_faer,
-            )?);
+            if host.has_faer {
+                let run = self
+                    .shared(threading, move |a, b, c| faer::multiply(&product, threading.inside(), a, b, c));
+                contenders.push(self.checked_on_host(
+                    threading.label("faer"),
+                    false,
+                    &out,
+                    || Ok(()),
+                    run,
+                )?);
+            }
             let prepare = move || host.openblas.set_threads(threading.inside());
             contenders.push(self.checked_on_host(
                 threading.label("OpenBLAS"),

@@ -58,6 +58,8 @@ pub struct Host {
     pub openblas: OpenBlas,
     /// The most that anyone uses.
     pub threads: usize,
+    /// faer can't be kept to an instruction set, so it sits out when the others are.
+    pub has_faer: bool,
 }
 
 impl Host {
@@ -72,6 +74,7 @@ impl Host {
             device: builder.build()?,
             openblas: OpenBlas::load()?,
             threads: rayon::current_num_threads(),
+            has_faer: instruction_set.is_none(),
         })
     }
 
@@ -96,9 +99,10 @@ impl Host {
         };
         let [model, family] = ["model name", "cpu family"].map(|key| field(key).unwrap_or("unknown"));
         Ok(format!(
-            "{} on {model} (family {family}), {} threads; faer 0.24; {}",
+            "{} on {model} (family {family}), {} threads; {}{}",
             self.device.name(),
             self.threads,
+            if self.has_faer { "faer 0.24; " } else { "" },
             self.openblas.describe()?
         ))
     }

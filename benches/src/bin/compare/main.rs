@@ -30,7 +30,7 @@ struct Arguments {
     /// The most CPU threads, for everyone
     #[arg(long)]
     threads: Option<usize>,
-    /// Keeps us and OpenBLAS to AVX2
+    /// Keeps us and OpenBLAS to AVX2, and leaves out faer, which can't be
     #[arg(long)]
     avx2: bool,
     /// Only times opening each device, its first GEMM, and the host's part of a small one

@@ -55,6 +55,8 @@ pub struct Strip<R> {
 /// Below this depth, a tile ends before a prefetch of its output would arrive.
 const PREFETCH_DEPTH: usize = 48;
 
+const UNROLLED: usize = 4;
+
 /// Runs a strip whose B holds `T`.
 ///
 /// # Safety
@@ -129,18 +131,20 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize>(
                 }
             }
         }
-        for k in 0..depth {
-            let mut b_row = [zero; VECTORS];
-            for vector in 0..VECTORS {
-                b_row[vector] = V::load_from(b.add(vector * V::LANES), lanes(vector));
-            }
-            for row in 0..ROWS {
-                let factor = V::splat(*a.at(row, k));
-                for vector in 0..VECTORS {
-                    sums[row][vector] = factor.mul_add(b_row[vector], sums[row][vector]);
-                }
-            }
-            b = b.wrapping_offset(strip.b.stride);
+        let mut a_rows: [*const V::Real; ROWS] = std::array::from_fn(|row| a.at(row, 0).cast_const());
+        // Stepping the pointers takes a third as many instructions as a step of k does, so whole tiles do it less often.
+        let is_whole = ROWS == TILE_ROWS && VECTORS * V::LANES == tile_cols::<V>() && size_of::<T>() >= 4;
+        let rounds = if is_whole { depth / UNROLLED } else { 0 };
+        for _ in 0..rounds {
+            add_steps::<V, T, ROWS, VECTORS, UNROLLED>(
+                &mut sums,
+                &mut a_rows,
+                (&mut b, strip.b.stride),
+                lanes,
+            );
+        }
+        for _ in rounds * UNROLLED..depth {
+            add_steps::<V, T, ROWS, VECTORS, 1>(&mut sums, &mut a_rows, (&mut b, strip.b.stride), lanes);
         }
         let (adds, alpha, beta) = (beta != V::Real::ZERO, V::splat(alpha), V::splat(beta));
         for row in 0..ROWS {
@@ -150,5 +154,35 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize>(
                 alpha.mul_add(sums[row][vector], before).store_to(out.at(row, at), count);
             }
         }
+    }
+}
+
+/// Adds `STEPS` steps of k, and moves the pointers past them.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds keep the tile in registers")]
+unsafe fn add_steps<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize, const STEPS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    a_rows: &mut [*const V::Real; ROWS],
+    (b, b_stride): (&mut *const T, isize),
+    lanes: impl Fn(usize) -> usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        for step in 0..STEPS {
+            let mut b_row = [V::splat(V::Real::ZERO); VECTORS];
+            for vector in 0..VECTORS {
+                b_row[vector] = V::load_from(b.add(vector * V::LANES), lanes(vector));
+            }
+            for row in 0..ROWS {
+                let factor = V::splat(*a_rows[row].add(step));
+                for vector in 0..VECTORS {
+                    sums[row][vector] = factor.mul_add(b_row[vector], sums[row][vector]);
+                }
+            }
+            *b = b.wrapping_offset(b_stride);
+        }
+    }
+    for row in a_rows {
+        *row = row.wrapping_add(STEPS);
     }
 }
