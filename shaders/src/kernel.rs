@@ -211,7 +211,7 @@ impl Kernel {
             Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
             Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
                 "quant/gemv.wgsl",
-                context! { rows, is_rounded, subgroups, round => rows.min(2), quad_output => false, threads => GEMV_THREADS, ..layout(quant) },
+                context! { rows, is_rounded, subgroups, round => rows.min(4), quad_output => false, threads => GEMV_THREADS, ..layout(quant) },
             ),
             Self::QuantDecode { quant, is_narrow } => {
                 ("quant/decode.wgsl", context! { is_narrow, threads => DECODING_THREADS, ..layout(quant) })

@@ -107,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     }
     if (p.is_whole && lu.poison != 0 && lu.position < p.rows) team.status = NOT_FINITE;
     if (p.is_whole && lu.position < p.rows && !team.is_spare) *p.factors.at<Real>(team.matrix, lu.position, p.cols) = encode_row(team.member);
-    team.finished()[WIDTH] = encode_row(lu.position);
-    team.store<false>([&](int member) { return decode_row(team.staged[member * PITCH + WIDTH]); });
+    reinterpret_cast<u32&>(team.finished()[WIDTH]) = lu.position;
+    team.store<false>([&](int member) { return reinterpret_cast<u32&>(team.staged[member * PITCH + WIDTH]); });
     team.write_record(team.index == 0, lu.swaps);
 }

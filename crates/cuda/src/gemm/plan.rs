@@ -49,9 +49,14 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
     let (thinnest, best) = (m.min(n), if capability == 90 { Engine::Hopper } else { Engine::Mma });
     // Weights that are worth a ring of copies, however few rows use them.
     let streams = m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6;
-    // With one or two rows, the GEMV is as fast where the weights run along k, unless it has many waves.
-    let streams =
-        streams && !(b.runs_along_rows() && if a.format.bytes() == 2 { m == 1 && n < 8192 } else { m <= 2 });
+    // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
+    let suits_gemv = match a.format.bytes() {
+        2 => m <= 2 && n < 8192 && (b.runs_along_rows() || k < 8192),
+        _ => m <= 2 && b.runs_along_rows(),
+    };
+    if streams && suits_gemv {
+        return None;
+    }
     if capability < 80
         || a.format != b.format
         || (thinnest == 1 && !streams)

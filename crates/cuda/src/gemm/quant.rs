@@ -47,6 +47,7 @@ impl Cuda {
             on: self,
             pool: &self.panels,
             bytes: PANEL_BYTES,
+            wave: self.card.processors.saturating_mul(128 * 256),
             fast_formats: if self.card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.launcher()?.decode(weights, lines, to),
         })

@@ -44,11 +44,13 @@ struct GemvParams {
 
 impl WebGpu {
     fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
-        let adapter = self.recorder()?.queue.adapter().clone();
+        let (adapter, gpu) =
+            self.recorder().map(|recorder| (recorder.queue.adapter().clone(), recorder.gpu))?;
         work(&Panels {
             on: self,
             pool: &self.panels,
             bytes: PANEL_BYTES.min(adapter.buffer_bytes),
+            wave: gpu.processors * 2 * 128 * 128,
             fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.recorder()?.decode(weights, lines, to),
         })

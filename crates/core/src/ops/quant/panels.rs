@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use super::{GROUP, QuantOp, Weights};
 use crate::Result;
-use crate::ops::{Backend, Format, GemmOp, Loan, Pool, View, chunks};
+use crate::ops::{Backend, Format, GemmOp, Input, Loan, Pool, View, chunks};
+
+/// The rows of the GEMM's largest tiles. They have as many columns, or twice as many.
+const TILE: usize = 128;
 
 /// Fills a dense matrix, at the start of its storage or whole rows into it, with some lines of the weights.
 pub type Decode<'a> = &'a dyn Fn(&Weights<'_>, Range<usize>, View<'_>) -> Result<()>;
@@ -18,6 +21,8 @@ pub struct Panels<'a> {
     pub pool: &'a Pool,
     /// The most that a panel takes, and a converted piece of A. Each has at least one row.
     pub bytes: usize,
+    /// The outputs that the GEMM's largest tiles cover when each processor has its share of them at once.
+    pub wave: usize,
     /// The 16-bit formats that the GEMM is faster in, the one with the widest range first.
     pub fast_formats: &'a [Format],
     /// It takes `f32`, and the `fast_formats`.
@@ -40,13 +45,13 @@ impl Rows<'_> {
 /// Ranges of outputs and of each one's rows, which need at most `most` rows of an input that has `rows` a matrix.
 fn pieces(
     outputs: usize,
-    input: &crate::ops::Input<'_>,
+    input: &Input<'_>,
     rows: usize,
     most: usize,
 ) -> impl Iterator<Item = [Range<usize>; 2]> + use<> {
     let (group, phase, matrices) = (input.group, input.phase, (most / rows).max(1));
     // Whole tiles of the GEMM, where there is room for any.
-    let most = if (128..rows).contains(&most) { most - most % 128 } else { most };
+    let most = if (TILE..rows).contains(&most) { most - most % TILE } else { most };
     chunks(input.view.batch(), matrices).flat_map(move |matrices| {
         let served =
             (matrices.start * group).saturating_sub(phase)..outputs.min(matrices.end * group - phase);
@@ -90,7 +95,14 @@ impl Panels<'_> {
 
     fn multiply_through(&self, op: &QuantOp<'_>, panel: &Rows<'_>) -> Result<()> {
         let [batch, m, n, k] = op.product.dimensions();
-        pieces(batch, &op.product.b, n, panel.count).try_for_each(|[outputs, cols]| {
+        // A panel that is a little over a whole number of waves would leave most of the device idle for the last.
+        let wave_cols = (self.wave / m.next_multiple_of(TILE) / (2 * TILE)).max(1) * 2 * TILE;
+        let most = if (wave_cols..n).contains(&panel.count) {
+            panel.count - panel.count % wave_cols
+        } else {
+            panel.count
+        };
+        pieces(batch, &op.product.b, n, most).try_for_each(|[outputs, cols]| {
             let product = op.product.batches(outputs).block(0..m, cols.clone());
             let (matrices, first) = (product.b.view.batch(), QuantOp { product, ..*op }.first_line());
             let lines = matrices * cols.len();

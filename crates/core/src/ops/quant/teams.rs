@@ -6,6 +6,7 @@
 //! `f32`s. Rounded, it is two planes of signed bytes and one that holds their scale, and the sum of each half.
 
 use super::{GROUP, Quant, QuantOp};
+use crate::ops::Format;
 use crate::ops::tiling::{GEMV_ROWS, GEMV_THREADS, Gpu};
 
 /// The kernel that multiplies, with all that is fixed when it is compiled.
@@ -50,7 +51,7 @@ impl QuantGemv {
 pub fn prepared_shape(op: &QuantOp<'_>, bytes: usize) -> Option<[usize; 3]> {
     let [batch, m, k] = op.product.a.view.shape;
     let shape = [batch, m, k / GROUP * 4 * if op.product.may_round_inputs { 3 } else { 8 }];
-    (m <= GEMV_ROWS && crate::ops::Format::F32.bytes_of(shape) <= bytes).then_some(shape)
+    (m <= GEMV_ROWS && Format::F32.bytes_of(shape) <= bytes).then_some(shape)
 }
 
 /// The launch for `op`.
