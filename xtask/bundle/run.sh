@@ -20,4 +20,6 @@ fi
 "$programs/conformance" --format terse
 "$programs/gpt2_model" --format terse
 "$programs/operations" --test
+"$programs/own_cuda_stream"
+"$programs/own_wgpu_device"
 "$programs/compare" --device cuda,wgpu products batches

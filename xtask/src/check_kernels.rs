@@ -49,7 +49,8 @@ fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Re
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let nvrtc = Nvrtc::load().map_err(|reason| anyhow!(reason))?;
+    let nvrtc = Nvrtc::load(options.capability.iter().copied().max().unwrap_or(90), i32::MAX)
+        .map_err(|reason| anyhow!(reason))?;
     let kernels = Kernel::all().into_iter().filter(|kernel| format!("{kernel:?}").contains(&options.only));
     let variants: Vec<_> = kernels
         .flat_map(|kernel| options.capability.iter().map(move |&capability| (kernel, capability)))

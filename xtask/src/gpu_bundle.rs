@@ -19,6 +19,8 @@ const TARGETS: &[(&str, &str)] = &[
     ("--bin", "compare"),
     ("--bin", "gpt2"),
     ("--bin", "solve"),
+    ("--example", "own_cuda_stream"),
+    ("--example", "own_wgpu_device"),
 ];
 
 /// Builds the targets, and gives each one's name and executable.

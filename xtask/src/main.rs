@@ -2,6 +2,7 @@
 
 mod cargo;
 mod check_kernels;
+mod check_packages;
 mod check_shaders;
 mod compare;
 mod gpu_bundle;
@@ -18,6 +19,8 @@ enum Task {
     CheckShaders,
     /// Compiles every CUDA variant with NVRTC, and reports registers and spills. Needs no GPU
     CheckKernels(check_kernels::Options),
+    /// Builds and runs programs outside the checkout, from the packages and from git. Needs a WebGPU adapter
+    CheckPackages,
     /// Gathers the tests, benchmarks and demos for a GPU host that has no Rust
     GpuBundle,
     /// Runs the suite in headless Chromium. Needs the wasm32-unknown-unknown target, and no GPU
@@ -33,6 +36,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::CheckShaders => check_shaders::run(),
         Task::CheckKernels(options) => check_kernels::run(&options),
+        Task::CheckPackages => check_packages::run(),
         Task::GpuBundle => gpu_bundle::run(),
         Task::TestWeb(options) => test_web::run(&options),
         Task::Web(options) => web::run(&options),

@@ -48,7 +48,7 @@ pub extern "C" fn run_case(index: usize) -> bool {
     std::panic::set_hook(Box::new(|panic| explain(&panic.to_string())));
     SUSPENSION.set(Some((Waker::from(Arc::new(Sleeper)), || sleep())));
     let case = cases().nth(index).unwrap();
-    let is_ignored = case.check.scope.is_large() || case.check.scope == Scope::Threads;
+    let is_ignored = case.check.scope.is_large() || matches!(case.check.scope, Scope::Threads | Scope::Gpus);
     if !is_ignored {
         let device = (case.target.open)().unwrap();
         // So that the next case gets the same device, with its compiled kernels.

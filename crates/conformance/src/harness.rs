@@ -1,9 +1,15 @@
 //! Runs the checks as native tests.
 
-use libtest_mimic::Trial;
+use std::env;
+use std::process::Command;
 
-use crate::suite::{On, cases};
+use libtest_mimic::{Failed, Trial};
+
+use crate::suite::{On, Scope, cases};
 use crate::target::{TARGETS, is_required};
+
+/// Names the one test that this process was started for.
+const ALONE: &str = "ORTHANT_TEST_ALONE";
 
 /// A device compiles one kernel at a time, which would be most of the suite's time on a GPU.
 #[cfg(feature = "cuda")]
@@ -17,25 +23,46 @@ fn precompile_cuda() {
     }
 }
 
+/// Runs the test `name` in a new process.
+fn run_alone(name: &str) -> Result<(), Failed> {
+    let mut program = Command::new(env::current_exe()?);
+    let output = program.args([name, "--exact", "--include-ignored"]).env(ALONE, name).output()?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.success() && text.contains("1 passed") { Ok(()) } else { Err(text.into()) }
+}
+
 /// Every test of the suite.
 pub fn trials() -> Vec<Trial> {
+    let (alone, is_set) = (env::var(ALONE).ok(), |name| env::var(name).is_ok_and(|value| value == "1"));
     #[cfg(feature = "cuda")]
-    precompile_cuda();
-    let runs_large = std::env::var("ORTHANT_TEST_LARGE").is_ok_and(|value| value == "1");
+    if alone.is_none() && !is_set("ORTHANT_TEST_LAZY") {
+        precompile_cuda();
+    }
     let mut trials = Vec::new();
-    for target in TARGETS {
+    for target in TARGETS
+        .iter()
+        .filter(|target| alone.as_ref().is_none_or(|name| name.starts_with(&format!("{}::", target.name))))
+    {
         let opened = (target.open)();
         let is_missing = opened.as_ref().is_err_and(|reason| {
             eprintln!("{}: {reason}", target.name);
             matches!(reason, orthant::Error::Unavailable { .. }) && !is_required(target.backend.name())
         });
         for case in cases().filter(|case| case.target.name == target.name) {
-            let opened = opened.clone();
+            let (opened, scope) = (opened.clone(), case.check.scope);
+            // Large checks have a process each too, so that their memory is their own.
+            let leaves = (scope == Scope::Alone || scope.is_large()) && alone.is_none();
             let trial = Trial::test(case.name(), move || {
-                (case.check.run)(&On { device: opened?, target });
+                let device = opened?;
+                if leaves {
+                    return run_alone(&case.name());
+                }
+                (case.check.run)(&On { device, target });
                 Ok(())
             });
-            trials.push(trial.with_ignored_flag(is_missing || (case.check.scope.is_large() && !runs_large)));
+            let is_too_long = (scope.is_large() && !is_set("ORTHANT_TEST_LARGE"))
+                || (leaves && is_set("ORTHANT_TEST_BRIEF"));
+            trials.push(trial.with_ignored_flag(is_missing || is_too_long));
         }
     }
     trials

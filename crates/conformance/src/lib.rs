@@ -6,19 +6,28 @@
 //! - `ORTHANT_TEST_REQUIRE=wgpu,cuda` makes a missing backend a failure.
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
 //!
-//! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator.
+//! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator. `ORTHANT_TEST_LAZY=1` doesn't
+//! compile all of CUDA's kernels first, for a run of a few tests.
 
+mod arguments;
 #[cfg(target_family = "wasm")]
 mod browser;
 mod devices;
+#[cfg(target_os = "linux")]
+mod endurance;
 mod factor;
+mod faults;
 mod gemm;
 #[cfg(not(target_family = "wasm"))]
 mod harness;
 #[cfg(all(any(feature = "cuda", feature = "wgpu"), not(target_family = "wasm")))]
+mod interop;
+#[cfg(all(any(feature = "cuda", feature = "wgpu"), not(target_family = "wasm")))]
 mod kernels;
+mod logging;
 mod memory;
 mod placed;
+mod printing;
 mod quant;
 mod suite;
 mod target;

@@ -3,7 +3,7 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{devices, factor, gemm, memory, quant};
+use crate::{arguments, devices, factor, faults, gemm, logging, memory, printing, quant};
 
 /// What a check runs on.
 pub struct On {
@@ -48,6 +48,11 @@ pub enum Scope {
     Defaults,
     /// The same, where there are threads.
     Threads,
+    /// Those of them that are not the CPU.
+    Gpus,
+    /// Like `Defaults`, in a process of its own, and not under an emulator.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Alone,
     /// The default device of one backend.
     Only(Backend),
     /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
@@ -78,7 +83,8 @@ impl Scope {
         match self {
             Self::All => true,
             Self::Roomy => target.role > Role::Tiny,
-            Self::Defaults | Self::Threads | Self::Large => target.role == Role::Default,
+            Self::Defaults | Self::Threads | Self::Alone | Self::Large => target.role == Role::Default,
+            Self::Gpus => Self::Threads.includes(target) && target.backend != Backend::Cpu,
             Self::Only(backend) | Self::LargeOnly(backend) => {
                 target.role == Role::Default && target.backend == backend
             }
@@ -108,6 +114,13 @@ const MODULES: &[&[Check]] = &[
     crate::browser::CHECKS,
     memory::CHECKS,
     devices::CHECKS,
+    printing::CHECKS,
+    logging::CHECKS,
+    arguments::calls::CHECKS,
+    arguments::solves::CHECKS,
+    faults::CHECKS,
+    #[cfg(target_os = "linux")]
+    crate::endurance::CHECKS,
     gemm::cases::CHECKS,
     gemm::contract::CHECKS,
     gemm::refusals::CHECKS,
@@ -121,6 +134,10 @@ const MODULES: &[&[Check]] = &[
     factor::sweeps::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
+    #[cfg(feature = "cuda")]
+    crate::interop::cuda::CHECKS,
+    #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+    crate::interop::webgpu::CHECKS,
     #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
     crate::kernels::wgsl::CHECKS,
     #[cfg(feature = "wgpu")]

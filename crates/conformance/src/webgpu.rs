@@ -1,10 +1,11 @@
 //! What only WebGPU has: limits, optional features, and devices that get lost.
 
-use orthant::{DType, Error, Gemm, Layout, Matrix, matmul, wgpu};
+use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Triangular, matmul, wgpu};
 use orthant_core::ops::block_on;
 
 use crate::devices::squared;
 use crate::gemm::cases::exact_product;
+use crate::logging::logged_by;
 use crate::placed::{matrix, values};
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
@@ -15,7 +16,7 @@ checks! {
         f64_is_refused_without_support,
         only_the_output_is_large,
     ],
-    Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits],
+    Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits, long_work_is_submitted_in_bounded_pieces],
 }
 
 fn a_lost_device_gives_errors_and_never_zeros(_: &On) {
@@ -58,4 +59,24 @@ fn an_output_layer_of_2_gb_under_the_default_limits(_: &On) {
         let sum = |at: usize| (at / n..k).step_by(500).map(|step| pattern(at % n + step)).sum::<f64>();
         assert!(values(&out).into_iter().eq((0..m * n).map(|at| sum(at) + pattern(at % n))));
     }
+}
+
+fn long_work_is_submitted_in_bounded_pieces(on: &On) {
+    let [a, mut out] = [(); 2].map(|()| Matrix::<f32>::zeros(&on.device, [2048, 2048]).unwrap());
+    let mut wide = Matrix::<f32>::zeros(&on.device, [64, 7 << 20]).unwrap();
+    let lines = logged_by(|| {
+        (0..100).for_each(|_| Gemm::new(&a, &a).run(&mut out).unwrap());
+        Lu::deferred(a.view_as(Layout::strided([100_000, 64, 64], [0, 64, 1], 0)).unwrap()).unwrap();
+        Triangular::lower(a.block(..64, ..64).unwrap()).solve_in_place(&mut wide).unwrap();
+        on.device.finish().wait().unwrap();
+    });
+    let work: Vec<f64> = lines
+        .iter()
+        .filter_map(|line| line.strip_prefix("submitting ")?.split(' ').next()?.parse().ok())
+        .collect();
+    // One dispatch of the longest may follow nearly as much.
+    assert!(
+        work.iter().sum::<f64>() > 100.0 * 2048f64.powi(3) && work.iter().all(|&work| work <= 3e11),
+        "{work:?}"
+    );
 }

@@ -34,7 +34,7 @@ pub enum Error {
         /// What is missing, and what to install.
         reason: String,
     },
-    /// An allocation failed. The device still works.
+    /// An allocation failed. The device still works, and the output is as it was, or else is all NaN.
     #[error("{operation}: out of memory: {reason}")]
     #[non_exhaustive]
     OutOfMemory {

@@ -47,6 +47,17 @@ pub enum Precision {
 ///   `i / (N / n)`. Bias, gate and residual also broadcast along a row or column axis of length 1.
 /// - **Quantised weights.** One factor may be a [`QuantMatrix`](crate::QuantMatrix), as in `x·Wᵀ` or `W·x`.
 /// - **Edges.** `beta = 0` never reads `out`, and `alpha = 0` never reads A or B.
+///
+/// ```
+/// # use orthant::{Activation, Gemm, Matrix};
+/// # let device = orthant::device("auto")?;
+/// let x = Matrix::from_slice(&device, [1, 2], &[1.0f32, -2.0])?;
+/// let weights = Matrix::from_slice(&device, [2, 2], &[1.0f32, 0.0, 1.0, 1.0])?;
+/// let mut y = Matrix::<f32>::zeros(&device, [1, 2])?;
+/// Gemm::new(&x, weights.t()).alpha(3.0).activation(Activation::Relu).residual(&x).run(&mut y)?;
+/// assert_eq!(y.to_vec()?, [4.0, -2.0]);
+/// # Ok::<(), orthant::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing happens until `run`"]
 pub struct Gemm<'a> {
@@ -271,6 +282,14 @@ impl<'a> Gemm<'a> {
 }
 
 /// The product `A·B` as a new matrix on `a`'s device, with the larger of the two batches.
+///
+/// ```
+/// # use orthant::{Matrix, matmul};
+/// # let device = orthant::device("auto")?;
+/// let a = Matrix::from_slice(&device, [2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!(matmul(&a, a.t())?.to_vec()?, [5.0, 11.0, 11.0, 25.0]);
+/// # Ok::<(), orthant::Error>(())
+/// ```
 ///
 /// # Errors
 /// Those of [`Gemm::run`], or no memory for the result.

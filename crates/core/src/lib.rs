@@ -5,7 +5,7 @@
 //! the backend of its [`Device`].
 
 // Much of `ops` exists for the backends alone.
-#![cfg_attr(not(feature = "backend"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "backend"), allow(dead_code, unused_imports, unfulfilled_lint_expectations))]
 
 mod device;
 mod dtype;
@@ -18,6 +18,7 @@ mod mat_ref;
 mod matrix;
 mod operand;
 mod pending;
+mod print;
 mod quant;
 mod shape;
 mod status;

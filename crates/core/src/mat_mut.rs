@@ -67,6 +67,17 @@ impl<'a, T: Element> MatMut<'a, T> {
 
     /// The four blocks that meet at `(row, col)`: top left, top right, bottom left, bottom right.
     ///
+    /// ```
+    /// # use orthant::{Gemm, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// // A Schur complement, in place.
+    /// let mut m = Matrix::from_slice(&device, [2, 2], &[1.0f32, 2.0, 3.0, 10.0])?;
+    /// let [_, right, below, corner] = m.split_at(1, 1)?;
+    /// Gemm::new(&below, &right).alpha(-1.0).beta(1.0).run(corner)?;
+    /// assert_eq!(m.to_vec()?, [1.0, 2.0, 3.0, 4.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// A point outside the matrix. Its far edges count as inside, and give empty blocks.
     pub fn split_at(self, row: usize, col: usize) -> Result<[Self; 4]> {
@@ -105,6 +116,15 @@ impl<'a, T: Element> MatMut<'a, T> {
     ///
     /// Values are rounded to nearest. A smaller batch is broadcast, as in a [`Gemm`](crate::Gemm).
     ///
+    /// ```
+    /// # use orthant::{Layout, Matrix, f16};
+    /// # let device = orthant::device("auto")?;
+    /// let mut halves = Matrix::<f16>::zeros(&device, [1, 2])?;
+    /// halves.copy_from(orthant::cpu::view(&[0.5f64, 2049.0], Layout::row_major([1, 2]))?)?;
+    /// assert_eq!(halves.to_vec()?, [0.5, 2048.0].map(f16::from_f32));
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// The shapes differ, or a device has failed. In a browser, a copy out of a GPU would block.
     pub fn copy_from<'b, U: Element>(&mut self, from: impl Into<MatRef<'b, U>>) -> Result<()> {
@@ -128,5 +148,11 @@ impl<'a, T: Element> From<&'a mut MatMut<'_, T>> for MatMut<'a, T> {
 impl<T: Element> fmt::Debug for MatMut<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inner.describe("MatMut", f)
+    }
+}
+
+impl<T: Element> fmt::Display for MatMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.view(), f)
     }
 }

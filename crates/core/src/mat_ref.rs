@@ -73,15 +73,6 @@ impl<'a, T: Element> MatRef<'a, T> {
     pub fn to_vec(self) -> Result<Vec<T>> {
         self.read().wait()
     }
-
-    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(name)
-            .field("dtype", &T::DTYPE)
-            .field("shape", &self.shape())
-            .field("strides", &self.raw.strides)
-            .field("device", &self.device.name())
-            .finish()
-    }
 }
 
 impl<T: Element> fmt::Debug for MatRef<'_, T> {

@@ -9,6 +9,17 @@ use crate::{Device, Element, Layout, MatMut, MatRef, Pending, Result, Shape, tra
 /// A batch of matrices that owns row-major storage on a device.
 ///
 /// It has the methods of [`MatRef`] and [`MatMut`] too. It may be dropped with work still queued.
+/// Printing it waits for the device, and cuts long axes short.
+///
+/// ```
+/// # use orthant::Matrix;
+/// # let device = orthant::device("auto")?;
+/// let mut m = Matrix::<f32>::zeros(&device, [2, 3])?;
+/// m.block_mut(.., 1..)?.write(&[1.0, 2.0, 3.0, 4.0])?;
+/// assert_eq!(m.t().to_vec()?, [0.0, 0.0, 1.0, 3.0, 2.0, 4.0]);
+/// assert_eq!(format!("{m:.1}"), "[[0.0, 1.0, 2.0],\n [0.0, 3.0, 4.0]]");
+/// # Ok::<(), orthant::Error>(())
+/// ```
 pub struct Matrix<T> {
     storage: Storage,
     device: Device,
@@ -18,8 +29,11 @@ pub struct Matrix<T> {
 impl<T: Element> Matrix<T> {
     pub(crate) fn allocate(on: &Device, shape: Shape, contents: Contents) -> Result<Self> {
         shape.check()?;
-        let storage = Storage::new(&*on.0, T::DTYPE.into(), shape.0, contents)?;
-        Ok(Self { storage, device: on.clone(), element: PhantomData })
+        Ok(Self::of(on, Storage::new(&*on.0, T::DTYPE.into(), shape.0, contents)?))
+    }
+
+    pub(crate) fn of(on: &Device, storage: Storage) -> Self {
+        Self { storage, device: on.clone(), element: PhantomData }
     }
 
     /// A matrix of zeros.
@@ -55,6 +69,16 @@ impl<T: Element> Matrix<T> {
     }
 
     /// The storage seen through another layout: to reshape, split into heads or broadcast.
+    ///
+    /// ```
+    /// # use orthant::{Layout, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// // Two tokens of four features, as two heads of two.
+    /// let tokens = Matrix::from_slice(&device, [2, 4], &[0.0f32, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0])?;
+    /// let heads = tokens.view_as(Layout::strided([2, 2, 2], [2, 4, 1], 0))?;
+    /// assert_eq!(heads.batches(1..)?.to_vec()?, [2.0, 3.0, 6.0, 7.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
     ///
     /// # Errors
     /// The layout reaches outside the storage.
@@ -172,5 +196,11 @@ impl<'a, T: Element> From<&'a mut Matrix<T>> for MatMut<'a, T> {
 impl<T: Element> fmt::Debug for Matrix<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.view().describe("Matrix", f)
+    }
+}
+
+impl<T: Element> fmt::Display for Matrix<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.view(), f)
     }
 }

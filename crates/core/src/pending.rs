@@ -9,6 +9,16 @@ use crate::ops::{Wait, error};
 /// A result that a device may still be working on. Await it, or [`wait`](Self::wait) for it.
 ///
 /// It borrows nothing, holds the values as they were at its call, and may be dropped.
+///
+/// ```
+/// # use orthant::Matrix;
+/// # let device = orthant::device("auto")?;
+/// let mut m = Matrix::from_slice(&device, [1, 1], &[1.0f32])?;
+/// let before = m.read();
+/// m.write(&[2.0])?;
+/// assert_eq!(before.wait()?, [1.0]);
+/// # Ok::<(), orthant::Error>(())
+/// ```
 #[must_use = "await it, or call `wait`"]
 pub struct Pending<T>(State<T>);
 

@@ -2,7 +2,7 @@
 
 use crate::dtype::as_bytes;
 use crate::error::require;
-use crate::ops::{HostValues, Input, View, broadcasts, copy_grouped};
+use crate::ops::{HostValues, Input, View, all_or_nothing, broadcasts, copy_grouped};
 use crate::{Device, Element, Pending, Result, Shape};
 
 /// Bounds the host memory of a copy between devices.
@@ -52,5 +52,9 @@ pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, 
             target.0.write(values.bytes(), to.part(&piece))
         })
     };
-    copy_grouped(Input::new(from, to.batch()), to, copy_alike)
+    let from = Input::new(from, to.batch());
+    if from.group > 1 && !target.is_host() && target == source {
+        return all_or_nothing(|| copy_grouped(from, to, copy_alike));
+    }
+    copy_grouped(from, to, copy_alike)
 }

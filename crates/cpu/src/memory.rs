@@ -5,7 +5,9 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use orthant_core::ops::{Allocation, Contents, Format, HostPointer, Memory, Stored, View, error, lock};
+use orthant_core::ops::{
+    Allocation, Contents, Fault, Format, HostPointer, Memory, Stored, View, error, lock,
+};
 
 use crate::Result;
 
@@ -23,11 +25,14 @@ impl Buffer {
         let failed = || error::out_of_memory(format_args!("{bytes} bytes on the host"));
         // Aligned by hand: asked for a large alignment, the allocator clears every page at once.
         let layout = Layout::from_size_align(bytes.saturating_add(CACHE_LINE), 1).map_err(|_| failed())?;
+        if Fault::Allocation.strikes() {
+            return Err(failed());
+        }
         // SAFETY: the size is not zero.
         let block = unsafe {
             match contents {
                 Contents::Zeros => alloc::alloc_zeroed(layout),
-                Contents::Any => alloc::alloc(layout),
+                Contents::Any | Contents::Workspace => alloc::alloc(layout),
             }
         };
         Ok(Self { block: HostPointer(NonNull::new(block).ok_or_else(failed)?), layout })
@@ -102,7 +107,7 @@ pub struct Scratch(Option<Buffer>);
 impl Scratch {
     pub fn take(bytes: usize) -> Result<Self> {
         let spare = with_spares(bytes, Vec::pop).flatten().filter(|buffer| buffer.len() >= bytes);
-        Ok(Self(Some(spare.map_or_else(|| Buffer::new(bytes, Contents::Any), Ok)?)))
+        Ok(Self(Some(spare.map_or_else(|| Buffer::new(bytes, Contents::Workspace), Ok)?)))
     }
 
     #[inline]

@@ -17,7 +17,7 @@ pub struct Cuda {
     pub card: Card,
     /// Decoded weights.
     pub panels: Pool,
-    context: Arc<Context>,
+    pub context: Arc<Context>,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
     /// The same card on a second stream, for a factorization's updates while this one looks ahead.
@@ -52,7 +52,9 @@ impl Cuda {
     }
 
     pub fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {
-        self.context.check().map(|()| lock(&self.launcher))
+        self.context.check()?;
+        self.context.is_capturing()?;
+        Ok(lock(&self.launcher))
     }
 }
 
@@ -74,6 +76,7 @@ impl Backend for Cuda {
     }
 
     fn finish(&self) -> Result<Pending<()>> {
+        self.context.refuse_capture("a wait")?;
         let done = self.context.event()?;
         Ok(self.waiter.defer(move || done.wait()))
     }
@@ -82,19 +85,16 @@ impl Backend for Cuda {
 impl MemoryOps for Cuda {
     fn allocate(&self, format: Format, shape: [usize; 3], contents: Contents) -> Result<Box<dyn Allocation>> {
         self.context.check()?;
-        let buffer = DeviceBuffer::new(&self.context, format.bytes_of(shape))?;
-        match contents {
-            Contents::Zeros => buffer.clear()?,
-            Contents::Any => {}
-        }
-        Ok(Box::new(buffer))
+        Ok(Box::new(DeviceBuffer::new(&self.context, format.bytes_of(shape), contents)?))
     }
 
     fn write(&self, row_major: &[u8], to: View<'_>) -> Result<()> {
+        self.context.refuse_capture("a write from the host")?;
         self.launcher()?.write(row_major, to)
     }
 
     fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>> {
+        self.context.refuse_capture("a read")?;
         let reading = self.launcher()?.read(from, into)?;
         Ok(self.waiter.defer(move || reading.finish()))
     }

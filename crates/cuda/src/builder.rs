@@ -2,8 +2,8 @@ use orthant_core::ops::{self, OpenDevices, error};
 
 use crate::backend::Cuda;
 use crate::compiler::Compiler;
-use crate::driver::Context;
-use crate::{Device, Result};
+use crate::driver::{Context, Driver, Gpu};
+use crate::{Device, Error, Result};
 
 /// Options for a new CUDA device, which has a stream and a memory pool of its own.
 #[derive(Clone, Debug, Default)]
@@ -31,15 +31,33 @@ impl Builder {
     /// # Errors
     /// Those of [`device`](crate::device).
     pub fn build(self) -> Result<Device> {
-        let name = if self.index == 0 { "cuda".into() } else { format!("cuda:{}", self.index) };
-        let unavailable = |reason: String| error::unavailable(&name, reason);
-        let context = Context::open(self.index).map_err(unavailable)?;
-        let compiler = Compiler::new(context.card().capability).map_err(unavailable)?;
-        let mut card = context.card().clone();
+        let (gpu, compiler) = find(self.index)?;
+        let mut card = gpu.card.clone();
+        let context = Context::open(gpu).map_err(|reason| unavailable(self.index, reason))?;
         card.processors = card.processors.min(self.processors.unwrap_or(usize::MAX));
-        card.capability = card.capability.min(self.capability.unwrap_or(u32::MAX));
+        if let Some(older) = self.capability.filter(|&older| older < card.capability) {
+            // The least that a card of that generation has.
+            (card.capability, card.shared_bytes) = (older, if older < 80 { 64 << 10 } else { 99 << 10 });
+        }
         Ok(ops::device(Cuda::new(context, compiler, card)))
     }
+}
+
+fn unavailable(index: usize, reason: String) -> Error {
+    error::unavailable(if index == 0 { "cuda".into() } else { format!("cuda:{index}") }, reason)
+}
+
+fn find(index: usize) -> Result<(Gpu, Compiler)> {
+    let found =
+        Gpu::find(index).and_then(|gpu| Ok((gpu.clone(), Compiler::new(gpu.card.capability, gpu.driver)?)));
+    found.map_err(|reason| unavailable(index, reason))
+}
+
+/// The name of each GPU, or why it can't be opened. There is at least one entry, and no context is made.
+pub fn list() -> Vec<Result<String>> {
+    (0..Driver::get().map_or(1, |driver| driver.gpus.max(1)))
+        .map(|index| Ok(find(index)?.0.card.name))
+        .collect()
 }
 
 /// GPU `index` with the default options, shared with whoever has it open.
@@ -63,13 +81,19 @@ pub fn with_capability(builder: Builder, capability: u32) -> Builder {
 /// The compute capability of the first GPU.
 #[cfg(feature = "internals")]
 pub fn capability() -> Option<u32> {
-    Some(Context::open(0).ok()?.card().capability)
+    Some(Gpu::find(0).ok()?.card.capability)
+}
+
+/// The memory that a CUDA device's main pool holds.
+#[cfg(feature = "internals")]
+pub fn reserved_bytes(device: &Device) -> Result<u64> {
+    ops::interop::backend_of::<Cuda>(device, "CUDA")?.context.reserved_bytes()
 }
 
 /// A function that compiles a kernel into the cache, for cards of `capability`. Unlike a device, it
 /// can do so on many threads at once.
 #[cfg(feature = "internals")]
 pub fn precompiler(capability: u32) -> Option<impl Fn(crate::kernel::Kernel) + Sync> {
-    let compiler = Compiler::new(capability).ok()?;
+    let compiler = Compiler::new(capability, Driver::get().ok()?).ok()?;
     Some(move |kernel| drop(compiler.cubin(kernel)))
 }

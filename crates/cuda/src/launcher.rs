@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use orthant_core::ops::{Contents, Fault, error, is_rehearsing};
+
 use crate::Result;
 use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer, Function, Grid, Start};
@@ -11,7 +13,7 @@ use crate::factor::Exchange;
 use crate::kernel::Kernel;
 use crate::transfer::Staging;
 
-/// The most that one workspace holds, but for the copies that tensor cores read.
+/// The most that one workspace holds, but for a spilled panel and the copies that tensor cores read.
 pub const WORKSPACE_BYTES: usize = 32 << 20;
 
 /// The uses of workspace that can be live at once.
@@ -25,6 +27,8 @@ pub enum Slot {
     Ranges,
     /// The sums of the slices of k.
     Slices,
+    /// A panel that is too tall for shared memory.
+    Spill,
     /// A piece of a read or a write whose view has gaps.
     Transfer,
 }
@@ -42,6 +46,9 @@ pub struct Launcher {
 }
 
 fn load(context: &Arc<Context>, kernel: Kernel, cubin: &[u8]) -> Result<Function> {
+    if Fault::Compilation.strikes() {
+        return Err(error::backend(format_args!("{kernel:?} did not compile: the test forbids it")));
+    }
     let recipe = kernel.recipe();
     Function::load(context, cubin, recipe.entry, recipe.threads)
 }
@@ -64,7 +71,11 @@ impl Launcher {
         let held = &mut self.workspaces[slot as usize];
         Ok(match held {
             Some(buffer) if buffer.bytes() >= bytes => buffer.clone(),
-            _ => held.insert(Arc::new(DeviceBuffer::new(&self.context, bytes.next_power_of_two())?)).clone(),
+            _ => {
+                let larger =
+                    DeviceBuffer::new(&self.context, bytes.next_power_of_two(), Contents::Workspace)?;
+                held.insert(Arc::new(larger)).clone()
+            }
         })
     }
 
@@ -110,6 +121,9 @@ impl Launcher {
     /// # Safety
     /// As for `launch`, and the grid is the one that `params` implies.
     pub unsafe fn launch_grid<P>(&mut self, kernel: Kernel, grid: &Grid, params: &P) -> Result<()> {
+        if is_rehearsing() {
+            return self.function(kernel).map(drop);
+        }
         log::debug!("{kernel:?} in {grid:?}");
         // SAFETY: the caller's promise; views borrow buffers, which are freed in stream order.
         unsafe { self.function(kernel)?.launch(grid, params) }

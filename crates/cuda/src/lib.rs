@@ -22,8 +22,10 @@ mod copy;
 mod driver;
 mod factor;
 mod gemm;
+pub mod interop;
 mod kernel;
 mod launcher;
+mod library;
 mod params;
 mod transfer;
 
@@ -41,14 +43,14 @@ pub fn device() -> Result<Device> {
 /// Internal: how the facade opens devices by name.
 #[doc(hidden)]
 pub mod by_name {
-    pub use crate::builder::shared;
+    pub use crate::builder::{list, shared};
 }
 
 /// Internal: the kernel list and the compiler, for `check-kernels`, and switches for the test suite.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::builder::{capability, precompiler, with_capability, with_processors};
+    pub use crate::builder::{capability, precompiler, reserved_bytes, with_capability, with_processors};
     pub use crate::compiler::{Compiled, Nvrtc};
     pub use crate::kernel::Kernel;
 }

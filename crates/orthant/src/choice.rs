@@ -2,7 +2,7 @@
 
 use orthant_core::ops::error;
 
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 const VARIABLE: &str = "ORTHANT_DEVICE";
 
@@ -20,6 +20,12 @@ enum Choice {
 /// opens of CUDA, a hardware WebGPU adapter and the CPU. `"wgpu"` by name accepts a software adapter too.
 ///
 /// A name gives the same device again for as long as that is alive and not lost.
+///
+/// ```
+/// assert_eq!(orthant::device("cpu")?, orthant::device("cpu")?);
+/// assert!(orthant::device("tpu").is_err());
+/// # Ok::<(), orthant::Error>(())
+/// ```
 ///
 /// # Errors
 /// The name is unknown, its feature is off, or the device is unavailable. In a browser, opening a GPU
@@ -83,10 +89,11 @@ async fn open(choice: Choice) -> Result<Device> {
         }
         _ => choice.feature(),
     };
-    Err(error::unavailable(
-        feature,
-        format_args!("this program was built without orthant's `{feature}` feature"),
-    ))
+    Err(missing_feature(feature))
+}
+
+pub fn missing_feature(feature: &str) -> Error {
+    error::unavailable(feature, format_args!("this program was built without orthant's `{feature}` feature"))
 }
 
 impl Choice {

@@ -13,11 +13,17 @@
 //! # Ok::<(), orthant::Error>(())
 //! ```
 //!
-//! Each backend is a feature: `cpu`, which is the default, `cuda` and `wgpu`.
+//! Each backend is a feature: `cpu`, which is the default, `cuda` and `wgpu`. Each backend's `interop` module takes
+//! the caller's own arrays, device or stream, with the features `ndarray_0_17`, `nalgebra_0_35`, `faer_0_24` and
+//! `wgpu_31`. At debug level, [`log`](https://docs.rs/log) names the kernel that each call chose.
+
+#![forbid(unsafe_code)]
 
 mod choice;
+mod listing;
 
 pub use choice::{device, device_async};
+pub use listing::{DeviceInfo, devices, devices_async};
 pub use orthant_core::api::*;
 #[cfg(feature = "cpu")]
 pub use orthant_cpu as cpu;
@@ -27,5 +33,5 @@ pub use orthant_cuda as cuda;
 pub use orthant_wgpu as wgpu;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../README.md")]
 struct ReadmeExample;

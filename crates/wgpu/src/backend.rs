@@ -2,7 +2,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, Real, View, lock,
+    self, Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, Real, View,
+    all_or_nothing, lock,
 };
 
 use crate::driver::{Link, Queue};
@@ -65,6 +66,10 @@ impl Backend for WebGpu {
     }
 
     fn finish(&self) -> Result<Pending<()>> {
+        if self.link.is_borrowed() {
+            // With no callback of ours, only a read can tell finished work from a lost device.
+            return ops::interop::finish_by_reading(self);
+        }
         self.recorder()?.queue.finish()
     }
 }
@@ -84,7 +89,8 @@ impl MemoryOps for WebGpu {
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
-        self.recorder()?.all_or_nothing(|recorder| recorder.copy(from, to))
+        let mut recorder = self.recorder()?;
+        all_or_nothing(|| recorder.copy(from, to))
     }
 }
 

@@ -125,6 +125,11 @@ pub mod internals {
         ops::Backend::finish(&backend)?.wait()
     }
 
+    /// The memory that a wgpu device holds, where wgpu says.
+    pub fn reserved_bytes(device: &Device) -> Option<u64> {
+        ops::interop::backend_of::<super::WebGpu>(device, "wgpu").ok()?.link.reserved_bytes()
+    }
+
     /// A device, and a function that destroys it as a driver might.
     pub fn build_destructible(builder: Builder) -> Result<(Device, impl Fn())> {
         let backend = ops::block_on(builder.backend())?;

@@ -17,6 +17,7 @@ mod copy;
 mod driver;
 mod factor;
 mod gemm;
+pub mod interop;
 mod params;
 mod pieces;
 mod recorder;
@@ -47,6 +48,7 @@ pub async fn device_async() -> Result<Device> {
 #[doc(hidden)]
 pub mod by_name {
     pub use crate::builder::shared;
+    pub use crate::driver::list;
 }
 
 /// Internal: switches for the test suite.

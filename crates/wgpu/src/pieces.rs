@@ -4,7 +4,7 @@
 //! the columns. Where a cut can't put it in one buffer, or it shares a buffer that is written, the
 //! dispatch gets a copy in workspace.
 
-use orthant_core::ops::{Input, Part, View};
+use orthant_core::ops::{Input, Part, chunks};
 
 use crate::Result;
 use crate::driver::Buffer;
@@ -94,6 +94,23 @@ impl Recorder {
         self.in_pieces_of(shape.map(|len| 0..len), &roles, visit)
     }
 
+    /// Like [`in_pieces`](Self::in_pieces), with no piece too long for one dispatch. Each matrix takes `work`
+    /// multiply-adds for each `columns` of it, which is where it may be cut.
+    pub fn in_short_pieces<const N: usize>(
+        &mut self,
+        [batch, rows, cols]: [usize; 3],
+        (work, columns): (f64, usize),
+        roles: [Option<Role<'_>>; N],
+        visit: Visit<'_, N>,
+    ) -> Result<()> {
+        let most_cols =
+            ((self.queue.adapter().work_at_once() / work) as usize).max(1).saturating_mul(columns);
+        chunks(batch, (most_cols / cols).max(1)).try_for_each(|matrices| {
+            chunks(cols, most_cols)
+                .try_for_each(|cols| self.in_pieces_of([matrices.clone(), 0..rows, cols], &roles, visit))
+        })
+    }
+
     /// Like [`in_pieces`](Self::in_pieces), for a part of the work.
     pub fn in_pieces_of<const N: usize>(
         &mut self,
@@ -159,8 +176,8 @@ impl Recorder {
 }
 
 fn needs_copy(role: &Role<'_>, all: &[Option<Role<'_>>]) -> bool {
-    let buffer = |view: View<'_>| bind(view).map(|bound| bound.buffer.map(std::ptr::from_ref));
-    let mut written = all.iter().flatten().filter(|other| other.access == Access::Write);
-    let own = buffer(role.input.view);
-    own.is_none() || (role.access == Access::Read && written.any(|other| buffer(other.input.view) == own))
+    let Some(own) = bind(role.input.view) else { return true };
+    let written = all.iter().flatten().filter(|other| other.access == Access::Write);
+    role.access == Access::Read
+        && written.filter_map(|other| bind(other.input.view)).any(|other| other.buffer == own.buffer)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use orthant_core::ops::tiling::Gpu;
-use orthant_core::ops::{Allocation, Format, View};
+use orthant_core::ops::{Allocation, Format, View, is_rehearsing};
 use orthant_shaders::Kernel;
 
 use crate::Result;
@@ -60,7 +60,6 @@ pub struct Recorder {
     pub gpu: Gpu,
     pub workspace_bytes: usize,
     workspaces: [Option<Arc<Chunks>>; Slot::Transfer as usize + 1],
-    is_rehearsing: bool,
 }
 
 impl Recorder {
@@ -74,7 +73,7 @@ impl Recorder {
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
         let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
-        Self { queue, gpu, workspace_bytes, workspaces: Default::default(), is_rehearsing: false }
+        Self { queue, gpu, workspace_bytes, workspaces: Default::default() }
     }
 
     /// Room for `shape`, dense or aligned as far as that fits in `workspace_bytes`.
@@ -89,15 +88,6 @@ impl Recorder {
         Ok(Workspace { chunks: chunks.clone(), format, shape })
     }
 
-    /// Runs work that writes its output in several steps. A rehearsal first takes all its workspace
-    /// and compiles all its kernels, so that it can't fail half way.
-    pub fn all_or_nothing(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
-        let outer = std::mem::replace(&mut self.is_rehearsing, true);
-        let rehearsal = work(self);
-        self.is_rehearsing = outer;
-        if outer { rehearsal } else { rehearsal.and_then(|()| work(self)) }
-    }
-
     /// See [`Queue::dispatch`].
     pub fn dispatch(
         &mut self,
@@ -107,7 +97,7 @@ impl Recorder {
         workgroups: usize,
         work: f64,
     ) -> Result<()> {
-        if self.is_rehearsing {
+        if is_rehearsing() {
             return self.queue.prepare(kernel);
         }
         log::debug!("{kernel:?} in {workgroups} workgroups");

@@ -19,6 +19,10 @@ impl Allocation for Chunks {
     fn memory(&self) -> Memory<'_> {
         Memory::Device(self)
     }
+
+    fn is_aligned_to(&self, bytes: usize) -> bool {
+        self.buffers.last().is_none_or(|last| last.bytes().is_multiple_of(bytes))
+    }
 }
 
 /// Buffers end between matrices if one fits, or else between rows, at a multiple of a tile if
@@ -60,6 +64,11 @@ impl Chunks {
 
     pub fn single(buffer: Buffer, bytes: usize) -> Self {
         Self { buffers: vec![buffer], chunk_bytes: bytes }
+    }
+
+    #[cfg(feature = "wgpu_31")]
+    pub fn buffers(&self) -> &[Buffer] {
+        &self.buffers
     }
 
     pub fn chunk_bytes(&self) -> usize {

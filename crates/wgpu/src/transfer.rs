@@ -14,7 +14,8 @@ const PIECE_BYTES: usize = 16 << 20;
 /// The buffer and byte offset of a view that the queue can copy as it is: dense, and starting a word.
 fn as_bytes<'a>(view: View<'a>) -> Option<(&'a Buffer, usize)> {
     let bound = bind(view).filter(|_| view.is_dense())?;
-    Some((bound.buffer?, bound.view.offset * view.format.bytes())).filter(|(_, offset)| offset % 4 == 0)
+    Some((bound.buffer?, bound.view.offset * view.format.bytes()))
+        .filter(|(buffer, offset)| offset % 4 == 0 && buffer.can_copy())
 }
 
 impl Recorder {

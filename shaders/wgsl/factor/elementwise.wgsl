@@ -54,6 +54,16 @@ fn destination(matrix: u32, which: u32) -> u32 {
     return select(pivot(matrix, which / 2u), params.first + which / 2u, which % 2u == 0u);
 }
 
+// Whether another move has the same destination, and is the one to write it.
+fn is_repeated(matrix: u32, which: u32) -> bool {
+    let row = destination(matrix, which);
+    var repeats = row < params.first + params.rows / 2u;
+    for (var swap = 0u; swap < which / 2u; swap++) {
+        repeats = repeats || pivot(matrix, swap) == row;
+    }
+    return which % 2u == 1u && repeats;
+}
+
 // The row whose values the swaps bring to `row`.
 fn origin(matrix: u32, row: u32) -> u32 {
     var found = row;
@@ -98,6 +108,9 @@ fn main(
             source_row = origin(matrix, destination(matrix, row)) - params.window_top;
         }
         case DELIVER: {
+            if is_repeated(matrix, row) {
+                return;
+            }
             out_row = destination(matrix, row) - params.window_top;
         }
         default: {}

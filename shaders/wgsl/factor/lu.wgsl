@@ -13,7 +13,7 @@ fn merge(a: Note, b: Note) -> Note {
 
 fn own_best(step: u32) -> Note {
     let row = largest(step).place;
-    return Note(element(row, tile.col), element(row, step), encode_row(row));
+    return Note(element(row, min(tile.col, params.cols - 1u)), element(row, step), encode_row(row));
 }
 
 fn best_noted(step: u32) -> Note {

@@ -101,8 +101,13 @@ fn main(
     join_team(unfolded(workgroup, grid), thread);
     load(false);
     for (var step = params.begin; step < params.end; step++) {
-        let own_head = head(step, tile.col);
-        let diagonal_head = head(step, step);
+        var own_head = Real();
+        var diagonal_head = Real();
+        // The step that only starts is still writing them.
+        if step != params.starting {
+            own_head = head(step, tile.col);
+            diagonal_head = head(step, step);
+        }
         let note = measure(step, is_stepped() && step != params.starting);
         if step == params.starting {
             publish(step, note);

@@ -29,6 +29,8 @@ struct Params {
     highest: i32,
     activation: u32,
     workgroups: u32,
+    // Whether beta is not zero. A shader's own comparison would take a NaN for zero.
+    @size(16) adds_old: u32,
 {% if quant is defined %}
     scales: Operand,
 {% endif %}
@@ -83,7 +85,7 @@ fn finish(output: u32, row: u32, col: u32, sums: Quad) {
     let count = min(4u, params.n - col);
     let places = quad_places(params.out, output, row, col, count);
     var values = params.alpha * sums;
-    if params.beta != 0.0 {
+    if params.adds_old != 0u {
         values += params.beta * old_output(places);
     }
     if params.bias.format != ABSENT {

@@ -1,7 +1,9 @@
 //! Times Orthant beside its peers in one run, and prints a table of ratios.
 
+mod chart;
 mod quant;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -36,6 +38,9 @@ struct Arguments {
     /// Only times opening each device, its first GEMM, and the host's part of a small one
     #[arg(long)]
     first_call: bool,
+    /// Only draws this file of saved tables, and prints the SVG
+    #[arg(long, value_name = "TABLES")]
+    chart: Option<PathBuf>,
     /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, quant), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
@@ -197,6 +202,11 @@ fn main() -> Result<()> {
         if arguments.avx2 {
             std::env::set_var("OPENBLAS_CORETYPE", "Haswell");
         }
+    }
+    if let Some(path) = &arguments.chart {
+        let tables =
+            std::fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))?;
+        return chart::draw(&tables).map(|svg| print!("{svg}"));
     }
     if arguments.first_call {
         return arguments.device.iter().try_for_each(|name| first_call(name));

@@ -177,7 +177,8 @@ fn little_workgroup_memory(on: &On) {
 }
 
 fn no_silent_tf32(on: &On) {
-    for (m, n) in [(1, 256), (16, 256), (32, 32), (64, 64), (2048, 256)] {
+    let large = [(8, 2048), (64, 2048), (2048, 2048)].into_iter().filter(|_| !on.is_brief());
+    for (m, n) in [(1, 256), (16, 256), (32, 32), (64, 64), (2048, 256)].into_iter().chain(large) {
         let identity = matrix::<f32>(&on.device, [n, n], (0..n * n).map(|i| f64::from(i % (n + 1) == 0)));
         for b in [identity.view(), identity.t()] {
             assert!(

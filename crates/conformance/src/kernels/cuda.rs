@@ -2,8 +2,7 @@
 
 use orthant::{DType, Device, Precision, cuda};
 
-use super::log::assert_launches;
-use super::{COLUMNS, ROWS, factor_kernels, named, products, reach_every_ordinary_kernel};
+use super::{COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_all, each_method};
 use crate::gemm::oracle::{Product, Stored};
 use crate::quant::products::reach_every_kernel;
@@ -57,7 +56,7 @@ fn reach_every_pipelined_kernel(device: &Device) {
 fn every_ordinary_product_kernel(on: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     kernels.retain(|kernel| kernel.runs_on(capability));
-    assert_launches(products(kernels), || {
+    assert_launches(named(kernels, &["Product", "Finish", "Quant"]), || {
         reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
         reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
     });

@@ -2,28 +2,33 @@
 
 #[cfg(feature = "cuda")]
 pub mod cuda;
-mod log;
 #[cfg(feature = "wgpu")]
 pub mod wgsl;
 
+use std::collections::HashSet;
 use std::fmt::Debug;
 
 use orthant::{DType, Device};
 
 use crate::gemm::oracle::{Product, Stored};
+use crate::logging::logged_by;
 use crate::placed::Arrangement;
 use crate::suite::On;
 
 const ROWS: Arrangement = Arrangement::ROWS;
 const COLUMNS: Arrangement = Arrangement::COLUMNS;
 
+/// Runs `work`, and fails unless this thread launched each of `kernels` in it.
+fn assert_launches(kernels: impl Iterator<Item = String>, work: impl FnOnce()) {
+    let lines = logged_by(work);
+    let launched: HashSet<_> = lines.iter().filter_map(|line| Some(line.split_once(" in ")?.0)).collect();
+    let (reached, missed): (Vec<_>, Vec<_>) = kernels.partition(|kernel| launched.contains(kernel.as_str()));
+    assert!(missed.is_empty() && !reached.is_empty(), "these kernels were never launched: {missed:#?}");
+}
+
 fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = String> {
     let names = kernels.into_iter().map(|kernel| format!("{kernel:?}"));
     names.filter(|name| kinds.iter().any(|kind| name.starts_with(kind)))
-}
-
-fn products(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(kernels, &["Product", "Cooperative", "Finish", "Quant"])
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {

@@ -2,8 +2,9 @@
 
 use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 
-use super::log::assert_launches;
-use super::{COLUMNS, ROWS, factor_kernels, products, reach_every_gemv, reach_every_ordinary_kernel};
+use super::{
+    COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_gemv, reach_every_ordinary_kernel,
+};
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
 use crate::placed::{Number, matrix, values};
@@ -12,17 +13,37 @@ use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_factor_kernel],
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel],
+    // lavapipe takes minutes to compile each.
+    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel],
 }
 
-/// Each tile, whole and ragged, sliced and not.
-fn reach_every_cooperative_kernel(device: &Device) {
-    let aligned = [ROWS.aligned(), COLUMNS.aligned()];
-    for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {
-        for (batch, size) in [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35])] {
-            Product { batch, ..Product::plain(DType::F16, size, [a, b, ROWS]) }.fused().check(device);
-        }
+fn open(builder: wgpu::Builder, processors: usize) -> Device {
+    wgpu::internals::with_processors(builder, processors).build().unwrap()
+}
+
+fn plain() -> wgpu::Builder {
+    wgpu::internals::without_subgroups(wgpu::Builder::new())
+}
+
+fn listed(builder: wgpu::Builder, kinds: &[&str]) -> impl Iterator<Item = String> {
+    named(wgpu::internals::kernels(builder).unwrap(), kinds)
+}
+
+/// Each tile, whole and ragged, sliced and not. It fails on an adapter that has no cooperative matrices.
+fn every_cooperative_kernel(on: &On) {
+    let mut builder = wgpu::Builder::new();
+    if on.device.name().contains("llvmpipe") {
+        builder = wgpu::internals::trusting_unlisted_matrices(builder);
     }
+    let (device, aligned) = (open(builder.clone(), 8), [ROWS.aligned(), COLUMNS.aligned()]);
+    assert_launches(listed(builder, &["Cooperative"]), || {
+        for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {
+            for (batch, size) in [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35])] {
+                Product { batch, ..Product::plain(DType::F16, size, [a, b, ROWS]) }.fused().check(&device);
+            }
+        }
+    });
 }
 
 /// Products whose three matrices are blocks of one, in each layout and on each tile.
@@ -48,26 +69,26 @@ fn reach_every_shared_buffer_kernel<T: Number>(device: &Device) {
 }
 
 fn every_product_kernel(on: &On) {
-    let mut builder = wgpu::Builder::new();
-    if on.device.name().contains("llvmpipe") {
-        builder = wgpu::internals::trusting_unlisted_matrices(builder);
-    }
-    let open = |builder: &wgpu::Builder, processors| {
-        wgpu::internals::with_processors(builder.clone(), processors).build().unwrap()
-    };
-    let kernels = wgpu::internals::kernels(builder.clone()).unwrap();
-    assert_launches(products(kernels), || {
-        let plain = wgpu::internals::without_subgroups(builder.clone());
-        reach_every_ordinary_kernel(on, |processors| open(&plain, processors));
-        let device = open(&builder, 1);
-        reach_every_kernel(&open(&plain, 1), &[Precision::Full, Precision::Fast]);
-        reach_every_kernel(&device, &[Precision::Fast]);
-        reach_every_gemv(on, &open(&wgpu::internals::without_cooperative_matrices(builder.clone()), 1));
-        reach_every_cooperative_kernel(&open(&builder, 8));
+    let device = open(wgpu::internals::without_cooperative_matrices(wgpu::Builder::new()), 1);
+    assert_launches(listed(wgpu::Builder::new(), &["Product", "Finish"]), || {
+        reach_every_ordinary_kernel(on, |processors| open(plain(), processors));
+        reach_every_gemv(on, &device);
         reach_every_shared_buffer_kernel::<f32>(&device);
         if device.supports(DType::F64) {
             reach_every_shared_buffer_kernel::<f64>(&device);
         }
+    });
+}
+
+fn every_quantised_kernel(_: &On) {
+    let mut kernels: Vec<_> = listed(wgpu::Builder::new(), &["Quant"]).collect();
+    // Only cooperative matrices make 16-bit panels worth while.
+    if listed(wgpu::Builder::new(), &["Cooperative"]).next().is_none() {
+        kernels.retain(|kernel| !kernel.contains("is_narrow: true"));
+    }
+    assert_launches(kernels.into_iter(), || {
+        reach_every_kernel(&open(plain(), 1), &[Precision::Full, Precision::Fast]);
+        reach_every_kernel(&open(wgpu::Builder::new(), 1), &[Precision::Fast]);
     });
 }
 

@@ -4,12 +4,29 @@ use super::factorization::Factorization;
 use super::packed::Packed;
 use crate::error::{call, require};
 use crate::ops::factor::{Determinant, Fill, Method, System};
-use crate::ops::{Backend, Band, View};
+use crate::ops::{Backend, Band, View, solve_whole};
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
 
 /// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch. Only A's lower triangle is read.
 ///
 /// A pivot that is not positive is [`Status::NotPositiveDefinite`], and L holds NaN from that column on.
+///
+/// ```
+/// # use orthant::{Cholesky, Matrix};
+/// # let device = orthant::device("auto")?;
+/// let a = Matrix::from_slice(&device, [2, 2], &[4.0f32, 2.0, 2.0, 17.0])?;
+/// let cholesky = Cholesky::new(&a)?;
+/// let near = |got: Vec<f32>, wanted: &[f32]| got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-5);
+/// assert!(near(cholesky.l()?.to_vec()?, &[2.0, 0.0, 1.0, 4.0]));
+/// assert!(near(cholesky.log_det()?.to_vec()?, &[64f32.ln()]));
+/// assert!(near(cholesky.inverse()?.to_vec()?, &[17.0, -2.0, -2.0, 4.0].map(|value| value / 64.0)));
+///
+/// let mut b = Matrix::from_slice(&device, [2, 1], &[6.0f32, 19.0])?;
+/// assert!(near(cholesky.solve(&b)?.to_vec()?, &[1.0, 1.0]));
+/// cholesky.lower().solve_in_place(&mut b)?;
+/// assert!(near(b.to_vec()?, &[3.0, 4.0]));
+/// # Ok::<(), orthant::Error>(())
+/// ```
 pub struct Cholesky<T> {
     common: Factorization<T>,
     packed: Packed,
@@ -76,7 +93,7 @@ impl<T: Field> Cholesky<T> {
         let (b, x) = (b.into(), x.into().inner);
         call("Cholesky::solve_into", || {
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            if x.raw.is_empty() { Ok(()) } else { self.solve_checked(&*x.device.0, b.raw, x.raw) }
+            solve_whole(x, |on| self.solve_checked(on, b.raw, x.raw))
         })
     }
 

@@ -10,6 +10,15 @@ use crate::{
     Device, Element, Error, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, transfer,
 };
 
+/// Like `collect`, which would abort where there is no memory.
+pub fn listed<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(items.len())
+        .map_err(|_| ops::error::out_of_memory(format_args!("a list of {} on the host", items.len())))?;
+    list.extend(items);
+    Ok(list)
+}
+
 pub struct Factorization<T> {
     pub device: Device,
     /// Of A.
@@ -75,7 +84,7 @@ impl<T: Field> Factorization<T> {
         Ok(transfer::read_values(&self.device, self.records())?.then(move |values| {
             let values = values?;
             let records: &[[u32; RECORD_WORDS]] = bytemuck::cast_slice(values.bytes());
-            Ok(records.iter().map(|record| factor::status(method, record[0])).collect())
+            listed(records.iter().map(|record| factor::status(method, record[0])))
         }))
     }
 

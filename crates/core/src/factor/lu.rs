@@ -1,10 +1,10 @@
 use std::fmt;
 
-use super::factorization::Factorization;
+use super::factorization::{Factorization, listed};
 use super::packed::Packed;
 use crate::error::call;
 use crate::ops::factor::{Determinant, Fill, Method, System, decode_row};
-use crate::ops::{Backend, Band, Format, View};
+use crate::ops::{Backend, Band, Format, View, solve_whole};
 use crate::{Element, Field, MatMut, MatRef, Matrix, Pending, Result, Status, transfer};
 
 /// `P·A = L·U` with partial pivoting, for each m×n matrix of a batch. Below, r is min(m, n).
@@ -13,6 +13,22 @@ use crate::{Element, Field, MatMut, MatRef, Matrix, Pending, Result, Status, tra
 /// no threshold, so a matrix that is singular only to within rounding is `Ok`, and solves badly.
 ///
 /// Only a square matrix has solves, an inverse and a determinant.
+///
+/// ```
+/// # use orthant::{Lu, Matrix};
+/// # let device = orthant::device("auto")?;
+/// let a = Matrix::from_slice(&device, [2, 2], &[1.0f32, 4.0, 2.0, 0.0])?;
+/// let lu = Lu::new(&a)?;
+/// let b = Matrix::from_slice(&device, [2, 1], &[9.0f32, 2.0])?;
+/// assert_eq!(lu.solve(&b)?.to_vec()?, [1.0, 2.0]);
+/// assert_eq!(lu.inverse()?.to_vec()?, [0.0, 0.5, 0.25, -0.125]);
+///
+/// assert_eq!(lu.permutation().wait()?, [1, 0]);
+/// assert_eq!([lu.l()?.to_vec()?, lu.u()?.to_vec()?], [[1.0, 0.0, 0.5, 1.0], [2.0, 0.0, 0.0, 4.0]]);
+/// let determinant = lu.det_sign()?.to_vec()?[0] * lu.log_abs_det()?.to_vec()?[0].exp();
+/// assert!((determinant + 8.0).abs() < 1e-5);
+/// # Ok::<(), orthant::Error>(())
+/// ```
 pub struct Lu<T> {
     common: Factorization<T>,
     packed: Packed,
@@ -30,6 +46,15 @@ impl<T: Field> Lu<T> {
 
     /// Queues the factorization. A matrix that fails shows in [`status`](Self::status), and solves to NaN.
     ///
+    /// ```
+    /// # use orthant::{Lu, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// let batch = Matrix::from_slice(&device, [2, 1, 1], &[2.0f32, 0.0])?;
+    /// let statuses = Lu::deferred(&batch)?.status().wait()?;
+    /// assert!(statuses[0].is_ok() && statuses[1].column() == Some(0));
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// No memory, or a failed device.
     pub fn deferred<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
@@ -42,6 +67,22 @@ impl<T: Field> Lu<T> {
     }
 
     /// Like [`deferred`](Self::deferred), into this factorization's storage.
+    ///
+    /// ```
+    /// # use orthant::{Lu, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// let mut a = Matrix::from_slice(&device, [1, 1], &[1.0f32])?;
+    /// let b = Matrix::from_slice(&device, [1, 1], &[8.0f32])?;
+    /// let (mut lu, mut x) = (Lu::new(&a)?, Matrix::zeros(&device, [1, 1])?);
+    /// for value in [2.0, 4.0] {
+    ///     // Nothing here allocates or waits.
+    ///     a.write(&[value])?;
+    ///     lu.refactor(&a)?;
+    ///     lu.solve_into(&b, &mut x)?;
+    /// }
+    /// assert_eq!(x.to_vec()?, [2.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
     ///
     /// # Errors
     /// `a` has another shape or device, which changes nothing. After any other error, every use of
@@ -80,7 +121,7 @@ impl<T: Field> Lu<T> {
         call("Lu::solve_into", || {
             self.common.check_square()?;
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            if x.raw.is_empty() { Ok(()) } else { self.solve_checked(&*x.device.0, b.raw, x.raw) }
+            solve_whole(x, |on| self.solve_checked(on, b.raw, x.raw))
         })
     }
 
@@ -125,11 +166,11 @@ impl<T: Field> Lu<T> {
         let format = order.format;
         Pending::of_call("Lu::permutation", reading).then(move |values| {
             let values = values?;
-            Ok(if format == Format::F32 {
-                bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f32>).collect()
+            if format == Format::F32 {
+                listed(bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f32>))
             } else {
-                bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f64>).collect()
-            })
+                listed(bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f64>))
+            }
         })
     }
 

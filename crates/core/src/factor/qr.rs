@@ -4,7 +4,7 @@ use super::factorization::Factorization;
 use super::tree::Tree;
 use crate::error::{call, require};
 use crate::ops::factor::{Check, Fill, Method, System};
-use crate::ops::{Backend, Band, View};
+use crate::ops::{Backend, Band, View, solve_whole};
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 
 /// `A = Q·R` by Householder reflections, for each m×n matrix of a batch. Below, r is min(m, n).
@@ -16,6 +16,19 @@ use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 /// columns are scaled. There is no pivoting, so **some dependent columns pass this test**: those that
 /// are a small difference of large earlier ones. For m < n, the test and the solves use a second QR,
 /// of Aᵀ, and the status counts rows.
+///
+/// ```
+/// # use orthant::{Matrix, Qr, matmul};
+/// # let device = orthant::device("auto")?;
+/// // The line nearest to (0, 1), (1, 2) and (2, 6).
+/// let a = Matrix::from_slice(&device, [3, 2], &[1.0f32, 0.0, 1.0, 1.0, 1.0, 2.0])?;
+/// let b = Matrix::from_slice(&device, [3, 1], &[1.0f32, 2.0, 6.0])?;
+/// let qr = Qr::new(&a)?;
+/// let near = |got: Vec<f32>, wanted: &[f32]| got.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-5);
+/// assert!(near(qr.solve(&b)?.to_vec()?, &[0.5, 2.5]));
+/// assert!(near(matmul(&qr.thin_q()?, &qr.r()?)?.to_vec()?, &a.to_vec()?));
+/// # Ok::<(), orthant::Error>(())
+/// ```
 pub struct Qr<T> {
     common: Factorization<T>,
     tree: Tree,
@@ -116,10 +129,8 @@ impl<T: Field> Qr<T> {
                 Some(transposed) => (transposed, System::MinimumNorm),
                 None => (&self.tree, System::LeastSquares),
             };
-            tree.solve(
-                &*x.device.0,
-                &self.common.solving(b.raw, tree.solve_op(system, x.raw, &self.common.pool)),
-            )
+            let op = self.common.solving(b.raw, tree.solve_op(system, x.raw, &self.common.pool));
+            solve_whole(x, |on| tree.solve(on, &op))
         })
     }
 
@@ -155,6 +166,17 @@ impl<T: Field> Qr<T> {
 
     /// Like [`apply_q`](Self::apply_q), with `Qᵀ·X`.
     ///
+    /// ```
+    /// # use orthant::{Matrix, Qr};
+    /// # let device = orthant::device("auto")?;
+    /// // Below its first n rows, Qᵀ·b is what least squares leaves over.
+    /// let qr = Qr::new(&Matrix::from_slice(&device, [2, 1], &[3.0f32, 4.0])?)?;
+    /// let mut b = Matrix::from_slice(&device, [2, 1], &[5.0f32, 0.0])?;
+    /// qr.apply_qt(&mut b)?;
+    /// assert!((b.to_vec()?[1].abs() - 4.0).abs() < 1e-5);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Those of [`apply_q`](Self::apply_q).
     pub fn apply_qt<'x>(&self, x: impl Into<MatMut<'x, T>>) -> Result<()> {
@@ -169,10 +191,10 @@ impl<T: Field> Qr<T> {
             x.shape()
         );
         self.common.check_serves(x.device, x.raw.batch())?;
-        if x.raw.is_empty() || shape.is_empty() {
+        if shape.is_empty() {
             return Ok(());
         }
-        self.tree.solve(&*x.device.0, &self.tree.solve_op(system, x.raw, &self.common.pool))
+        solve_whole(x, |on| self.tree.solve(on, &self.tree.solve_op(system, x.raw, &self.common.pool)))
     }
 }
 

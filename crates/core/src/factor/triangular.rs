@@ -1,7 +1,7 @@
 use super::factorization::Factorization;
 use crate::error::{call, require};
 use crate::ops::factor::{SolveOp, System};
-use crate::ops::{Input, Pool, broadcasts};
+use crate::ops::{Input, Pool, broadcasts, solve_whole};
 use crate::{Field, MatMut, MatRef, Result};
 
 /// One triangle of each square matrix of a batch. The other triangle is never read.
@@ -47,6 +47,16 @@ impl<'a, T: Field> Triangular<'a, T> {
     ///
     /// A's batch broadcasts to B's, as in a [`Gemm`](crate::Gemm).
     ///
+    /// ```
+    /// # use orthant::{Matrix, Triangular};
+    /// # let device = orthant::device("auto")?;
+    /// let a = Matrix::from_slice(&device, [2, 2], &[2.0f32, f32::NAN, 1.0, 4.0])?;
+    /// let mut b = Matrix::from_slice(&device, [2, 1], &[2.0f32, 9.0])?;
+    /// Triangular::lower(&a).solve_in_place(&mut b)?;
+    /// assert_eq!(b.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Shapes or devices don't fit together; no memory for workspace; a failed device.
     pub fn solve_in_place<'b>(&self, b: impl Into<MatMut<'b, T>>) -> Result<()> {
@@ -66,16 +76,11 @@ impl<'a, T: Field> Triangular<'a, T> {
             );
             b.device.check_reaches("A", a.device)?;
             owner.map_or(Ok(()), Factorization::check_whole)?;
-            if b.raw.is_empty() {
-                return Ok(());
-            }
-            let system = if is_lower { System::Lower { unit } } else { System::Upper { unit } };
-            b.device.0.solve(&SolveOp::in_place(
-                system,
-                Input::new(a.raw, b.raw.batch()),
-                b.raw,
-                &Pool::default(),
-            ))
+            let (system, pool) =
+                (if is_lower { System::Lower { unit } } else { System::Upper { unit } }, Pool::default());
+            solve_whole(b, |on| {
+                on.solve(&SolveOp::in_place(system, Input::new(a.raw, b.raw.batch()), b.raw, &pool))
+            })
         })
     }
 }

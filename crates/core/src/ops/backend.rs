@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::quant::QuantOps;
@@ -5,7 +6,7 @@ use super::{FactorOps, Format, GemmOps, MemoryOps, lock};
 use crate::{Device, Pending, Result};
 
 /// Everything that a [`Device`] can do. Calls take effect in order, whichever thread makes them.
-pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Send + Sync {
+pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Any + Send + Sync {
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;
 

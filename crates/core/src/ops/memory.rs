@@ -45,12 +45,19 @@ pub enum Contents {
     Zeros,
     /// Anything: it is written before it is read.
     Any,
+    /// Anything, and no caller sees it.
+    Workspace,
 }
 
 /// Memory that a backend owns. It may be dropped while queued work still uses it.
 pub trait Allocation: Any + Debug + Send + Sync {
     /// How views refer to it.
     fn memory(&self) -> Memory<'_>;
+
+    /// Whether it starts and ends on multiples of `bytes`, as far as loads go. Only the caller's own memory may not.
+    fn is_aligned_to(&self, _bytes: usize) -> bool {
+        true
+    }
 }
 
 /// The storage behind a [`View`].
@@ -103,11 +110,21 @@ pub struct Storage {
 impl Storage {
     /// Allocates row-major matrices.
     pub fn new(on: &dyn Backend, format: Format, shape: [usize; 3], contents: Contents) -> Result<Self> {
+        Self::made_by(on, format, shape, || on.allocate(format, shape, contents))
+    }
+
+    /// Calls `allocate` if the device can hold such matrices.
+    pub(super) fn made_by(
+        on: &dyn Backend,
+        format: Format,
+        shape: [usize; 3],
+        allocate: impl FnOnce() -> Result<Box<dyn Allocation>>,
+    ) -> Result<Self> {
         if !on.supports(format) {
             return Err(error::unsupported(format_args!("{} can't store {}", on.name(), format.name())));
         }
         checked_len(format, shape)?;
-        Ok(Self { allocation: on.allocate(format, shape, contents)?, format, shape })
+        Ok(Self { allocation: allocate()?, format, shape })
     }
 
     /// The whole.

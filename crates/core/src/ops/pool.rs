@@ -22,7 +22,7 @@ impl Pool {
             None => {
                 // The new one replaces the largest, so the pool never holds more than was lent at once.
                 drop(spares.pop());
-                Storage::new(on, format, whole, Contents::Any)?
+                Storage::new(on, format, whole, Contents::Workspace)?
             }
         };
         Ok(Loan { pool: self, storage: Some(storage), shape, row_len })

@@ -111,7 +111,11 @@ impl<'a> View<'a> {
     /// Whether rows are contiguous, and each starts at a multiple of `elements`.
     pub fn has_rows_aligned_to(&self, elements: usize) -> bool {
         let aligned = |axis: usize| self.shape[axis] <= 1 || self.strides[axis] % elements as isize == 0;
-        self.has_contiguous_rows() && self.offset.is_multiple_of(elements) && aligned(0) && aligned(1)
+        (self.has_contiguous_rows() && self.offset.is_multiple_of(elements) && aligned(0) && aligned(1))
+            && match self.memory {
+                Memory::Device(allocation) => allocation.is_aligned_to(elements * self.format.bytes()),
+                Memory::Host(_) => true,
+            }
     }
 
     /// Whether the elements lie in row-major order with no gaps.

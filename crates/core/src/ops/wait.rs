@@ -44,9 +44,12 @@ pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
+/// A waker, and a function that suspends the caller until it is used.
+type Suspension = (Waker, fn());
+
 thread_local! {
-    /// Lets the suite block in a browser: a function that suspends the caller until the waker is used.
-    pub static SUSPENSION: Cell<Option<(Waker, fn())>> = const { Cell::new(None) };
+    /// Lets the suite block in a browser.
+    pub static SUSPENSION: Cell<Option<Suspension>> = const { Cell::new(None) };
 }
 
 type Job<T> = Box<dyn FnOnce() -> T + Send>;

@@ -13,11 +13,15 @@ use crate::{Device, Element, MatMut, Operand, QuantFormat, Result, Shape};
 /// where `x` is `f16`, `bf16` or `f32`. It takes at most 3% more memory than its blocks do in a file.
 ///
 /// ```
-/// # use orthant_core::{Device, Gemm, Matrix, Precision, QuantFormat, QuantMatrix, Result};
-/// fn layer(device: &Device, tensor: &[u8], x: &Matrix<f32>, y: &mut Matrix<f32>) -> Result<()> {
-///     let weights = QuantMatrix::from_bytes(device, QuantFormat::Q4K, [14336, 4096], tensor)?;
-///     Gemm::new(x, weights.t()).precision(Precision::Fast).run(y)
-/// }
+/// # use orthant::{Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
+/// # let device = orthant::device("auto")?;
+/// let tensor = QuantFormat::Q4K.quantize(&[0.5; 3 * 256])?;
+/// let weights = QuantMatrix::from_bytes(&device, QuantFormat::Q4K, [3, 256], &tensor)?;
+/// let x = Matrix::from_slice(&device, [1, 256], &[1.0f32; 256])?;
+/// let mut y = Matrix::<f32>::zeros(&device, [1, 3])?;
+/// Gemm::new(&x, weights.t()).precision(Precision::Fast).run(&mut y)?;
+/// assert!(y.to_vec()?.iter().all(|sum| (sum - 128.0).abs() < 1.0));
+/// # Ok::<(), orthant::Error>(())
 /// ```
 pub struct QuantMatrix {
     codes: Storage,
@@ -137,6 +141,17 @@ impl QuantMatrix {
     }
 
     /// Makes row `i` of `out` the weights of row `rows[i]`, as for an embedding. Rows are counted through the batch.
+    ///
+    /// ```
+    /// # use orthant::{Matrix, QuantFormat, QuantMatrix};
+    /// # let device = orthant::device("auto")?;
+    /// let tensor = QuantFormat::Q8_0.quantize(&[[1.0; 32], [2.0; 32]].concat())?;
+    /// let table = QuantMatrix::from_bytes(&device, QuantFormat::Q8_0, [2, 32], &tensor)?;
+    /// let mut embedded = Matrix::<f32>::zeros(&device, [1, 32])?;
+    /// table.decode_rows(&[1], &mut embedded)?;
+    /// assert!((embedded.to_vec()?[0] - 2.0).abs() < 0.01);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
     ///
     /// # Errors
     /// A row past the end; an `out` that is not `[rows.len(), cols]`, is `f64`, or is on another device; a failed device.

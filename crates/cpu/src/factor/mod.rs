@@ -14,7 +14,7 @@ use std::ops::Range;
 use orthant_core::ops::factor::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp, System,
 };
-use orthant_core::ops::{FactorOps, Input, Real, View, blocked};
+use orthant_core::ops::{FactorOps, Input, Real, View, blocked, is_rehearsing};
 
 use crate::Result;
 use crate::backend::Cpu;
@@ -32,7 +32,7 @@ impl Cpu {
         self.threads.up_to((work / WORK_A_THREAD) as usize)
     }
 
-    /// Calls `run` on ranges that cover `0..len` in multiples of `unit`, each on one thread.
+    /// Calls `run` on ranges that cover `0..len` in multiples of `unit`, each on one thread. A rehearsal has only the first unit.
     fn share(
         &self,
         workers: usize,
@@ -40,6 +40,9 @@ impl Cpu {
         unit: usize,
         run: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
     ) -> Result<()> {
+        if is_rehearsing() {
+            return run(0..len.min(unit));
+        }
         let share = len.div_ceil(if workers == 1 { 1 } else { 8 * workers }).next_multiple_of(unit);
         self.threads.try_for_each(workers, len.div_ceil(share), &|task| {
             run(task * share..len.min((task + 1) * share))
@@ -92,7 +95,10 @@ impl FactorOps for Cpu {
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
         let ([batch, m, n], real) = (op.matrices().shape, op.factors.format.real());
         let workers = self.workers(batch as f64 * ((m * n) as f64 * m.min(n) as f64 + WORK_A_MATRIX));
-        if interleaved::takes_factor(op) {
+        let is_interleaved = interleaved::takes_factor(op);
+        let kernel = if is_interleaved { "a matrix to each lane" } else { "blocked" };
+        name_kernel!("{:?} of {:?}: {kernel}, on {workers} threads", op.method, [batch, m, n]);
+        if is_interleaved {
             return self.share(workers, batch, MOST_LANES, &|matrices| {
                 // SAFETY: see above.
                 with_simd!(self.isa, real, V => unsafe { interleaved::factor::<V>(&op.batches(matrices)) })
@@ -105,6 +111,7 @@ impl FactorOps for Cpu {
         let ([batch, _, cols], [m, n], real) = (op.x.shape, op.size(), op.x.format.real());
         let workers = self.workers(batch as f64 * ((m * n) as f64 * (cols + 8) as f64 + WORK_A_MATRIX));
         if interleaved::takes_solve(op) {
+            name_kernel!("{:?} for {:?}: a matrix to each lane, on {workers} threads", op.system, op.x.shape);
             return self.share(workers, batch, MOST_LANES, &|matrices| {
                 // SAFETY: see above.
                 with_simd!(self.isa, real, V => unsafe { interleaved::solve::<V>(&op.batches(matrices)) })
@@ -119,8 +126,11 @@ impl FactorOps for Cpu {
         }
         match op.system {
             System::Lower { .. } | System::Upper { .. } if n <= TRIANGLE_ROWS => {
-                // SAFETY: see above.
-                with_simd!(self.isa, real, V => unsafe { substitute::run::<V>(op) });
+                name_kernel!("{:?} for {:?}: substitution", op.system, op.x.shape);
+                if !is_rehearsing() {
+                    // SAFETY: see above.
+                    with_simd!(self.isa, real, V => unsafe { substitute::run::<V>(op) });
+                }
                 Ok(())
             }
             _ => blocked::solve(self, op),
@@ -158,8 +168,10 @@ impl FactorOps for Cpu {
     }
 
     fn gather_rows(&self, from: Input<'_>, order: Input<'_>, to: View<'_>) -> Result<()> {
-        // SAFETY: see above.
-        with_simd!(self.isa, to.format.real(), V => unsafe { elementwise::gather_rows::<V>(from, order, to) });
+        if !is_rehearsing() {
+            // SAFETY: see above.
+            with_simd!(self.isa, to.format.real(), V => unsafe { elementwise::gather_rows::<V>(from, order, to) });
+        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ mod pack;
 mod plan;
 mod small;
 
-use orthant_core::ops::{GemmOp, Stored};
+use orthant_core::ops::{Band, GemmOp, Stored, is_rehearsing};
 
 use self::blocked::Buffers;
 pub use self::blocked::{Decoder, shifted};
@@ -104,7 +104,7 @@ unsafe fn run_shared<V: Simd>(
     threads: &Threads,
     workers: usize,
 ) -> Result<()> {
-    log::debug!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
+    name_kernel!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
     let each = scratch_bytes::<V>(plan);
     let scratch = Scratch::take(workers * each)?;
     threads.for_each(workers, plan.grid.tasks(), &|worker, task| {
@@ -130,10 +130,13 @@ unsafe fn run_sliced<V: Simd>(
         op.partial_sums(edge(index)..edge(index + 1), 0.0, into)
     };
     let plan = plan::plan(&slice(0), target, 1);
-    log::debug!("{:?}: {plan:?}, in {slices} slices of k", op.dimensions());
+    name_kernel!("{:?}: {plan:?}, in {slices} slices of k", op.dimensions());
     let each = scratch_bytes::<V>(&plan);
     let scratch = Scratch::take(slices * each)?;
-    if op.needed != orthant_core::ops::Band::ALL {
+    if is_rehearsing() {
+        return Ok(());
+    }
+    if op.needed != Band::ALL {
         // SAFETY: it is the scratch just taken. Sums that are skipped are still added below.
         unsafe { sums.at::<u8>(0).write_bytes(0, slices * sums_bytes) };
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use orthant_core::ops::{Part, View, chunks};
+use orthant_core::ops::{Part, View, chunks, is_rehearsing};
 
 use self::board::Board;
 use crate::Result;
@@ -39,8 +39,11 @@ impl Threads {
     }
 
     /// Calls `run(worker, task)` once for each task, in about their order. No two calls that run
-    /// at once have the same `worker`, and no task waits for another, so it is safe to nest.
+    /// at once have the same `worker`, and no task waits for another, so it is safe to nest. A rehearsal runs none.
     pub fn for_each(&self, workers: usize, tasks: usize, run: &(dyn Fn(usize, usize) + Sync)) {
+        if is_rehearsing() {
+            return;
+        }
         let workers = workers.min(tasks);
         if workers <= 1 {
             return (0..tasks).for_each(|task| run(0, task));
@@ -89,7 +92,7 @@ impl Threads {
         let whole = view.shape.map(|len| 0..len);
         let workers = self.up_to(view.format.bytes_of(view.shape) / BYTES_A_THREAD);
         if workers == 1 {
-            return run(whole);
+            return self.for_each(1, 1, &|_, _| run(whole.clone()));
         }
         let axes = view.axes_by_stride();
         let axis = axes.into_iter().find(|&axis| view.shape[axis] >= 64).unwrap_or(axes[2]);

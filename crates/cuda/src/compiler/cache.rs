@@ -2,9 +2,9 @@
 //!
 //! A file is named for a hash of the compiler, the sources and the options. It holds a hash of its
 //! name and its cubin, and then the cubin. It is written under another name and renamed, so a
-//! reader never sees part of one.
+//! reader never sees part of one. A cubin is code, so one that another user could have written is not read.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -40,7 +40,7 @@ impl Cache {
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
         let name = self.name(key);
-        let file = fs::read(self.folder.as_ref()?.join(&name)).ok()?;
+        let file = read_own(&self.folder.as_ref()?.join(&name))?;
         let (sum, cubin) = file.split_at_checked(Sha256::output_size())?;
         (sum == checksum(&name, cubin)).then(|| cubin.to_vec())
     }
@@ -52,6 +52,26 @@ impl Cache {
             log::warn!("can't cache a kernel in {}: {cause}", folder.display());
         }
     }
+}
+
+#[cfg(unix)]
+fn is_own(file: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    file.is_file() && file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o022 == 0
+}
+
+/// Here the folder's own rules, which by default are the user's profile's, keep others out.
+#[cfg(not(unix))]
+fn is_own(file: &fs::Metadata) -> bool {
+    file.is_file()
+}
+
+fn read_own(path: &Path) -> Option<Vec<u8>> {
+    // Opening a pipe would hang, so the name is looked at first, and then what was opened.
+    fs::symlink_metadata(path).ok().filter(is_own)?;
+    let (mut file, mut bytes) = (fs::File::open(path).ok()?, Vec::new());
+    file.metadata().ok().filter(is_own)?;
+    file.read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 fn write(folder: &Path, name: &str, cubin: &[u8]) -> io::Result<()> {
@@ -103,6 +123,22 @@ mod tests {
         }
         cache.put("key", b"cubin");
         assert_eq!(cache.get("key").unwrap(), b"cubin");
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_file_that_others_can_write_or_a_link_is_a_miss() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let cache = cache(folder.path(), "source");
+        let (path, elsewhere) = (folder.path().join(cache.name("key")), folder.path().join("elsewhere"));
+        cache.put("key", b"cubin");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
+        assert_eq!(cache.get("key"), None);
+        cache.put("key", b"cubin");
+        fs::rename(&path, &elsewhere).and_then(|()| symlink(&elsewhere, &path)).unwrap();
+        assert_eq!(cache.get("key"), None);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use self::cache::Cache;
 pub use self::nvrtc::Compiled;
 pub use self::nvrtc::Nvrtc;
 use crate::Result;
+use crate::driver::Driver;
 use crate::kernel::{FILES, Kernel};
 
 #[derive(Clone, Debug)]
@@ -21,9 +22,8 @@ pub struct Compiler {
 
 impl Compiler {
     /// A compiler for cards of `capability`, or the reason why there is none.
-    pub fn new(capability: u32) -> Result<Self, String> {
-        let nvrtc = Nvrtc::load()?;
-        nvrtc.check_knows(capability)?;
+    pub fn new(capability: u32, driver: &Driver) -> Result<Self, String> {
+        let nvrtc = Nvrtc::load(capability, driver.version / 1000)?;
         let sources = FILES.iter().flat_map(|&(name, text)| [name, text]);
         let cache = Cache::new(cache::default_folder(), sources.chain([nvrtc.version().as_str()]));
         Ok(Self { nvrtc, capability, cache })

@@ -1,31 +1,39 @@
 //! NVRTC, loaded at run time. It yields cubins, since an older driver may reject newer PTX.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
+use std::sync::OnceLock;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
-
-use crate::driver::missing_symbol;
 use crate::kernel::{FILES, Kernel};
+use crate::library::functions;
 
-const INSTALL: &str = "install NVRTC 12 or 13 (in the CUDA toolkit, or PyPI's nvidia-cuda-nvrtc) and put its folder on the library path";
+type Handle = *mut c_void;
+type Texts = *const *const c_char;
 
-const SYMBOLS: &[&str] = &[
-    "nvrtcCompileProgram",
-    "nvrtcCreateProgram",
-    "nvrtcDestroyProgram",
-    "nvrtcGetCUBIN",
-    "nvrtcGetCUBINSize",
-    "nvrtcGetNumSupportedArchs",
-    "nvrtcGetProgramLog",
-    "nvrtcGetProgramLogSize",
-    "nvrtcGetSupportedArchs",
-    "nvrtcVersion",
-];
+functions!(Api {
+    nvrtcCompileProgram(Handle, i32, Texts);
+    nvrtcCreateProgram(*mut Handle, *const c_char, *const c_char, i32, Texts, Texts);
+    nvrtcDestroyProgram(*mut Handle);
+    nvrtcGetCUBIN(Handle, *mut c_char);
+    nvrtcGetCUBINSize(Handle, *mut usize);
+    nvrtcGetNumSupportedArchs(*mut i32);
+    nvrtcGetProgramLog(Handle, *mut c_char);
+    nvrtcGetProgramLogSize(Handle, *mut usize);
+    nvrtcGetSupportedArchs(*mut i32);
+    nvrtcVersion(*mut i32, *mut i32);
+});
 
-/// Proof that NVRTC is loaded and has every function used here.
+/// In the order that they are tried.
+const LIBRARIES: [&str; 3] = if cfg!(windows) {
+    ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc.dll"]
+} else {
+    ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"]
+};
+
+/// A loaded NVRTC.
 #[derive(Clone, Copy, Debug)]
 pub struct Nvrtc {
+    api: &'static Api,
     version: [i32; 2],
 }
 
@@ -50,8 +58,8 @@ pub fn options(kernel: Kernel, capability: u32) -> Vec<String> {
     fixed.into_iter().chain(own).chain(definitions).collect()
 }
 
-fn check(result: nvrtcResult) -> Result<(), String> {
-    if result == nvrtcResult::NVRTC_SUCCESS { Ok(()) } else { Err(format!("{result:?}")) }
+fn check(result: u32) -> Result<(), String> {
+    if result == 0 { Ok(()) } else { Err(format!("NVRTC gave error {result}")) }
 }
 
 /// C strings, and the array of pointers to them.
@@ -70,14 +78,14 @@ impl<T: AsRef<str>> FromIterator<T> for Strings {
     }
 }
 
-struct Program(nvrtcProgram);
+struct Program(Handle, &'static Api);
 
 impl Program {
     /// One of the program's outputs, given NVRTC's functions for its size and its bytes.
     fn output(
         &self,
-        size: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
-        bytes: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
+        size: unsafe extern "C" fn(Handle, *mut usize) -> u32,
+        bytes: unsafe extern "C" fn(Handle, *mut c_char) -> u32,
     ) -> Result<Vec<u8>, String> {
         let mut len = 0;
         // SAFETY: the program is alive, and the buffer has the size that NVRTC asked for.
@@ -92,51 +100,56 @@ impl Program {
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is alive, and is not used again.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        unsafe { (self.1.nvrtcDestroyProgram)(&mut self.0) };
     }
 }
 
 impl Nvrtc {
-    /// Loads the library, or says what to install.
-    pub fn load() -> Result<Self, String> {
-        // SAFETY: loading runs only NVRTC's initialisers. cudarc panics on a missing library or
-        // function, so each is looked for before it is used.
-        unsafe {
-            if !sys::is_culib_present() {
-                return Err(format!("NVRTC was not found; {INSTALL}"));
+    /// The first NVRTC that knows cards of `capability`, and whose cubins a driver for CUDA `newest` can load.
+    /// The error says what to install.
+    pub fn load(capability: u32, newest: i32) -> Result<Self, String> {
+        static LOADED: [OnceLock<Option<Result<Api, &str>>>; 3] = [const { OnceLock::new() }; 3];
+        let mut fault = None;
+        for (file, loaded) in LIBRARIES.into_iter().zip(&LOADED) {
+            // SAFETY: those are NVRTC's names, and `Api` follows its header.
+            let Some(api) = loaded.get_or_init(|| unsafe { Api::load(file) }) else { continue };
+            let api = api.as_ref().map_err(|function| format!("{file} lacks {function}"));
+            match api.and_then(|api| Self::suited(api, capability, newest)) {
+                Ok(nvrtc) => return Ok(nvrtc),
+                Err(reason) => _ = fault.get_or_insert(reason),
             }
-            if let Some(symbol) = missing_symbol(sys::culib(), SYMBOLS) {
-                return Err(format!("this NVRTC lacks {symbol}; {INSTALL}"));
-            }
-            let [mut major, mut minor] = [0; 2];
-            check(sys::nvrtcVersion(&mut major, &mut minor))?;
-            if major < 12 {
-                return Err(format!("NVRTC {major}.{minor} is too old; {INSTALL}"));
-            }
-            Ok(Self { version: [major, minor] })
         }
+        let (major, wheel) =
+            if newest == 12 { (12, "nvidia-cuda-nvrtc-cu12") } else { (13, "nvidia-cuda-nvrtc") };
+        Err(format!(
+            "{}; install the latest NVRTC {major} (in the CUDA toolkit, or PyPI's {wheel}) and put its folder on the library path",
+            fault.as_deref().unwrap_or("NVRTC was not found")
+        ))
+    }
+
+    fn suited(api: &'static Api, capability: u32, newest: i32) -> Result<Self, String> {
+        let [mut major, mut minor, mut count] = [0; 3];
+        // SAFETY: each call writes integers, and the list has the length that NVRTC asked for.
+        let known = unsafe {
+            check((api.nvrtcVersion)(&mut major, &mut minor))?;
+            check((api.nvrtcGetNumSupportedArchs)(&mut count))?;
+            let mut known = vec![0; count as usize];
+            check((api.nvrtcGetSupportedArchs)(known.as_mut_ptr())).map(|()| known)?
+        };
+        let fault = match major {
+            ..12 => "is too old".into(),
+            _ if major > newest => format!("is too new for this driver, which runs CUDA {newest}"),
+            _ if !known.contains(&(capability as i32)) => {
+                format!("can't compile for this card, sm_{capability}")
+            }
+            _ => return Ok(Self { api, version: [major, minor] }),
+        };
+        Err(format!("NVRTC {major}.{minor} {fault}"))
     }
 
     /// Like `13.0`.
     pub fn version(&self) -> String {
         format!("{}.{}", self.version[0], self.version[1])
-    }
-
-    pub(super) fn check_knows(&self, capability: u32) -> Result<(), String> {
-        let mut count = 0;
-        // SAFETY: the list has the length that NVRTC asked for.
-        let known = unsafe {
-            check(sys::nvrtcGetNumSupportedArchs(&mut count))?;
-            let mut known = vec![0; count as usize];
-            check(sys::nvrtcGetSupportedArchs(known.as_mut_ptr())).map(|()| known)?
-        };
-        if known.contains(&(capability as i32)) {
-            return Ok(());
-        }
-        Err(format!(
-            "NVRTC {} can't compile for this card, sm_{capability}; install a newer NVRTC",
-            self.version()
-        ))
     }
 
     /// Compiles `kernel` for cards of `capability`, such as 90. The error is the compiler's log.
@@ -146,11 +159,11 @@ impl Nvrtc {
         let (names, texts): (Strings, Strings) =
             (FILES.iter().map(|file| file.0).collect(), FILES.iter().map(|file| file.1).collect());
         let options: Strings = options(kernel, capability).into_iter().collect();
-        let mut handle = ptr::null_mut();
+        let (api, mut handle) = (self.api, ptr::null_mut());
         // SAFETY: every array holds as many valid strings as its count says, and outlives the calls.
         let (program, outcome) = unsafe {
             let (source, name) = (main.pointers[0], main.pointers[1]);
-            check(sys::nvrtcCreateProgram(
+            check((api.nvrtcCreateProgram)(
                 &mut handle,
                 source,
                 name,
@@ -159,13 +172,13 @@ impl Nvrtc {
                 names.pointers.as_ptr(),
             ))?;
             (
-                Program(handle),
-                sys::nvrtcCompileProgram(handle, options.pointers.len() as i32, options.pointers.as_ptr()),
+                Program(handle, api),
+                (api.nvrtcCompileProgram)(handle, options.pointers.len() as i32, options.pointers.as_ptr()),
             )
         };
-        let log = program.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;
+        let log = program.output(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned();
         check(outcome).map_err(|code| format!("{code}\n{log}"))?;
-        Ok(Compiled { cubin: program.output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?, log })
+        Ok(Compiled { cubin: program.output(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)?, log })
     }
 }

@@ -1,82 +1,45 @@
-//! A GPU's primary context, with our stream and memory pool in it.
+//! A context, with a stream and our memory pool in it. The context and the stream may be the caller's.
 
-use std::ffi::CStr;
 use std::ptr;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use orthant_core::ops::error;
 
-use super::{call, missing_symbol};
+use super::api::{self, Api, Handle, PoolProperties};
+use super::memory::Unfreed;
+use super::{Card, Driver, Gpu, call};
 use crate::{Error, Result};
-
-const INSTALL: &str = "install NVIDIA's driver, version 525 or later";
-
-const SYMBOLS: &[&str] = &[
-    "cuCtxPopCurrent_v2",
-    "cuCtxPushCurrent_v2",
-    "cuDeviceGet",
-    "cuDeviceGetAttribute",
-    "cuDeviceGetCount",
-    "cuDeviceGetName",
-    "cuDevicePrimaryCtxRelease_v2",
-    "cuDevicePrimaryCtxRetain",
-    "cuDeviceTotalMem_v2",
-    "cuEventCreate",
-    "cuEventDestroy_v2",
-    "cuEventRecord",
-    "cuEventSynchronize",
-    "cuFuncGetAttribute",
-    "cuFuncSetAttribute",
-    "cuInit",
-    "cuLaunchKernelEx",
-    "cuMemAllocFromPoolAsync",
-    "cuMemAlloc_v2",
-    "cuMemFreeAsync",
-    "cuMemFreeHost",
-    "cuMemFree_v2",
-    "cuMemHostAlloc",
-    "cuMemPoolCreate",
-    "cuMemPoolDestroy",
-    "cuMemPoolSetAttribute",
-    "cuMemPoolTrimTo",
-    "cuMemcpyAsync",
-    "cuMemsetD8Async",
-    "cuModuleGetFunction",
-    "cuModuleLoadData",
-    "cuModuleUnload",
-    "cuStreamCreateWithPriority",
-    "cuStreamDestroy_v2",
-    "cuStreamSynchronize",
-    "cuStreamWaitEvent",
-    "cuTensorMapEncodeTiled",
-];
 
 /// The pool keeps this much freed memory, so that a loop that allocates doesn't go to the system each time.
 const KEPT_BYTES: u64 = 1 << 30;
 
-#[derive(Clone, Debug)]
-pub struct Card {
-    pub name: String,
-    /// Such as 90, for 9.0.
-    pub capability: u32,
-    pub processors: usize,
-    pub memory_bytes: usize,
-    /// The most shared memory that a block can ask for.
-    pub shared_bytes: usize,
+const STREAM_NON_BLOCKING: u32 = 1;
+const STREAM_PER_THREAD: usize = 2;
+const POOL_RELEASE_THRESHOLD: u32 = 4;
+const EVENT_DISABLE_TIMING: u32 = 2;
+
+/// What a device's two streams share.
+#[derive(Debug, Default)]
+struct State {
+    /// The first fault. After one, nothing on the device can be trusted.
+    failure: OnceLock<Error>,
+    /// Whether the caller's stream was being captured at the last look.
+    was_capturing: AtomicBool,
 }
 
 #[derive(Debug)]
 pub struct Context {
-    card: Card,
-    device: sys::CUdevice,
-    handle: sys::CUcontext,
-    pub(super) stream: sys::CUstream,
+    gpu: Gpu,
+    handle: Handle,
+    pub(super) stream: Handle,
     /// Null where the driver has no pools.
-    pub(super) pool: sys::CUmemoryPool,
-    /// The first fault. After one, nothing on the device can be trusted.
-    failure: Arc<OnceLock<Error>>,
+    pub(super) pool: Handle,
+    /// If there is one, the context is the caller's too. If not, it is the GPU's primary one.
+    callers_stream: Option<Handle>,
     is_background: bool,
+    state: Arc<State>,
+    pub(super) unfreed: Mutex<Unfreed>,
 }
 
 // SAFETY: the driver is thread-safe, and each call makes the context current on its own thread.
@@ -84,173 +47,166 @@ unsafe impl Send for Context {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Context {}
 
-fn opening(result: CUresult) -> Result<(), String> {
-    match result {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        CUresult::CUDA_ERROR_NO_DEVICE => Err("the driver found no NVIDIA GPU".into()),
-        CUresult::CUDA_ERROR_STUB_LIBRARY => {
-            Err(format!("the driver library is only the toolkit's stub; {INSTALL}"))
-        }
-        other => Err(format!("the driver gave {other:?}")),
-    }
-}
-
-/// Loads and starts the driver, and counts its GPUs.
-fn start_driver() -> Result<usize, String> {
-    let mut count = 0;
-    // SAFETY: loading runs only the driver's initialisers. cudarc panics on a missing library or
-    // function, so each is looked for before it is used.
+/// Runs `function` with `context` current, and leaves the caller's own as it was.
+///
+/// # Safety
+/// The context is alive.
+unsafe fn within(api: &Api, context: Handle, function: impl FnOnce() -> u32) -> u32 {
+    // SAFETY: the caller's promise, and the pop undoes the push.
     unsafe {
-        if !sys::is_culib_present() {
-            return Err(format!("the CUDA driver was not found; {INSTALL}"));
+        match (api.cuCtxPushCurrent_v2)(context) {
+            api::SUCCESS => (function(), (api.cuCtxPopCurrent_v2)(&mut ptr::null_mut())).0,
+            failed => failed,
         }
-        if let Some(symbol) = missing_symbol(sys::culib(), SYMBOLS) {
-            return Err(format!("the CUDA driver lacks {symbol}; {INSTALL}"));
-        }
-        opening(sys::cuInit(0)).and_then(|()| opening(sys::cuDeviceGetCount(&mut count)))?;
     }
-    Ok(count as usize)
-}
-
-fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<usize, String> {
-    let mut value = 0;
-    // SAFETY: the driver is started, and writes one integer.
-    opening(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }).map(|()| value as usize)
-}
-
-fn describe(device: sys::CUdevice) -> Result<Card, String> {
-    let (mut name, mut memory_bytes) = ([0u8; 256], 0);
-    // SAFETY: the driver is started, and writes no more than it is told there is room for.
-    unsafe {
-        opening(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-        opening(sys::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
-    }
-    let major = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    let minor = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    Ok(Card {
-        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-        capability: (10 * major + minor) as u32,
-        processors: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-        memory_bytes,
-        shared_bytes: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-    })
 }
 
 impl Context {
-    /// Opens GPU `index`, or gives the reason why it can't.
-    pub fn open(index: usize) -> Result<Arc<Self>, String> {
-        let count = start_driver()?;
-        if index >= count {
-            return Err(format!("the driver found {count} GPUs, numbered from 0"));
-        }
-        let mut device = 0;
-        // SAFETY: the driver is started, and the index is in range.
-        opening(unsafe { sys::cuDeviceGet(&mut device, index as i32) })?;
-        let card = describe(device)?;
-        if card.capability < 75 {
-            return Err(format!(
-                "{} is sm_{}, and the oldest supported is sm_75",
-                card.name, card.capability
-            ));
-        }
-        let has_pools = attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
-        Self::retain(card, device, has_pools, None)
+    /// Opens the primary context of `gpu`, or gives the reason why it can't.
+    pub fn open(gpu: Gpu) -> Result<Arc<Self>, String> {
+        Self::new(gpu, None, None)
     }
 
-    /// Another stream and pool on this card. Its work yields to this one's, and a fault in either ends both.
+    /// Works in the caller's context and stream.
+    ///
+    /// # Safety
+    /// Both stay alive as long as the result and its background do.
+    pub unsafe fn borrow(context: Handle, stream: Handle) -> Result<Arc<Self>, String> {
+        let driver = Driver::get()?;
+        if context.is_null() || stream.addr() == STREAM_PER_THREAD {
+            return Err("the context must not be null, and the stream must not be the per-thread one".into());
+        }
+        let (api, mut device, mut streams_context) = (&driver.api, 0, ptr::null_mut());
+        // SAFETY: the caller's promise, and each call writes one value.
+        unsafe {
+            api.opening(within(api, context, || (api.cuCtxGetDevice)(&mut device)))?;
+            api.opening(within(api, context, || (api.cuStreamGetCtx)(stream, &mut streams_context)))?;
+        }
+        if streams_context != context {
+            return Err("the stream belongs to another context".into());
+        }
+        Self::new(Gpu::describe(driver, device)?, Some([context, stream]), None)
+    }
+
+    /// Another stream and pool in this context. Its work yields to this one's, and a fault in either ends both.
     pub fn background(&self) -> Result<Arc<Self>> {
-        Self::retain(self.card.clone(), self.device, !self.pool.is_null(), Some(self)).map_err(error::backend)
+        self.refuse_capture("a call's first run")?;
+        let callers = self.callers_stream.map(|stream| [self.handle, stream]);
+        Self::new(self.gpu.clone(), callers, Some(self)).map_err(error::backend)
+    }
+
+    fn new(gpu: Gpu, callers: Option<[Handle; 2]>, foreground: Option<&Self>) -> Result<Arc<Self>, String> {
+        let (api, [mut handle, _]) = (&gpu.driver.api, callers.unwrap_or([ptr::null_mut(); 2]));
+        if callers.is_none() {
+            // SAFETY: the driver is started. From here, dropping the `Context` releases what was made.
+            api.opening(unsafe { (api.cuDevicePrimaryCtxRetain)(&mut handle, gpu.device) })?;
+        }
+        let mut context = Self {
+            gpu,
+            handle,
+            stream: ptr::null_mut(),
+            pool: ptr::null_mut(),
+            callers_stream: callers.map(|[_, stream]| stream),
+            is_background: foreground.is_some(),
+            state: foreground.map(|foreground| foreground.state.clone()).unwrap_or_default(),
+            unfreed: Mutex::default(),
+        };
+        context.create_stream_and_pool().map_err(|cause| cause.to_string())?;
+        Ok(Arc::new(context))
+    }
+
+    fn owns_stream(&self) -> bool {
+        self.is_background || self.callers_stream.is_none()
+    }
+
+    fn create_stream_and_pool(&mut self) -> Result<()> {
+        let (mut stream, mut pool) = (self.callers_stream.unwrap_or(ptr::null_mut()), ptr::null_mut());
+        // A lower number goes first, and 0 is the last.
+        let priority = if self.is_background { 0 } else { -1 };
+        // Pinned memory, on this device.
+        let properties = PoolProperties {
+            allocation_type: 1,
+            handle_types: 0,
+            location_type: 1,
+            location: self.gpu.device,
+            zeros: [0; 9],
+        };
+        // SAFETY: each pointer is to a live value of the type that the driver expects.
+        unsafe {
+            if self.owns_stream() {
+                call!(self, cuStreamCreateWithPriority(&mut stream, STREAM_NON_BLOCKING, priority))?;
+            }
+            self.stream = stream;
+            if self.gpu.has_pools {
+                call!(self, cuMemPoolCreate(&mut pool, &properties))?;
+                self.pool = pool;
+                call!(self, cuMemPoolSetAttribute(pool, POOL_RELEASE_THRESHOLD, &KEPT_BYTES))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn driver(&self) -> &'static Driver {
+        self.gpu.driver
+    }
+
+    pub fn card(&self) -> &Card {
+        &self.gpu.card
     }
 
     pub fn is_background(&self) -> bool {
         self.is_background
     }
 
-    fn retain(
-        card: Card,
-        device: sys::CUdevice,
-        has_pools: bool,
-        foreground: Option<&Self>,
-    ) -> Result<Arc<Self>, String> {
-        let mut handle = ptr::null_mut();
-        // SAFETY: the driver is started. From here, dropping the `Context` releases what was made.
-        opening(unsafe { sys::cuDevicePrimaryCtxRetain(&mut handle, device) })?;
-        let mut context = Self {
-            card,
-            device,
-            handle,
-            stream: ptr::null_mut(),
-            pool: ptr::null_mut(),
-            failure: foreground.map(|foreground| foreground.failure.clone()).unwrap_or_default(),
-            is_background: foreground.is_some(),
-        };
-        context.create_stream_and_pool(has_pools).map_err(|cause| cause.to_string())?;
-        Ok(Arc::new(context))
+    /// The first fault, if there has been one.
+    pub fn check(&self) -> Result<()> {
+        self.state.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn create_stream_and_pool(&mut self, has_pools: bool) -> Result<()> {
-        let (mut stream, mut pool, mut kept) = (ptr::null_mut(), ptr::null_mut(), KEPT_BYTES);
-        // A lower number goes first, and 0 is the last.
-        let priority = if self.is_background { 0 } else { -1 };
-        // SAFETY: all zeros is a valid `CUmemPoolProps`, and each pointer is to a live local.
-        unsafe {
-            call!(
-                self,
-                cuStreamCreateWithPriority(
-                    &mut stream,
-                    sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32,
-                    priority
-                )
-            )?;
-            self.stream = stream;
-            if has_pools {
-                let properties = sys::CUmemPoolProps {
-                    allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-                    location: sys::CUmemLocation {
-                        type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                        id: self.device,
-                    },
-                    ..std::mem::zeroed()
-                };
-                call!(self, cuMemPoolCreate(&mut pool, &properties))?;
-                self.pool = pool;
-                let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-                call!(self, cuMemPoolSetAttribute(pool, threshold, (&raw mut kept).cast()))?;
-            }
+    /// Asks whether the caller is capturing a graph.
+    pub fn is_capturing(&self) -> Result<bool> {
+        let (Some(stream), mut status) = (self.callers_stream, 0) else { return Ok(false) };
+        // SAFETY: the stream is alive, and the driver writes one integer.
+        unsafe { call!(self, cuStreamIsCapturing(stream, &mut status))? };
+        self.state.was_capturing.store(status != 0, Ordering::Relaxed);
+        Ok(status != 0)
+    }
+
+    /// The last answer, which every call that launches anything has just had.
+    pub fn was_capturing(&self) -> bool {
+        self.state.was_capturing.load(Ordering::Relaxed)
+    }
+
+    /// Fails, and so leaves the capture whole, if there is one: the driver would end it for `what`.
+    pub fn refuse_capture(&self, what: &str) -> Result<()> {
+        if self.is_capturing()? {
+            return Err(error::unsupported(format_args!(
+                "the stream is being captured, and a graph can't hold {what}"
+            )));
         }
         Ok(())
     }
 
-    pub fn card(&self) -> &Card {
-        &self.card
-    }
-
-    /// The first fault, if there has been one.
-    pub fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// Runs `function` with this context current, and leaves the caller's own as it was. Any fault
-    /// but a lack of memory is the end of the device.
-    pub(super) fn call(&self, name: &str, function: impl FnOnce() -> CUresult) -> Result<()> {
-        // SAFETY: the context is retained, and the pop undoes the push.
-        let result = unsafe {
-            match sys::cuCtxPushCurrent_v2(self.handle) {
-                CUresult::CUDA_SUCCESS => (function(), sys::cuCtxPopCurrent_v2(&mut ptr::null_mut())).0,
-                failed => failed,
+    /// Runs `function` with this context current. Any fault is the end of the device, but for a lack of memory
+    /// and a call that a capture forbids.
+    pub(super) fn call(&self, name: &str, function: impl FnOnce(&Api) -> u32) -> Result<()> {
+        let api = &self.driver().api;
+        // SAFETY: the context is retained, or the caller keeps it alive.
+        match unsafe { within(api, self.handle, || function(api)) } {
+            api::SUCCESS => Ok(()),
+            api::OUT_OF_MEMORY => Err(error::out_of_memory(format_args!("in {name}"))),
+            fault => {
+                let reason = format!("{name} gave {}", api.name(fault));
+                if api::CAPTURE_ERRORS.contains(&fault) {
+                    return Err(error::unsupported(reason));
+                }
+                Err(self.state.failure.get_or_init(|| error::device_lost(reason)).clone())
             }
-        };
-        match result {
-            CUresult::CUDA_SUCCESS => Ok(()),
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error::out_of_memory(format_args!("in {name}"))),
-            fault => Err(self
-                .failure
-                .get_or_init(|| error::device_lost(format_args!("{name} gave {fault:?}")))
-                .clone()),
         }
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        self.refuse_capture("a wait")?;
         // SAFETY: the stream is alive.
         unsafe { call!(self, cuStreamSynchronize(self.stream)) }
     }
@@ -266,7 +222,7 @@ impl Context {
         let mut handle = ptr::null_mut();
         // SAFETY: the stream is alive, and the event is recorded only once it exists.
         unsafe {
-            call!(self, cuEventCreate(&mut handle, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+            call!(self, cuEventCreate(&mut handle, EVENT_DISABLE_TIMING))?;
             let event = Event { handle, context: self.clone() };
             call!(self, cuEventRecord(handle, self.stream)).map(|()| event)
         }
@@ -275,16 +231,19 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.free_everything();
         // SAFETY: each handle is alive or null, and everything that used them held this `Context`.
         // The driver keeps a stream or a pool until its queued work is done.
         unsafe {
-            if !self.stream.is_null() {
+            if self.owns_stream() && !self.stream.is_null() {
                 let _ = call!(self, cuStreamDestroy_v2(self.stream));
             }
             if !self.pool.is_null() {
                 let _ = call!(self, cuMemPoolDestroy(self.pool));
             }
-            sys::cuDevicePrimaryCtxRelease_v2(self.device);
+            if self.callers_stream.is_none() {
+                (self.driver().api.cuDevicePrimaryCtxRelease_v2)(self.gpu.device);
+            }
         }
     }
 }
@@ -292,7 +251,7 @@ impl Drop for Context {
 /// A point in the stream.
 #[derive(Debug)]
 pub struct Event {
-    handle: sys::CUevent,
+    handle: Handle,
     context: Arc<Context>,
 }
 

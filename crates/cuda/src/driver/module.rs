@@ -4,11 +4,19 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
 use orthant_core::ops::error;
 
+use super::api::{Handle, LaunchAttribute, LaunchConfig};
 use super::{Context, call};
 use crate::Result;
+
+// `CUfunction_attribute`s and `CUlaunchAttributeID`s.
+const DECLARED_SHARED_BYTES: u32 = 1;
+const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
+const COOPERATIVE: u32 = 2;
+const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+/// The first driver whose graphs can hold an early start.
+const CAPTURES_EARLY_STARTS: i32 = 12030;
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +42,8 @@ pub enum Start {
 /// The one kernel of a loaded cubin.
 #[derive(Debug)]
 pub struct Function {
-    module: sys::CUmodule,
-    handle: sys::CUfunction,
+    module: Handle,
+    handle: Handle,
     threads: usize,
     context: Arc<Context>,
 }
@@ -53,23 +61,9 @@ impl Function {
             call!(context, cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let mut function = Self { module, handle: ptr::null_mut(), threads, context: context.clone() };
             call!(context, cuModuleGetFunction(&mut function.handle, module, entry.as_ptr()))?;
-            call!(
-                context,
-                cuFuncGetAttribute(
-                    &mut declared,
-                    Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                    function.handle
-                )
-            )?;
+            call!(context, cuFuncGetAttribute(&mut declared, DECLARED_SHARED_BYTES, function.handle))?;
             let rest = context.card().shared_bytes as i32 - declared;
-            call!(
-                context,
-                cuFuncSetAttribute(
-                    function.handle,
-                    Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    rest
-                )
-            )?;
+            call!(context, cuFuncSetAttribute(function.handle, MOST_DYNAMIC_SHARED_BYTES, rest))?;
             Ok(function)
         }
     }
@@ -89,36 +83,25 @@ impl Function {
             error::unsupported(format_args!("{blocks} blocks are more than one launch can have"))
         })?;
         // Background blocks that started early would hold processors that a panel could use.
-        let can_start_early = self.context.card().capability >= 90 && !self.context.is_background();
+        let context = &self.context;
+        let can_start_early = (context.card().capability >= 90 && !context.is_background())
+            && (!context.was_capturing() || context.driver().version >= CAPTURES_EARLY_STARTS);
+        let attribute = LaunchAttribute {
+            id: if start == Start::Together { COOPERATIVE } else { PROGRAMMATIC_STREAM_SERIALIZATION },
+            value: [1, 0, 0, 0, 0, 0, 0, 0],
+        };
+        let config = LaunchConfig {
+            grid: [blocks as u32, 1, 1],
+            block: [threads as u32, 1, 1],
+            shared_bytes: shared_bytes as u32,
+            stream: context.stream,
+            attributes: &attribute,
+            attribute_count: (start == Start::Together || (start == Start::Early && can_start_early)).into(),
+        };
         let mut arguments = [ptr::from_ref(params).cast::<c_void>().cast_mut()];
-        // SAFETY: all zeros is a valid attribute. The rest is the caller's promise; the driver copies
-        // the argument before it returns.
+        // SAFETY: the caller's promise. The driver copies the argument before it returns.
         unsafe {
-            let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
-            if start == Start::Together {
-                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-                attribute.value.cooperative = 1;
-            } else {
-                attribute.id =
-                    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-                attribute.value.programmaticStreamSerializationAllowed = 1;
-            }
-            let config = sys::CUlaunchConfig {
-                gridDimX: blocks as u32,
-                gridDimY: 1,
-                gridDimZ: 1,
-                blockDimX: threads as u32,
-                blockDimY: 1,
-                blockDimZ: 1,
-                sharedMemBytes: shared_bytes as u32,
-                hStream: self.context.stream,
-                attrs: &mut attribute,
-                numAttrs: (start == Start::Together || (start == Start::Early && can_start_early)).into(),
-            };
-            call!(
-                self.context,
-                cuLaunchKernelEx(&config, self.handle, arguments.as_mut_ptr(), ptr::null_mut())
-            )
+            call!(context, cuLaunchKernelEx(&config, self.handle, arguments.as_mut_ptr(), ptr::null_mut()))
         }
     }
 }

@@ -1,10 +1,23 @@
 //! Descriptions of matrices for Hopper's tensor copies.
 
-use cudarc::driver::sys::{self, CUtensorMapDataType as DataType};
 use orthant_core::ops::Format;
 
 use super::{Context, call};
 use crate::Result;
+
+// Values of the `CUtensorMap…` enums.
+const FLOAT16: u32 = 6;
+const FLOAT64: u32 = 8;
+const BFLOAT16: u32 = 9;
+const TFLOAT32: u32 = 11;
+const NO_INTERLEAVE: u32 = 0;
+const SWIZZLE_128_BYTES: u32 = 3;
+const PROMOTE_256_BYTES: u32 = 3;
+const FILL_WITH_ZEROS: u32 = 0;
+
+/// CUDA 13's header asks for more alignment than a kernel's argument needs.
+#[repr(C, align(128))]
+struct Encoded(TensorMap);
 
 /// A batch of matrices, read in swizzled boxes of some rows by 128 bytes, with zeros beyond its edges.
 #[derive(Clone, Copy, Debug)]
@@ -22,38 +35,39 @@ impl Context {
         box_rows: usize,
     ) -> Result<TensorMap> {
         let data_type = match format {
-            Format::F16 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
-            Format::Bf16 => DataType::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+            Format::F16 => FLOAT16,
+            Format::Bf16 => BFLOAT16,
             // The copy then rounds to nearest, where the tensor cores would cut the bits off.
-            Format::F32 => DataType::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
-            Format::F64 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+            Format::F32 => TFLOAT32,
+            Format::F64 => FLOAT64,
         };
         // The driver checks a stride even where it means nothing.
         let bytes = |elements: usize| (elements * format.bytes()).next_multiple_of(16) as u64;
         let row_stride = bytes(if rows == 1 { cols } else { row_stride as usize });
         let strides = [row_stride, if batch == 1 { row_stride } else { bytes(batch_stride as usize) }];
         let sizes = [cols, rows, batch].map(|len| len as u64);
-        // SAFETY: all zeros is a valid map to overwrite, and each array has an entry for each axis that it covers.
+        let (box_size, mut map) =
+            ([128 / format.bytes() as u32, box_rows as u32, 1], Encoded(TensorMap([0; 16])));
+        // SAFETY: each array has an entry for each axis that it covers, and the driver writes one map.
         unsafe {
-            let mut map: sys::CUtensorMap = std::mem::zeroed();
             call!(
                 self,
                 cuTensorMapEncodeTiled(
-                    &mut map,
+                    (&raw mut map).cast(),
                     data_type,
                     3,
-                    start as *mut _,
+                    start,
                     sizes.as_ptr(),
                     strides.as_ptr(),
-                    [128 / format.bytes() as u32, box_rows as u32, 1].as_ptr(),
+                    box_size.as_ptr(),
                     [1; 3].as_ptr(),
-                    sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
-                    sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
-                    sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                    sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+                    NO_INTERLEAVE,
+                    SWIZZLE_128_BYTES,
+                    PROMOTE_256_BYTES,
+                    FILL_WITH_ZEROS,
                 )
             )?;
-            Ok(TensorMap(map.opaque))
         }
+        Ok(map.0)
     }
 }

@@ -1,5 +1,7 @@
 //! The memory through which the blocks of a tall panel, or of a chained solve, pass notes.
 
+use orthant_core::ops::{Contents, is_rehearsing};
+
 use super::chain::CHAINED_ROWS;
 use crate::Result;
 use crate::driver::DeviceBuffer;
@@ -8,7 +10,10 @@ use crate::launcher::Launcher;
 /// `NOTE_LEN` in `factor/notes.cuh`, in the words of an `f64`.
 const NOTE_BYTES: usize = 36 * 16;
 
-/// A tag is never used twice, so old notes do no harm.
+/// The tags under this are for graphs, which use the same ones at each replay, and so clear the notes first.
+const FIRST_TAG: u32 = 1024;
+
+/// No other tag is used twice, so old notes do no harm.
 #[derive(Debug)]
 pub struct Exchange {
     notes: DeviceBuffer,
@@ -22,13 +27,20 @@ impl Launcher {
         let bytes = (3 * self.card.processors * NOTE_BYTES).max(CHAINED_ROWS * 4 * 16);
         let exchange = match &mut self.exchange {
             Some(exchange) => exchange,
-            none => {
-                none.insert(Exchange { notes: DeviceBuffer::new(&self.context, bytes)?, next_tag: u32::MAX })
-            }
+            none => none.insert(Exchange {
+                notes: DeviceBuffer::new(&self.context, bytes, Contents::Workspace)?,
+                next_tag: u32::MAX,
+            }),
         };
+        if self.context.was_capturing() {
+            if !is_rehearsing() {
+                exchange.notes.clear()?;
+            }
+            return Ok((exchange.notes.address(), 1));
+        }
         if exchange.next_tag.checked_add(steps as u32).is_none() {
             exchange.notes.clear()?;
-            exchange.next_tag = 1;
+            exchange.next_tag = FIRST_TAG;
         }
         exchange.next_tag += steps as u32;
         Ok((exchange.notes.address(), exchange.next_tag - steps as u32))

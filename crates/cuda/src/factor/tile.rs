@@ -5,9 +5,9 @@ use orthant_core::ops::teams::{Limits, Tile, headroom};
 use orthant_core::ops::{Real, View, chunks};
 
 use crate::Result;
-use crate::driver::{Card, DeviceBuffer, Grid, Start};
+use crate::driver::{Card, Grid, Start};
 use crate::kernel::{Kernel, TEAM_THREADS};
-use crate::launcher::Launcher;
+use crate::launcher::{Launcher, Slot};
 use crate::params::Operand;
 
 const PACK_BYTES: usize = 16;
@@ -117,11 +117,9 @@ impl Launcher {
             tile.members = TEAM_THREADS;
         }
         let together = if is_alone { batch } else { (limits.processors / tiles).min(batch) };
-        // It is as large as the panel, so it goes back to the memory pool after the call.
         let spilled_bytes = together * tiles * tile.packs * PACK_BYTES;
-        let spill = (tile.packs > limits.packs)
-            .then(|| DeviceBuffer::new(&self.context, spilled_bytes))
-            .transpose()?;
+        let spill =
+            (tile.packs > limits.packs).then(|| self.workspace(Slot::Spill, spilled_bytes)).transpose()?;
         for matrices in chunks(batch, together) {
             let [extra, records] =
                 [extra, records].map(|view| view.map(|view| view.batches(matrices.clone())));

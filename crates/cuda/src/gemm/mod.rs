@@ -8,10 +8,13 @@ mod quant;
 mod repack;
 pub mod variants;
 
+use std::sync::Arc;
+
 use orthant_core::ops::{Allocation, GemmOp, View};
 
 use self::params::{Guard, Params};
 use crate::Result;
+use crate::driver::DeviceBuffer;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot};
 
@@ -22,6 +25,13 @@ impl Launcher {
             Some(plan) => self.run_pipelined(op, plan),
             None => self.run_ordinary(op),
         }
+    }
+
+    /// The room for the sums of `slices`, once the kernel that adds them up is loaded.
+    fn prepare_slices(&mut self, op: &GemmOp<'_>, slices: usize) -> Result<Arc<DeviceBuffer>> {
+        let [batch, m, n, _] = op.dimensions();
+        self.function(Kernel::Finish(op.real()))?;
+        self.workspace(Slot::Slices, View::quad_aligned_bytes(op.real().format(), [batch * slices, m, n]))
     }
 
     /// Has `launch` queue the kernel for `op`. With several slices of k, that writes bare sums, and
@@ -44,7 +54,7 @@ impl Launcher {
             return launch(self, params(op));
         }
         let (real, shape) = (op.real().format(), [batch * slices, m, n]);
-        let workspace = self.workspace(Slot::Slices, View::quad_aligned_bytes(real, shape))?;
+        let workspace = self.prepare_slices(op, slices)?;
         let sums = View::quad_aligned(workspace.memory(), real, shape);
         launch(self, params(&op.partial_sums(0..k, 0.0, sums)))?;
         let blocks = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);

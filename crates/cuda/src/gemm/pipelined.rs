@@ -1,7 +1,7 @@
 //! Launches a pipelined kernel, in pieces whose copies fit their workspace.
 
 use orthant_core::ops::tiling::{self, Quads};
-use orthant_core::ops::{GemmOp, Input, View};
+use orthant_core::ops::{GemmOp, Input, View, all_or_nothing, is_rehearsing};
 
 use super::params::{Guard, Params};
 use super::plan::{self, Plan, REPACKED_BYTES};
@@ -43,7 +43,7 @@ impl Launcher {
         let bytes = [0, 1].map(|side| {
             if plan.repacks[side] { repacked_bytes(&lines[side].view, plan.kernel.inputs) } else { 0 }
         });
-        // Taken first, so that no piece fails for lack of it after another has written.
+        // Taken whole, so that it doesn't grow from piece to piece.
         let mut rooms = [None, None];
         for (side, slot) in [Slot::A, Slot::B].into_iter().enumerate().filter(|&(side, _)| plan.repacks[side])
         {
@@ -58,18 +58,26 @@ impl Launcher {
                 0 => halves(m, 256).map(|rows| op.block(rows, 0..n)),
                 _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
             };
-            return pieces.iter().try_for_each(|piece| match plan::choose(piece, &self.card) {
-                Some(plan) => self.run_pipelined(piece, plan),
-                None => self.gemm(piece),
+            return all_or_nothing(|| {
+                pieces.iter().try_for_each(|piece| match plan::choose(piece, &self.card) {
+                    Some(plan) => self.run_pipelined(piece, plan),
+                    None => self.gemm(piece),
+                })
             });
         }
 
         let mut guard = Guard::default();
         let whole = (plan.kernel.inputs == Inputs::Split).then(|| tiling::tiled(op, &self.gpu()));
         if let Some(whole) = whole {
+            // Both products are queued, so the second must have all that it needs before the first is.
             self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(whole.kernel)])?;
+            if whole.slices > 1 {
+                self.prepare_slices(op, whole.slices)?;
+            }
             let ranges = self.workspace(Slot::Ranges, 2 * RANGE_BYTES)?;
-            ranges.clear()?;
+            if !is_rehearsing() {
+                ranges.clear()?;
+            }
             guard = Guard { ranges: ranges.address(), is_split: true };
         }
         let mut readable = lines;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use orthant_core::ops::quant::panels::Panels;
 use orthant_core::ops::quant::teams::{self, QuantLaunch};
 use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::ops::{Allocation, Format, View};
+use orthant_core::ops::{Allocation, Format, View, all_or_nothing};
 
 use super::params::{Guard, Params};
 use crate::Result;
@@ -42,15 +42,16 @@ struct DecodeParams {
 }
 
 impl Cuda {
-    fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
-        work(&Panels {
+    fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
+        let panels = Panels {
             on: self,
             pool: &self.panels,
             bytes: PANEL_BYTES,
             wave: self.card.processors.saturating_mul(128 * 256),
             fast_formats: if self.card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.launcher()?.decode(weights, lines, to),
-        })
+        };
+        all_or_nothing(|| work(&panels))
     }
 }
 

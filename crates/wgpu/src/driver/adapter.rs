@@ -2,6 +2,12 @@
 
 use super::Request;
 
+/// Kernels count places in 32 bits.
+const LARGEST_BINDING: u64 = 1 << 31;
+pub(super) const SMALLEST_BINDING: u64 = 1024;
+/// The widest element that a kernel binds, a quad of `f64`. Our buffers are multiples of it.
+pub(super) const BUFFER_UNIT: usize = 32;
+
 const COOPERATIVE_MATRICES: wgpu::Features =
     wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16);
 const COOPERATIVE_BYTES: usize = 32 << 10;
@@ -26,14 +32,19 @@ pub struct Features {
 }
 
 impl Features {
-    pub(super) fn of(adapter: &wgpu::Adapter, limits: &wgpu::Limits, request: &Request) -> Self {
-        let (info, has) =
-            (adapter.get_info(), |features| (adapter.features() - request.refused).contains(features));
+    pub(super) fn of(
+        info: &wgpu::AdapterInfo,
+        offered: wgpu::Features,
+        shapes: &[wgpu::CooperativeMatrixProperties],
+        limits: &wgpu::Limits,
+        request: &Request,
+    ) -> Self {
+        let has = |features| (offered - request.refused).contains(features);
         // Browsers want another spelling than naga does, and not all of them number their subgroups.
         let subgroups = has(wgpu::Features::SUBGROUP)
             && info.backend != wgpu::Backend::BrowserWebGpu
             && info.subgroup_min_size == info.subgroup_max_size;
-        let lists_shape = adapter.cooperative_matrix_properties().iter().any(|shape| {
+        let lists_shape = shapes.iter().any(|shape| {
             [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
                 && (shape.ab_type, shape.cr_type)
                     == (wgpu::CooperativeScalarType::F16, wgpu::CooperativeScalarType::F32)
@@ -77,6 +88,25 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    pub(super) fn new(
+        info: &wgpu::AdapterInfo,
+        features: Features,
+        limits: &wgpu::Limits,
+        runtime_checks: bool,
+    ) -> Self {
+        let largest =
+            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(LARGEST_BINDING - 1);
+        Self {
+            name: format!("wgpu ({})", hardware(info)),
+            class: class(info),
+            features,
+            buffer_bytes: largest as usize / BUFFER_UNIT * BUFFER_UNIT,
+            workgroups_an_axis: limits.max_compute_workgroups_per_dimension as usize,
+            workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
+            runtime_checks,
+        }
+    }
+
     /// The most multiply-adds in a dispatch, and about the most in a submission: a fraction of a
     /// second, so that no watchdog fires.
     pub fn work_at_once(&self) -> f64 {
@@ -93,8 +123,35 @@ impl Adapter {
     }
 }
 
-pub(super) fn class(adapter: &wgpu::Adapter) -> Class {
-    match adapter.get_info().device_type {
+/// Names the first limit that is too low for the kernels.
+pub(super) fn check_limits(limits: &wgpu::Limits) -> Result<(), String> {
+    macro_rules! least {
+        ($($name:ident: $least:expr),+ $(,)?) => { [$((stringify!($name), limits.$name.into(), $least)),+] };
+    }
+    let needed: [(&str, u64, u64); _] = least! {
+        max_bind_groups: 1,
+        max_buffer_size: 32 << 10,
+        max_compute_invocations_per_workgroup: 256,
+        max_compute_workgroup_size_x: 256,
+        max_compute_workgroup_storage_size: 16 << 10,
+        max_compute_workgroups_per_dimension: 65535,
+        max_dynamic_uniform_buffers_per_pipeline_layout: 1,
+        max_storage_buffer_binding_size: SMALLEST_BINDING,
+        max_storage_buffers_per_shader_stage: 8,
+        max_uniform_buffer_binding_size: 512,
+    };
+    match needed.into_iter().find(|(_, has, needs)| has < needs) {
+        Some((name, has, needs)) => Err(format!("its {name} is {has}, but must be at least {needs}")),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn hardware(info: &wgpu::AdapterInfo) -> String {
+    format!("{}, {:?}", if info.name.is_empty() { "an unnamed adapter" } else { &info.name }, info.backend)
+}
+
+pub(super) fn class(info: &wgpu::AdapterInfo) -> Class {
+    match info.device_type {
         wgpu::DeviceType::DiscreteGpu => Class::Discrete,
         wgpu::DeviceType::Cpu => Class::Software,
         wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => {

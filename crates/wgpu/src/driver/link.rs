@@ -17,6 +17,8 @@ pub struct Link {
     /// The first fault. After one, nothing on the device can be trusted.
     fault: Arc<OnceLock<Error>>,
     loss: Arc<OnceLock<Error>>,
+    /// The device is the caller's, and so are its handlers.
+    is_borrowed: bool,
 }
 
 pub(super) fn translate(fault: &wgpu::Error) -> Error {
@@ -36,12 +38,32 @@ impl Link {
         device.set_device_lost_callback(move |reason, message| {
             drop(on_loss.set(error::device_lost(format!("{reason:?} {message}").trim_end())));
         });
-        Self { device, waits: Waits::default(), fault, loss }
+        Self { device, waits: Waits::default(), fault, loss, is_borrowed: false }
+    }
+
+    #[cfg(feature = "wgpu_31")]
+    pub(super) fn borrow(device: wgpu::Device) -> Self {
+        Self {
+            device,
+            waits: Waits::default(),
+            fault: Arc::default(),
+            loss: Arc::default(),
+            is_borrowed: true,
+        }
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.is_borrowed
+    }
+
+    /// Runs `work`, any fault in which ends the device. On our own device the handler sees to that, at no cost.
+    pub(super) fn handled<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        if self.is_borrowed { self.commit(work) } else { Ok(work()) }
     }
 
     /// What ended the device, if anything has.
     pub fn check(&self) -> Result<()> {
-        if self.fault.get().is_some() && self.loss.get().is_none() {
+        if self.fault.get().is_some() && self.loss.get().is_none() && !self.is_borrowed {
             // The fault may be a symptom of a loss.
             self.look_for_loss();
         }
@@ -50,8 +72,25 @@ impl Link {
 
     /// Ends the device, and gives the first thing that went wrong with it.
     pub(super) fn end(&self, cause: Error) -> Error {
-        let fault = self.fault.get_or_init(|| cause);
+        let is_lost = self.is_borrowed && self.fault.get().is_none() && self.makes_invalid_buffers();
+        let fault = self
+            .fault
+            .get_or_init(|| if is_lost { error::device_lost("it no longer makes buffers") } else { cause });
         self.check().err().unwrap_or_else(|| fault.clone())
+    }
+
+    /// A lost device does, and says nothing until they are used. It is the only sign where the callback is the caller's.
+    fn makes_invalid_buffers(&self) -> bool {
+        let usage = wgpu::BufferUsages::COPY_DST;
+        let descriptor = wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
+        self.attempt(|device| device.create_buffer(&descriptor)).is_ok_and(|probe| {
+            let cleared = self.attempt(|device| {
+                let mut encoder = device.create_command_encoder(&Default::default());
+                encoder.clear_buffer(&probe, 0, None);
+                encoder.finish()
+            });
+            cleared.is_err()
+        })
     }
 
     pub(super) fn fail(&self, cause: impl std::fmt::Display) -> Error {
@@ -78,5 +117,11 @@ impl Link {
     #[cfg(feature = "internals")]
     pub fn destroy(&self) {
         self.device.destroy();
+    }
+
+    /// What wgpu's allocator has taken from the device, where it says.
+    #[cfg(feature = "internals")]
+    pub fn reserved_bytes(&self) -> Option<u64> {
+        Some(self.device.generate_allocator_report()?.total_reserved_bytes)
     }
 }

@@ -1,6 +1,7 @@
 //! The only code that calls wgpu: adapters, buffers, pipelines and the queue.
 
 mod adapter;
+mod buffer;
 mod link;
 mod open;
 mod pipelines;
@@ -8,9 +9,12 @@ mod pipelines;
 #[cfg_attr(not(target_family = "wasm"), path = "native.rs")]
 mod platform;
 mod queue;
+#[cfg(feature = "wgpu_31")]
+mod shared;
 
 pub use adapter::{Class, Features};
+pub use buffer::Buffer;
 pub use link::Link;
-pub use open::{Request, open};
+pub use open::{Request, list, open};
 pub use platform::Reading;
-pub use queue::{Buffer, Queue};
+pub use queue::Queue;

@@ -2,15 +2,9 @@
 
 use orthant_core::ops::error;
 
-use super::adapter::{Adapter, Class, Features, class};
+use super::adapter::{Adapter, Class, Features, SMALLEST_BINDING, check_limits, class, hardware};
 use super::{Link, Queue, platform};
-use crate::Result;
-
-/// Kernels count places in 32 bits.
-const LARGEST_BINDING: u64 = 1 << 31;
-const SMALLEST_BINDING: u64 = 1024;
-/// The widest element that a kernel binds, a quad of `f64`. Buffers are multiples of it.
-pub const BUFFER_UNIT: usize = 32;
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -30,12 +24,26 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     }
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
-    // Past its budget a driver may page or fail later; this makes the allocation itself fail.
-    descriptor.memory_budget_thresholds.for_resource_creation = Some(99);
     let instance = wgpu::Instance::new(descriptor.with_env());
     let mut adapters = platform::adapters(&instance).await;
-    adapters.sort_by_key(class);
+    adapters.sort_by_key(|adapter| class(&adapter.get_info()));
     adapters
+}
+
+fn unavailable(index: usize, reason: impl std::fmt::Display) -> Error {
+    error::unavailable(if index == 0 { "wgpu".into() } else { format!("wgpu:{index}") }, reason)
+}
+
+fn describe(index: usize, adapter: &wgpu::Adapter) -> Result<String> {
+    let name = hardware(&adapter.get_info());
+    check_limits(&adapter.limits()).map_err(|reason| unavailable(index, format_args!("{name}: {reason}")))?;
+    Ok(name)
+}
+
+/// The name of each adapter, or why it can't be opened. There is at least one entry.
+pub async fn list() -> Vec<Result<String>> {
+    let all: Vec<_> = (0..).zip(&adapters().await).map(|(index, adapter)| describe(index, adapter)).collect();
+    if all.is_empty() { vec![Err(unavailable(0, platform::NO_ADAPTER))] } else { all }
 }
 
 pub async fn open(request: &Request) -> Result<Queue> {
@@ -53,20 +61,15 @@ pub async fn open(request: &Request) -> Result<Queue> {
             "a binding of {bytes} bytes is under the least, {SMALLEST_BINDING}"
         )));
     }
-    let unavailable = |reason: String| {
-        error::unavailable(if index == 0 { "wgpu".into() } else { format!("wgpu:{index}") }, reason)
-    };
+    let unavailable = |reason: String| unavailable(index, reason);
     let adapters = adapters().await;
     let adapter = adapters.get(index).ok_or_else(|| match adapters.len() {
         0 => unavailable(platform::NO_ADAPTER.into()),
         count => unavailable(format!("the last adapter is wgpu:{}", count - 1)),
     })?;
-    let mut info = adapter.get_info();
-    if info.name.is_empty() {
-        info.name = "an unnamed adapter".into();
-    }
-    if hardware_only && class(adapter) == Class::Software {
-        return Err(unavailable(format!("{} is a software adapter", info.name)));
+    let (name, info) = (describe(index, adapter)?, adapter.get_info());
+    if hardware_only && class(&info) == Class::Software {
+        return Err(unavailable(format!("{name} is a software adapter")));
     }
 
     let mut limits = wgpu::Limits::downlevel_defaults().or_worse_values_from(&adapter.limits());
@@ -83,7 +86,8 @@ pub async fn open(request: &Request) -> Result<Queue> {
     limits.max_buffer_size = allowed.max_buffer_size;
     limits.max_storage_buffer_binding_size =
         allowed.max_storage_buffer_binding_size.min(max_binding_size.unwrap_or(u64::MAX));
-    let features = Features::of(adapter, &limits, request);
+    let features =
+        Features::of(&info, adapter.features(), &adapter.cooperative_matrix_properties(), &limits, request);
 
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("orthant"),
@@ -97,16 +101,6 @@ pub async fn open(request: &Request) -> Result<Queue> {
     let (device, queue) = adapter
         .request_device(&descriptor)
         .await
-        .map_err(|cause| unavailable(format!("{} can't be opened: {cause}", info.name)))?;
-    let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(LARGEST_BINDING - 1);
-    let adapter = Adapter {
-        name: format!("wgpu ({}, {:?})", info.name, info.backend),
-        class: class(adapter),
-        features,
-        buffer_bytes: largest as usize / BUFFER_UNIT * BUFFER_UNIT,
-        workgroups_an_axis: limits.max_compute_workgroups_per_dimension as usize,
-        workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
-        runtime_checks,
-    };
-    Queue::new(Link::new(device), queue, adapter)
+        .map_err(|cause| unavailable(format!("{name} can't be opened: {cause}")))?;
+    Queue::new(Link::new(device), queue, Adapter::new(&info, features, &limits, runtime_checks))
 }

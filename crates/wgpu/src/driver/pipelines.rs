@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use orthant_core::ops::error;
+use orthant_core::ops::{Fault, error};
 use orthant_shaders::{Bindings, Composer, Kernel};
 
 use super::Link;
@@ -70,14 +70,17 @@ impl Pipelines {
         let name = format!("{kernel:?}");
         let failed =
             |cause: &dyn std::fmt::Display| error::backend(format_args!("{name} did not compile: {cause}"));
-        let shader = self.composer.compose(kernel).map_err(|cause| failed(&cause))?;
+        let mut shader = self.composer.compose(kernel).map_err(|cause| failed(&cause))?;
         let checks = if self.runtime_checks {
             wgpu::ShaderRuntimeChecks::checked()
         } else {
             wgpu::ShaderRuntimeChecks::unchecked()
         };
-        let bindings = self.layout(link, kernel.bindings());
+        if Fault::Compilation.strikes() {
+            shader.source.push_str("a mistake that the test suite asked for");
+        }
         let pipeline = link.attempt(|device| {
+            let bindings = self.layout(link, kernel.bindings());
             let descriptor = wgpu::ShaderModuleDescriptor {
                 label: Some(&name),
                 source: wgpu::ShaderSource::Wgsl(shader.source.into()),

@@ -1,15 +1,17 @@
 //! Records dispatches into one pass, and submits them in pieces of bounded work.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::sync::Arc;
 
-use orthant_core::ops::error;
+use orthant_core::ops::{Fault, error, lock};
 use orthant_shaders::{Bindings, Kernel};
 use wgpu::BufferUsages;
 
 use super::Link;
-use super::adapter::Adapter;
-use super::open::BUFFER_UNIT;
+use super::adapter::{Adapter, BUFFER_UNIT};
+use super::buffer::{Buffer, Dropped};
 use super::pipelines::Pipelines;
 use super::platform::{InFlight, Reading, Submission};
 use crate::{Pending, Result};
@@ -23,10 +25,6 @@ const FIRST_SUBMISSION_WORK: f64 = 2e9;
 const UPLOAD_BYTES_A_SUBMISSION: usize = 16 << 20;
 const MOST_BINDINGS: usize = 8;
 
-/// Storage that kernels can bind whole.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Buffer(wgpu::Buffer);
-
 /// Work that is not yet submitted.
 #[derive(Debug, Default)]
 struct Batch {
@@ -35,7 +33,7 @@ struct Batch {
     encoder: Option<wgpu::CommandEncoder>,
     params: Vec<u8>,
     /// They hold their buffers alive, so they are kept no longer than the batch.
-    bind_groups: HashMap<(Bindings, [Option<Buffer>; MOST_BINDINGS]), wgpu::BindGroup>,
+    bind_groups: HashMap<(Bindings, [Option<wgpu::Buffer>; MOST_BINDINGS]), wgpu::BindGroup>,
     work: f64,
     upload_bytes: usize,
 }
@@ -52,17 +50,20 @@ pub struct Queue {
     batch: Batch,
     work_a_submission: f64,
     in_flight: InFlight,
+    dropped: Arc<Dropped>,
 }
 
 fn create(link: &Link, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
     let size = bytes.max(1).next_multiple_of(BUFFER_UNIT) as u64;
     let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+    let no_memory = || error::out_of_memory(format_args!("a buffer of {bytes} bytes on the device"));
+    if Fault::Allocation.strikes() {
+        return Err(no_memory());
+    }
     let buffer = link.attempt(|device| device.create_buffer(&descriptor));
     link.check()?;
     buffer.map_err(|fault| match fault {
-        wgpu::Error::OutOfMemory { .. } => {
-            error::out_of_memory(format_args!("a buffer of {bytes} bytes on the device"))
-        }
+        wgpu::Error::OutOfMemory { .. } => no_memory(),
         wgpu::Error::Validation { .. } | wgpu::Error::Internal { .. } => error::backend(fault),
     })
 }
@@ -82,6 +83,7 @@ impl Queue {
             batch: Batch::default(),
             work_a_submission: FIRST_SUBMISSION_WORK,
             in_flight: Default::default(),
+            dropped: Arc::default(),
             link,
             queue,
             adapter,
@@ -98,8 +100,11 @@ impl Queue {
 
     /// A buffer of zeros, of at most the adapter's `buffer_bytes`.
     pub fn buffer(&mut self, bytes: usize) -> Result<Buffer> {
-        self.create_or_reclaim(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
-            .map(Buffer)
+        let raw = self.create_or_reclaim(
+            bytes,
+            BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+        )?;
+        Ok(Buffer { raw, is_shared: false.into(), dropped: Arc::downgrade(&self.dropped) })
     }
 
     fn create_or_reclaim(&mut self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -132,29 +137,27 @@ impl Queue {
         work: f64,
     ) -> Result<()> {
         let pipeline = self.pipelines.get(&self.link, kernel)?;
-        let key = (kernel.bindings(), std::array::from_fn(|i| buffers.get(i).copied().flatten().cloned()));
+        let key = (kernel.bindings(), std::array::from_fn(|i| Some(buffers.get(i).copied()??.raw.clone())));
         let Batch { pass, encoder, params: all_params, bind_groups, .. } = &mut self.batch;
-        let bind_group = bind_groups.entry(key).or_insert_with(|| {
-            let params = wgpu::BufferBinding {
-                buffer: &self.params,
-                offset: 0,
-                size: wgpu::BufferSize::new(PARAMS_BYTES as u64),
-            };
-            let storage = buffers
-                .iter()
-                .zip(&self.unused)
-                .map(|(buffer, unused)| buffer.map_or(unused, |buffer| &buffer.0).as_entire_binding());
-            let entries: Vec<_> = (0..)
-                .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
-                .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-                .collect();
-            let layout = self.pipelines.layout(&self.link, kernel.bindings());
-            self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout,
-                entries: &entries,
-            })
-        });
+        let bind_group = match bind_groups.entry(key) {
+            Entry::Occupied(made) => made.into_mut(),
+            Entry::Vacant(place) => place.insert(self.link.handled(|| {
+                let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
+                let params = wgpu::BufferBinding { buffer: &self.params, offset: 0, size };
+                let storage = (buffers.iter().zip(&self.unused))
+                    .map(|(buffer, unused)| buffer.map_or(unused, |buffer| &buffer.raw).as_entire_binding());
+                let entries: Vec<_> = (0..)
+                    .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
+                    .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+                    .collect();
+                let layout = self.pipelines.layout(&self.link, kernel.bindings());
+                self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                    label: None,
+                    layout,
+                    entries: &entries,
+                })
+            })?),
+        };
         let encoder =
             encoder.get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
         let pass =
@@ -170,6 +173,8 @@ impl Queue {
         self.batch.work += work;
         if self.batch.work >= self.work_a_submission
             || self.batch.params.len() == DISPATCHES_A_SUBMISSION * PARAMS_BYTES
+            // The caller's next submission must follow this dispatch.
+            || buffers.iter().flatten().any(|buffer| buffer.is_shared())
         {
             let longer = self.adapter.work_at_once().min(2.0 * self.work_a_submission);
             self.submit()?;
@@ -187,11 +192,11 @@ impl Queue {
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         self.link.commit(|| {
             if !words.is_empty() {
-                self.queue.write_buffer(&to.0, offset as u64, words);
+                self.queue.write_buffer(&to.raw, offset as u64, words);
             }
             if !rest.is_empty() {
                 let last: [u8; 4] = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
-                self.queue.write_buffer(&to.0, (offset + words.len()) as u64, &last);
+                self.queue.write_buffer(&to.raw, (offset + words.len()) as u64, &last);
             }
         })?;
         // Each write has a staging buffer of its own, which is never tiny.
@@ -214,7 +219,7 @@ impl Queue {
             .encoder
             .get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
         encoder.copy_buffer_to_buffer(
-            &from.0,
+            &from.raw,
             offset as u64,
             &buffer,
             0,
@@ -228,17 +233,19 @@ impl Queue {
         self.submit().map(|submission| self.link.when_done(&self.queue, submission))
     }
 
-    fn submit(&mut self) -> Result<Submission> {
-        let Batch { pass, encoder, params, bind_groups: _, work: _, upload_bytes } =
+    pub(super) fn submit(&mut self) -> Result<Submission> {
+        let Batch { pass, encoder, params, bind_groups: _, work, upload_bytes } =
             std::mem::take(&mut self.batch);
-        drop(pass);
+        log::debug!("submitting {work} multiply-adds");
         self.work_a_submission = FIRST_SUBMISSION_WORK;
         let index = self.link.commit(|| {
+            drop(pass);
             if !params.is_empty() {
                 self.queue.write_buffer(&self.params, 0, &params);
             }
             self.queue.submit(encoder.map(wgpu::CommandEncoder::finish))
         })?;
+        lock(&self.dropped).drain(..).for_each(|buffer| buffer.destroy());
         let submission = self.in_flight.push(&self.link, index, upload_bytes)?;
         self.link.check().map(|()| submission)
     }

@@ -48,7 +48,8 @@ impl Recorder {
         let roles = [(Read, source), (Write, Some(factors)), (Write, records), (Write, couplings)]
             .map(|(access, view)| view.map(|view| Role::whole(access, view)));
         let rank_limit = scalar(op.rank_tolerance().powi(-2), factors.format.real());
-        self.in_pieces(shape, roles, &|recorder, [batch, _, _], pieces| {
+        let work_a_matrix = (8 * m.max(n).max(8).pow(3)) as f64;
+        self.in_short_pieces(shape, (work_a_matrix, n), roles, &|recorder, [batch, _, _], pieces| {
             let [source, factors, records, couplings] = pieces.map(|piece| piece.buffer);
             let params = Params {
                 operands: pieces.map(|piece| piece.operand),
@@ -56,7 +57,7 @@ impl Recorder {
                 shape: [batch.len(), m, n].map(|len| len as u32),
             };
             let workgroups = batch.len().div_ceil(Room::Narrow.threads() / members);
-            let work = batch.len() as f64 * (8 * m.max(n).max(8).pow(3)) as f64;
+            let work = batch.len() as f64 * work_a_matrix;
             recorder.dispatch(kernel, &params, &[factors, records, couplings, source], workgroups, work)
         })
     }

@@ -32,7 +32,16 @@ impl Recorder {
             b.map(|b| Role::whole(Read, b).by_columns()),
             Some(Role::whole(Write, x).by_columns()),
         ];
-        self.in_pieces(x.shape, roles, &|recorder, part, pieces @ [factors, couplings, records, b, out]| {
+        let work_a_column = (16 * m * n) as f64;
+        self.in_short_pieces(x.shape, (4.0 * work_a_column, 4), roles, &|recorder,
+                                                                         part,
+                                                                         pieces @ [
+            factors,
+            couplings,
+            records,
+            b,
+            out,
+        ]| {
             let (batch, cols, shares_buffer) = (part[0].len(), part[2].len(), factors.buffer == out.buffer);
             let across = cols.div_ceil(4 * quads);
             let params = Params {
@@ -50,7 +59,7 @@ impl Recorder {
             ];
             let (workgroups, work) = (
                 (batch * across).div_ceil(ELEMENTWISE_THREADS / members),
-                (batch * cols) as f64 * (16 * m * n) as f64,
+                (batch * cols) as f64 * work_a_column,
             );
             recorder.dispatch(Kernel::Solve(x.format.real()), &params, &buffers, workgroups, work)
         })

@@ -119,7 +119,8 @@ impl Launch {
         let [factors_role, extra, records] =
             [Some(factors), others[0], others[1]].map(|view| view.map(|view| Role::whole(Write, view)));
         let roles = [source.map(|source| Role::whole(Read, source)), factors_role, extra, records, None];
-        recorder.in_pieces(factors.shape, roles, &|recorder, part, pieces| {
+        let work = SLOWNESS * factors.rows() as f64 * f64::from(self.params.shape[2] * self.params.steps[1]);
+        recorder.in_short_pieces(factors.shape, (work, factors.cols()), roles, &|recorder, part, pieces| {
             self.dispatch(recorder, part[0].len(), &part[1], pieces)
         })
     }

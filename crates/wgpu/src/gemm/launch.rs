@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use orthant_core::ops::tiling::{self, GEMV_ROWS, Launch};
-use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
+use orthant_core::ops::{Epilogue, Format, GemmOp, Input, Real, View};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use super::plan;
@@ -30,6 +30,7 @@ pub(super) struct Params {
     band: [i32; 2],
     activation: u32,
     workgroups: u32,
+    adds_old: [u32; 4],
 }
 
 fn bound(view: View<'_>) -> Bound<'_> {
@@ -92,6 +93,12 @@ impl<'a> BoundOp<'a> {
             terms: [bias, gate, residual].map(|term| term.map(Operand::from).unwrap_or_default()),
             alpha: scalar(alpha, self.op.real()),
             beta: scalar(beta, self.op.real()),
+            adds_old: [
+                u32::from(if self.op.real() == Real::F32 { beta as f32 != 0.0 } else { beta != 0.0 }),
+                0,
+                0,
+                0,
+            ],
             dimensions: self.op.dimensions().map(|len| len as u32),
             band: needed.clamped(),
             activation: activation.map_or(0, |activation| activation as u32),

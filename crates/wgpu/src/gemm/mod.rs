@@ -9,7 +9,7 @@ mod plan;
 mod quant;
 
 use orthant_core::ops::tiling::{self, GEMV_ROWS};
-use orthant_core::ops::{Format, GemmOp, Input, View};
+use orthant_core::ops::{Format, GemmOp, Input, View, all_or_nothing};
 
 use crate::Result;
 use crate::recorder::{Recorder, Slot};
@@ -49,7 +49,7 @@ impl Recorder {
         let op = if tiling::prefers_transpose(op) { &op.t() } else { op };
         match self.next_cut(op) {
             None => self.launch_product(op),
-            Some(_) => self.all_or_nothing(|recorder| recorder.gemm_in_pieces(*op)),
+            Some(_) => all_or_nothing(|| self.gemm_in_pieces(*op)),
         }
     }
 

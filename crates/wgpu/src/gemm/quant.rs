@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use orthant_core::ops::quant::panels::Panels;
 use orthant_core::ops::quant::teams::{self, QuantLaunch};
 use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::ops::{Format, GemmOp, View};
+use orthant_core::ops::{Format, GemmOp, View, all_or_nothing};
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
 
 use super::launch::{BoundOp, Params};
@@ -43,17 +43,18 @@ struct GemvParams {
 }
 
 impl WebGpu {
-    fn with_panels(&self, work: impl FnOnce(&Panels<'_>) -> Result<()>) -> Result<()> {
+    fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
         let (adapter, gpu) =
             self.recorder().map(|recorder| (recorder.queue.adapter().clone(), recorder.gpu))?;
-        work(&Panels {
+        let panels = Panels {
             on: self,
             pool: &self.panels,
             bytes: PANEL_BYTES.min(adapter.buffer_bytes),
             wave: gpu.processors * 2 * 128 * 128,
             fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
             decode: &|weights, lines, to| self.recorder()?.decode(weights, lines, to),
-        })
+        };
+        all_or_nothing(|| work(&panels))
     }
 }
 
@@ -97,7 +98,7 @@ impl Recorder {
             QuantOp { product: GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product }, ..*op };
         match self.next_quant_cut(&op) {
             None => self.launch_quant_gemv(&op),
-            Some(_) => self.all_or_nothing(|recorder| recorder.quant_gemv_in_pieces(op)),
+            Some(_) => all_or_nothing(|| self.quant_gemv_in_pieces(op)),
         }
     }
 

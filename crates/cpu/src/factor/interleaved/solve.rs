@@ -16,6 +16,9 @@ pub unsafe fn solve<V: Simd>(op: &SolveOp<'_>) -> Result<()> {
     let ([m, n], cols) = (op.size(), op.x.cols());
     let sizes = [[m, n + usize::from(permutes)], [m, cols], [1, n]];
     let scratch = Scratch::take(Lanes::<V>::bytes(&sizes))?;
+    if orthant_core::ops::is_rehearsing() {
+        return Ok(());
+    }
     let [a, x, inverse_taus] = Lanes::<V>::carve(scratch.at(0), sizes);
     for matrices in chunks(op.x.batch(), V::LANES) {
         let (count, op) = (matrices.len(), op.batches(matrices));

@@ -1,0 +1,141 @@
+//! Memory runs out, or a kernel fails to compile, at each point of an operation in turn.
+
+use orthant::{
+    Activation, Cholesky, Device, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix, Result, Triangular,
+    cpu,
+};
+use orthant_core::ops::Fault;
+
+use crate::placed::{matrix, values};
+use crate::quant::blocks;
+use crate::suite::{On, Scope, checks};
+use crate::target::Backend;
+
+checks! {
+    Scope::Threads => [running_out_of_memory_writes_nothing_and_the_device_goes_on],
+    Scope::Gpus => [a_failed_compilation_writes_nothing_and_the_device_goes_on],
+}
+
+/// The output's shape, and what makes a call that writes it.
+type Operation = ([usize; 3], fn(&Device) -> Call);
+type Call = Box<dyn FnMut(&mut Matrix<f32>) -> Result<()> + Send>;
+
+/// With a heavy diagonal, so that any square one is well conditioned, and its lower half is positive definite.
+fn random(device: &Device, shape @ [batch, rows, cols]: [usize; 3]) -> Matrix<f32> {
+    let mut random = fastrand::Rng::with_seed(3);
+    let value = |at: usize| f64::from(at / cols % rows == at % cols) + (random.f64() - 0.5) / 30.0;
+    matrix(device, shape, (0..batch * rows * cols).map(value))
+}
+
+const OPERATIONS: [Operation; 11] = [
+    ([1, 40, 150], |device| {
+        let (a, b) = (random(device, [1, 3000, 40]), random(device, [1, 150, 3000]));
+        Box::new(move |out| Gemm::new(a.t(), b.t()).beta(1.0).activation(Activation::Tanh).run(out))
+    }),
+    ([1, 40, 300], |device| {
+        let bytes = blocks::random(QuantFormat::Q4K, 300 * 512, &mut fastrand::Rng::with_seed(4));
+        let (x, weights) = (
+            random(device, [1, 40, 512]),
+            QuantMatrix::from_bytes(device, QuantFormat::Q4K, [300, 512], &bytes).unwrap(),
+        );
+        Box::new(move |out| Gemm::new(&x, weights.t()).beta(1.0).run(out))
+    }),
+    ([4, 90, 70], |device| {
+        let from = random(device, [2, 70, 90]);
+        Box::new(move |out| out.copy_from(from.t()))
+    }),
+    ([1, 200, 170], |_| Box::new(|out| out.t_mut().write(&[2.0; 200 * 170]))),
+    ([1, 300, 20], |device| {
+        let a = random(device, [1, 300, 300]);
+        Box::new(move |out| Triangular::upper(a.t()).solve_in_place(out))
+    }),
+    ([2, 200, 9], |device| {
+        let (lu, b) = (Lu::new(&random(device, [2, 200, 200])).unwrap(), random(device, [1, 200, 9]));
+        Box::new(move |out| lu.solve_into(&b, out))
+    }),
+    ([1, 5000, 7], |device| {
+        let qr = Qr::new(&random(device, [1, 5000, 10])).unwrap();
+        Box::new(move |out| qr.apply_qt(out.view_mut()).and_then(|()| qr.apply_q(out)))
+    }),
+    ([1, 150, 30], |device| {
+        let (qr, b) = (Qr::new(&random(device, [1, 330, 150])).unwrap(), random(device, [1, 330, 30]));
+        Box::new(move |out| qr.solve_into(&b, out))
+    }),
+    ([1, 200, 200], |device| {
+        let a = random(device, [1, 200, 200]);
+        Box::new(move |out| out.copy_from(&Cholesky::new(&a)?.inverse()?))
+    }),
+    ([1, 200, 2], |device| {
+        let a = random(device, [1, 200, 200]);
+        Box::new(move |out| out.copy_from(&Qr::new(&a)?.solve(a.block(.., ..2)?)?))
+    }),
+    ([1, 200, 3], |device| {
+        let a = random(device, [1, 200, 200]);
+        let mut lu = Lu::new(&a).unwrap();
+        // Half-made factors must not solve.
+        Box::new(move |out| {
+            let (refactored, solved) = (lu.refactor(a.t()), lu.solve_into(a.block(.., ..3)?, out));
+            assert!(refactored.is_ok() || solved.is_err());
+            solved
+        })
+    }),
+];
+
+/// A new device that has no workspace yet, and needs much.
+fn cramped(backend: Backend) -> Device {
+    match backend {
+        Backend::Cpu => cpu::Builder::new().threads(1).build().unwrap(),
+        #[cfg(feature = "cuda")]
+        Backend::Cuda => backend.open_with_processors(usize::MAX),
+        #[cfg(feature = "wgpu")]
+        Backend::Wgpu => orthant::wgpu::internals::with_processors(
+            orthant::wgpu::Builder::new().max_binding_size(100 << 10),
+            8,
+        )
+        .build()
+        .unwrap(),
+    }
+}
+
+/// Gives how often the operation failed before it had all that it needs.
+fn failures(backend: Backend, fault: Fault, (shape, prepare): Operation) -> usize {
+    let (host, device) = (cpu::Builder::new().threads(1).build().unwrap(), cramped(backend));
+    let (mut call, mut out) = (prepare(&device), random(&device, shape));
+    let before = values(&out);
+    // What a try took may be kept, so one success each time moves the failure along.
+    let budgets = [0].into_iter().chain([1; 12]).chain(2..200);
+    let fail = |successes| {
+        let error = fault.after(successes, || call(&mut out)).err()?;
+        match fault {
+            Fault::Allocation => assert!(matches!(error, Error::OutOfMemory { .. }), "{error}"),
+            Fault::Compilation => assert!(error.to_string().contains("did not compile"), "{error}"),
+        }
+        assert!(values(&out) == before, "{shape:?} was written before: {error}");
+        Some(())
+    };
+    // The CPU's workspace stays with its thread.
+    let failures =
+        std::thread::scope(|scope| scope.spawn(|| budgets.map_while(fail).count()).join().unwrap());
+    let mut expected = random(&host, shape);
+    prepare(&host)(&mut expected).unwrap();
+    let is_near = |(got, expected): (f64, f64)| (got - expected).abs() < 1e-3 * (1.0 + expected.abs());
+    assert!(
+        values(&out).into_iter().zip(values(&expected)).all(is_near),
+        "{shape:?} after {failures} failures"
+    );
+    failures
+}
+
+fn fail_each(on: &On, fault: Fault) {
+    let counts: Vec<_> =
+        on.thinned(4, OPERATIONS).map(|operation| failures(on.target.backend, fault, operation)).collect();
+    assert!(3 * counts.iter().filter(|&&count| count > 0).count() > counts.len(), "{counts:?}");
+}
+
+fn running_out_of_memory_writes_nothing_and_the_device_goes_on(on: &On) {
+    fail_each(on, Fault::Allocation);
+}
+
+fn a_failed_compilation_writes_nothing_and_the_device_goes_on(on: &On) {
+    fail_each(on, Fault::Compilation);
+}
