@@ -109,6 +109,11 @@ impl Link {
     /// A browser reports one by itself.
     pub(super) fn look_for_loss(&self) {}
 
+    /// Here a loss shows as a read that fails, and never as another fault.
+    pub(super) fn is_silent(&self) -> bool {
+        false
+    }
+
     pub(super) fn wait(&self, _: &Submission) -> Result<()> {
         Err(Error::WouldBlock)
     }

@@ -72,25 +72,11 @@ impl Link {
 
     /// Ends the device, and gives the first thing that went wrong with it.
     pub(super) fn end(&self, cause: Error) -> Error {
-        let is_lost = self.is_borrowed && self.fault.get().is_none() && self.makes_invalid_buffers();
+        let is_lost = self.is_borrowed && self.fault.get().is_none() && self.is_silent();
         let fault = self
             .fault
-            .get_or_init(|| if is_lost { error::device_lost("it no longer makes buffers") } else { cause });
+            .get_or_init(|| if is_lost { error::device_lost("it no longer answers") } else { cause });
         self.check().err().unwrap_or_else(|| fault.clone())
-    }
-
-    /// A lost device does, and says nothing until they are used. It is the only sign where the callback is the caller's.
-    fn makes_invalid_buffers(&self) -> bool {
-        let usage = wgpu::BufferUsages::COPY_DST;
-        let descriptor = wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
-        self.attempt(|device| device.create_buffer(&descriptor)).is_ok_and(|probe| {
-            let cleared = self.attempt(|device| {
-                let mut encoder = device.create_command_encoder(&Default::default());
-                encoder.clear_buffer(&probe, 0, None);
-                encoder.finish()
-            });
-            cleared.is_err()
-        })
     }
 
     pub(super) fn fail(&self, cause: impl std::fmt::Display) -> Error {

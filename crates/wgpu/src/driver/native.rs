@@ -78,6 +78,13 @@ impl Link {
         self.poll(wgpu::PollType::Wait { submission_index: None, timeout: Some(Duration::from_secs(1)) });
     }
 
+    /// A lost device reports no faults. That is the only sign of a loss where its callback is the caller's.
+    pub(super) fn is_silent(&self) -> bool {
+        let usage = wgpu::BufferUsages::empty();
+        let invalid = wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
+        self.attempt(|device| device.create_buffer(&invalid)).is_ok()
+    }
+
     /// Blocks until everything up to `submission` is done.
     pub(super) fn wait(&self, submission: &Submission) -> Result<()> {
         self.check()?;
