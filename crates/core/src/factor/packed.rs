@@ -18,7 +18,10 @@ impl Packed {
     pub fn new(on: &dyn Backend, method: Method, format: Format, shape: [usize; 3]) -> Result<Self> {
         let [batch, m, n] = shape;
         let cols = n + usize::from(method == Method::Lu);
-        let factors = Storage::new(on, format, [batch, m, padded_row(format, cols)], Contents::Any)?;
+        // The CPU leaves most of Cholesky's upper triangle unwritten, and its solves may load it.
+        let contents =
+            if method == Method::Cholesky && on.is_host() { Contents::Zeros } else { Contents::Any };
+        let factors = Storage::new(on, format, [batch, m, padded_row(format, cols)], contents)?;
         let couplings = (method == Method::Qr).then(|| {
             let width = if shape.contains(&0) { 0 } else { on.blocks(method, format.real(), shape).step };
             Storage::new(on, format, [batch, m.min(n), width.min(m).min(n)], Contents::Any)

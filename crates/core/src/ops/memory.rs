@@ -103,6 +103,8 @@ impl<'a> Memory<'a> {
 #[derive(Debug)]
 pub struct Storage {
     allocation: Box<dyn Allocation>,
+    /// Its address, if it has one. Asking the allocation would be a fifth of a tiny product's time.
+    host: Option<HostPointer>,
     format: Format,
     shape: [usize; 3],
 }
@@ -124,13 +126,19 @@ impl Storage {
             return Err(error::unsupported(format_args!("{} can't store {}", on.name(), format.name())));
         }
         checked_len(format, shape)?;
-        Ok(Self { allocation: allocate()?, format, shape })
+        let allocation = allocate()?;
+        let host = if let Memory::Host(pointer) = allocation.memory() { Some(pointer) } else { None };
+        Ok(Self { allocation, host, format, shape })
     }
 
     /// The whole.
     #[inline]
     pub fn view(&self) -> View<'_> {
-        View::dense(self.allocation.memory(), self.format, self.shape)
+        View::dense(
+            self.host.map_or(Memory::Device(&*self.allocation), Memory::Host),
+            self.format,
+            self.shape,
+        )
     }
 }
 

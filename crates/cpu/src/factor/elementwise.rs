@@ -9,6 +9,7 @@ use orthant_core::ops::factor::{
 };
 use orthant_core::ops::{Band, Input, Stored, View, chunks};
 
+use super::TRIANGLE_ROWS;
 use crate::copy;
 use crate::memory::address;
 use crate::rows::{self, for_each_vector};
@@ -162,6 +163,46 @@ unsafe fn fill_band<V: Simd>(from: Option<View<'_>>, band: Band, ones: Option<i6
                 }
             }
         }
+    }
+}
+
+/// Copies the band, whose rows are contiguous, and checks it. It clears only as far past the band as
+/// Cholesky's kernels overhang, so that old values there can't decay into slow subnormals.
+pub unsafe fn copy_checked<V: Simd>(from: View<'_>, band: Band, to: View<'_>, records: View<'_>) {
+    let written = Band { highest: band.highest + TRIANGLE_ROWS as i64, ..band };
+    // SAFETY: the caller's promise; every range is within a row.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            || {
+                let zero = V::splat(V::Real::ZERO);
+                for matrix in 0..to.batch() {
+                    let mut all = zero;
+                    for row in 0..to.rows() {
+                        let (cols, mut own) = (band.columns(row, to.cols()), zero);
+                        let [from_row, to_row] =
+                            [&from, &to].map(|view| address::<V::Real>(view, [matrix, row, cols.start]));
+                        for_each_vector::<V>(
+                            written.columns(row, to.cols()).len(),
+                            #[inline(always)]
+                            |at, count| {
+                                prefetch(from_row.wrapping_offset(2 * from.strides[1]).wrapping_add(at));
+                                let values = match cols.len().saturating_sub(at) {
+                                    0 => zero,
+                                    left => V::load_from(from_row.add(at), left.min(V::LANES)),
+                                };
+                                values.store_to(to_row.add(at), count);
+                                own = own + values * zero;
+                            },
+                        );
+                        all = all + own;
+                    }
+                    if !all.sum().is_finite() {
+                        note_failure(&records, matrix, NOT_FINITE);
+                    }
+                }
+            },
+        );
     }
 }
 

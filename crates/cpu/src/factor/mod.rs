@@ -14,7 +14,7 @@ use std::ops::Range;
 use orthant_core::ops::factor::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp, System,
 };
-use orthant_core::ops::{FactorOps, Input, Real, View, blocked, is_rehearsing};
+use orthant_core::ops::{Band, FactorOps, Input, Real, View, blocked, is_rehearsing};
 
 use crate::Result;
 use crate::backend::Cpu;
@@ -24,6 +24,8 @@ use crate::simd::{MOST_LANES, Simd, with_simd};
 const TRIANGLE_ROWS: usize = 32;
 /// The least work, in multiply-adds, that repays waking a thread.
 const WORK_A_THREAD: f64 = 1.5e6;
+/// The same within a sweep, whose threads are awake.
+const STEP_WORK_A_THREAD: f64 = 2.5e5;
 /// What a small matrix costs besides its arithmetic, in multiply-adds.
 const WORK_A_MATRIX: f64 = 1e3;
 
@@ -139,7 +141,8 @@ impl FactorOps for Cpu {
 
     fn advance(&self, step: &Step<'_>) -> Result<()> {
         let Step { update, factor, next, rest, work_a_column } = step;
-        let workers = self.workers(work_a_column * rest.len() as f64);
+        let deserved = (work_a_column * rest.len() as f64 / STEP_WORK_A_THREAD) as usize;
+        let workers = self.threads.up_to(deserved.min(1 + rest.len().div_ceil(32)));
         if workers == 1 {
             return step.in_order(self);
         }
@@ -196,6 +199,19 @@ impl FactorOps for Cpu {
                 with_simd!(self.isa, real, V => unsafe { elementwise::check_rank::<V>(matrices, tolerance, diagonals, records) });
             }
         }
+        Ok(())
+    }
+
+    fn copy_checked(&self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
+        if !from.has_contiguous_rows() {
+            self.fill(&Fill::band(from, band), to)?;
+            return self.check(&Check::Finite(band), to, records);
+        }
+        self.threads.for_each_part(&to, &|part| {
+            let (band, records) = (band.from_corner(part[1].start, part[2].start), records.batches(part[0].clone()));
+            // SAFETY: see above.
+            with_simd!(self.isa, to.format.real(), V => unsafe { elementwise::copy_checked::<V>(from.part(&part), band, to.part(&part), records) });
+        });
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A tile is up to 4 rows of A by 6 columns of B with 32 registers, or up to 3 by 3 with 16, and
 //! each of its sums is a vector that runs along k. B is read in place and once from memory: later
-//! rows of A find a tile's columns in the cache, and meanwhile fetch the next tile's.
+//! rows of A find a tile's columns in the cache, and meanwhile fetch the next tile's. With no
+//! later rows, a tile's columns lie far apart, so that memory sees a few long streams.
 
 use std::ops::Range;
 
@@ -85,25 +86,26 @@ unsafe fn add_tiles<V: Simd, T: Stored, const ROWS: usize, const COLS: usize>(
     [m, n, depth]: [usize; 3],
     sums: Rows<V::Real>,
 ) {
-    let passes = m.div_ceil(ROWS);
+    let (passes, tiles) = (m.div_ceil(ROWS), n.div_ceil(COLS));
+    // From one tile to the next, and between a tile's columns.
+    let (step, apart) = if passes == 1 { (1, tiles) } else { (COLS, 1) };
     // SAFETY: a tile that hangs over the edge repeats the last column, and drops those sums.
     unsafe {
         V::enable(
             #[inline(always)]
             || {
-                for cols in chunks(n, COLS) {
-                    let columns: [*const T; COLS] = std::array::from_fn(|i| {
-                        weights.at(cols.start + i.min(cols.len() - 1), 0).cast_const()
-                    });
+                for first in (0..tiles).map(|tile| tile * step) {
+                    let count = (n - first).div_ceil(apart).min(COLS);
+                    let columns: [*const T; COLS] =
+                        std::array::from_fn(|i| weights.at(first + i.min(count - 1) * apart, 0).cast_const());
                     for (pass, rows) in chunks(m, ROWS).enumerate() {
                         // Each pass fetches its share of the next tile, so that memory is never idle.
                         let share = pass * COLS / passes..(pass + 1) * COLS / passes;
                         let next = (
-                            weights.from(cols.end + share.start, 0),
+                            weights.from(first + COLS + share.start, 0),
                             if passes > 1 { share.len() } else { 0 },
                         );
-                        let (a, sums) =
-                            (a.from(rows.start, 0), (sums.from(rows.start, cols.start), cols.len()));
+                        let (a, sums) = (a.from(rows.start, 0), (sums.from(rows.start, first), apart, count));
                         match rows.len() {
                             1 => tile::<V, T, 1, COLS>(a, columns, depth, next, sums),
                             2 => tile::<V, T, 2, COLS>(a, columns, depth, next, sums),
@@ -124,7 +126,7 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const COLS: usize>(
     columns: [*const T; COLS],
     depth: usize,
     (next, next_count): (Rows<T>, usize),
-    (out, out_cols): (Rows<V::Real>, usize),
+    (out, apart, out_cols): (Rows<V::Real>, usize, usize),
 ) {
     // SAFETY: the caller's promise.
     unsafe {
@@ -152,7 +154,7 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const COLS: usize>(
         for row in 0..ROWS {
             for col in 0..COLS {
                 if col < out_cols {
-                    *out.at(row, col) = *out.at(row, col) + sums[row][col].sum();
+                    *out.at(row, col * apart) = *out.at(row, col * apart) + sums[row][col].sum();
                 }
             }
         }

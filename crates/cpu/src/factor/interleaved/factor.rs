@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use orthant_core::ops::factor::{FactorOp, Method, NOT_FINITE, encode_row, failure_at};
 use orthant_core::ops::{Band, Stored, chunks};
 
-use super::{LARGEST, Lanes, prefetch_share};
+use super::transfer::prefetch_row;
+use super::{LARGEST, Lanes};
 use crate::Result;
 use crate::factor::elementwise::record;
 use crate::memory::Scratch;
@@ -51,15 +52,17 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>) -> Result<()> {
     let sizes = [[m, op.factors.cols()], [r, r], [1, n]];
     let scratch = Scratch::take(Lanes::<V>::bytes(&sizes))?;
     let [a, couplings, sums] = Lanes::<V>::carve(scratch.at(0), sizes);
+    let band = if op.method == Method::Cholesky { Band::LOWER } else { Band::ALL };
     for matrices in chunks(batch, V::LANES) {
         let next = matrices.end..batch.min(matrices.end + V::LANES);
-        let ahead = [Some(source), Some(op.factors), op.couplings]
-            .map(|view| view.map(|view| view.batches(next.clone())));
-        let between_steps =
-            |step: usize| ahead.iter().flatten().for_each(|view| prefetch_share(view, step, m.min(n)));
+        let between_steps = |step: usize| {
+            prefetch_row::<V::Real>(&source, next.clone(), step, band);
+            prefetch_row::<V::Real>(&op.factors, next.clone(), step, band);
+            op.couplings.inspect(|couplings| prefetch_row::<V::Real>(couplings, next.clone(), step, band));
+        };
         // SAFETY: the caller's promise; the scratch was sized for these matrices.
         unsafe {
-            a.load(source.batches(matrices.clone()).into(), matrices.len());
+            a.load(source.batches(matrices.clone()).into(), matrices.len(), band);
             let [columns, poisons, swaps] = V::enable(
                 #[inline(always)]
                 || {
@@ -76,8 +79,8 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>) -> Result<()> {
                     [outcome.column.lanes(), outcome.poison.lanes(), outcome.swaps.lanes()]
                 },
             );
-            a.store(op.factors.batches(matrices.clone()));
-            op.couplings.inspect(|to| couplings.store(to.batches(matrices.clone())));
+            a.store(op.factors.batches(matrices.clone()), band);
+            op.couplings.inspect(|to| couplings.store(to.batches(matrices.clone()), band));
             let Some(records) = op.records else { continue };
             for (lane, matrix) in matrices.enumerate() {
                 let [status, parity] = record(&records, matrix);

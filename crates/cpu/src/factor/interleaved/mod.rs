@@ -6,15 +6,13 @@
 
 mod factor;
 mod solve;
+mod transfer;
 
 use orthant_core::ops::factor::{FactorOp, SolveOp};
-use orthant_core::ops::{Input, View};
 
 pub use self::factor::factor;
 pub use self::solve::solve;
-use crate::copy;
-use crate::memory::{address, strided_view};
-use crate::simd::{Float, Simd, prefetch};
+use crate::simd::{Float, Simd};
 
 /// Beyond this, a vector of matrices is far from fitting the first-level cache.
 const LARGEST: usize = 32;
@@ -57,44 +55,6 @@ impl<V: Simd> Lanes<V> {
     #[inline(always)]
     fn at(&self, row: usize, col: usize) -> *mut V {
         self.start.wrapping_add(row * self.cols + col)
-    }
-
-    /// The top left of the first lanes, and `other`, as views that copy quickly.
-    fn paired_with<'a>(&self, other: View<'a>) -> (View<'a>, View<'a>) {
-        let [batch, rows, cols] = other.shape;
-        let view =
-            |shape| strided_view(self.start.cast::<V::Real>(), shape, [1, self.cols * V::LANES, V::LANES]);
-        if cols == self.cols && other.batches(0..1).is_dense() {
-            let shape = [batch, 1, rows * cols];
-            return (view(shape), View { shape, strides: [other.strides[0], 0, 1], ..other });
-        }
-        (view(other.shape), other)
-    }
-
-    /// Copies the matrices for `count` outputs to the top left. Spare lanes get zeros.
-    unsafe fn load(&self, from: Input<'_>, count: usize) {
-        // SAFETY: the caller's promise that they fit, and that `V` can run.
-        unsafe {
-            if count < V::LANES {
-                self.start.write_bytes(0, self.rows * self.cols);
-            }
-            let (to, view) = self.paired_with(from.view);
-            let _ = orthant_core::ops::copy_grouped(
-                Input { view, ..from },
-                View { shape: [count, to.rows(), to.cols()], ..to },
-                |from, to| {
-                    copy::run::<V>(from, to);
-                    Ok(())
-                },
-            );
-        }
-    }
-
-    /// Copies the top left of the first lanes to `to`.
-    unsafe fn store(&self, to: View<'_>) {
-        let (from, to) = self.paired_with(to);
-        // SAFETY: the caller's promise that it fits, and that `V` can run.
-        unsafe { copy::run::<V>(from, to) };
     }
 }
 
@@ -155,12 +115,4 @@ impl<V: Simd> Line<V> {
             }
         }
     }
-}
-
-/// Fetches one of `shares` of the memory that some matrices lie in, if they lie close together.
-#[inline(always)]
-fn prefetch_share(matrices: &View<'_>, share: usize, shares: usize) {
-    let lines = matrices.format.bytes_of(matrices.shape).div_ceil(64 * shares);
-    let start = address::<[u8; 64]>(matrices, [0; 3]).wrapping_add(share * lines);
-    (0..lines).for_each(|line| prefetch(start.wrapping_add(line)));
 }

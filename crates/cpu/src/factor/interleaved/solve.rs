@@ -1,7 +1,7 @@
 //! Solves with a vector of factors.
 
-use orthant_core::ops::factor::{Fill, SolveOp, Stages, Triangle, decode_row};
-use orthant_core::ops::{Input, chunks};
+use orthant_core::ops::factor::{Fill, SolveOp, Stages, System, Triangle, decode_row};
+use orthant_core::ops::{Band, Input, chunks};
 
 use super::{Lanes, Line};
 use crate::Result;
@@ -20,20 +20,21 @@ pub unsafe fn solve<V: Simd>(op: &SolveOp<'_>) -> Result<()> {
         return Ok(());
     }
     let [a, x, inverse_taus] = Lanes::<V>::carve(scratch.at(0), sizes);
+    let band = if op.system == System::Cholesky { Band::LOWER } else { Band::ALL };
     for matrices in chunks(op.x.batch(), V::LANES) {
         let (count, op) = (matrices.len(), op.batches(matrices));
         let b = op.b.unwrap_or(op.x.into());
         // SAFETY: the caller's promise; the scratch was sized for these matrices.
         unsafe {
-            a.load(op.factors.map(|factors| factors.columns(0..a.cols)), count);
+            a.load(op.factors.map(|factors| factors.columns(0..a.cols)), count, band);
             op.couplings.inspect(|couplings| {
-                inverse_taus.load(couplings.map(|couplings| couplings.diagonal()), count)
+                inverse_taus.load(couplings.map(|couplings| couplings.diagonal()), count, Band::ALL)
             });
             x.start.write_bytes(0, m * cols);
             if permutes {
                 load_in_order(&x, b, &a, count)
             } else {
-                x.load(b, count)
+                x.load(b, count, Band::ALL)
             }
             V::enable(
                 #[inline(always)]
@@ -51,7 +52,7 @@ pub unsafe fn solve<V: Simd>(op: &SolveOp<'_>) -> Result<()> {
                     }
                 },
             );
-            x.store(op.x);
+            x.store(op.x, Band::ALL);
             op.records.inspect(|&records| elementwise::fill::<V>(&Fill::NanIfFailed(records), op.x));
         }
     }
