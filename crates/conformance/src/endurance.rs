@@ -31,7 +31,16 @@ fn held(backend: Backend, device: &Device) -> [u64; 2] {
 
 /// A leak of 200 bytes a call would show.
 fn assert_flat(on: &On, rounds: usize, mut round: impl FnMut(usize)) {
-    (0..rounds / 10).for_each(&mut round);
+    // A driver keeps memory for as much work as was ever in flight. Long products fill the queue to its
+    // bound from the start, as another process on the GPU might do only later.
+    let side = if on.is_brief() || on.target.backend == Backend::Cpu { 64 } else { 3072 };
+    let [ballast, mut product] = [(); 2].map(|()| Matrix::<f32>::zeros(&on.device, [side, side]).unwrap());
+    for index in 0..rounds / 10 {
+        if index % (rounds / 2000) == 0 {
+            Gemm::new(&ballast, &ballast).run(&mut product).unwrap();
+        }
+        round(index);
+    }
     let early = held(on.target.backend, &on.device);
     (rounds / 10..rounds).for_each(round);
     let late = held(on.target.backend, &on.device);

@@ -28,7 +28,12 @@ fn run_alone(name: &str) -> Result<(), Failed> {
     let mut program = Command::new(env::current_exe()?);
     let output = program.args([name, "--exact", "--include-ignored"]).env(ALONE, name).output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if output.status.success() && text.contains("1 passed") { Ok(()) } else { Err(text.into()) }
+    if output.status.success() && text.contains("1 passed") {
+        return Ok(());
+    }
+    // At once, like any other test's panic, so that a run that is cut short still shows why.
+    eprintln!("{name} failed:\n{text}");
+    Err(format!("its process ended with {}; its output is above", output.status).into())
 }
 
 /// Every test of the suite.
