@@ -227,13 +227,9 @@ impl<T: Number + Real + Field> Inputs<T> {
         for threading in host.threadings(self.factoring.batch) {
             let faer = host.has_faer.then(|| ("faer".into(), T::faer(self.factoring, threading.inside())));
             for (name, peer) in host.openblas.factorizers(self.factoring)?.into_iter().chain(faer) {
-                contenders.push(self.host_peer(
-                    host,
-                    threading.label(&name),
-                    threading,
-                    peer,
-                    changed.clone(),
-                )?);
+                // A wrong peer sits out. faer's QR in `f32` takes columns of a million rows for dependent.
+                let checked = self.host_peer(host, threading.label(&name), threading, peer, changed.clone());
+                contenders.extend(checked.inspect_err(|error| eprintln!("not timed: {error:#}")).ok());
             }
         }
         Ok(contenders)

@@ -22,10 +22,8 @@ use crate::simd::{MOST_LANES, Simd, with_simd};
 
 /// The rows of a triangle that is solved with no GEMM.
 const TRIANGLE_ROWS: usize = 32;
-/// The least work, in multiply-adds, that repays waking a thread.
+/// The least work, in multiply-adds, that repays waking a thread whose core may share no cache with ours.
 const WORK_A_THREAD: f64 = 1.5e6;
-/// The same within a sweep, whose threads are awake.
-const STEP_WORK_A_THREAD: f64 = 2.5e5;
 /// What a small matrix costs besides its arithmetic, in multiply-adds.
 const WORK_A_MATRIX: f64 = 1e3;
 
@@ -96,8 +94,10 @@ impl FactorOps for Cpu {
 
     fn factor(&self, op: &FactorOp<'_>) -> Result<()> {
         let ([batch, m, n], real) = (op.matrices().shape, op.factors.format.real());
-        let workers = self.workers(batch as f64 * ((m * n) as f64 * m.min(n) as f64 + WORK_A_MATRIX));
         let is_interleaved = interleaved::takes_factor(op);
+        // Cholesky does so little to each element that moving one matrix between cores repays late.
+        let depth = m.min(n) as f64 / if op.method == Method::Cholesky && batch == 1 { 6.0 } else { 1.0 };
+        let workers = self.workers(batch as f64 * ((m * n) as f64 * depth + WORK_A_MATRIX));
         let kernel = if is_interleaved { "a matrix to each lane" } else { "blocked" };
         name_kernel!("{:?} of {:?}: {kernel}, on {workers} threads", op.method, [batch, m, n]);
         if is_interleaved {
@@ -141,8 +141,7 @@ impl FactorOps for Cpu {
 
     fn advance(&self, step: &Step<'_>) -> Result<()> {
         let Step { update, factor, next, rest, work_a_column } = step;
-        let deserved = (work_a_column * rest.len() as f64 / STEP_WORK_A_THREAD) as usize;
-        let workers = self.threads.up_to(deserved.min(1 + rest.len().div_ceil(32)));
+        let workers = self.workers(work_a_column * rest.len() as f64);
         if workers == 1 {
             return step.in_order(self);
         }
