@@ -37,6 +37,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_c
     for (int i = 0; i < 4; i++) {
         const u32 col = left + i * p.lanes;
         if ((p.task == CHECK_FINITE || p.task == CHECKED_BAND) && !isfinite(values[i])) *p.guide.at<u32>(matrix, 0, 0) = NOT_FINITE;
-        if (p.task != CHECK_FINITE && col < p.cols) to[col * p.to.col_stride] = values[i];
+        if (p.task == CHECKED_BAND ? col >= begin && col < end : p.task != CHECK_FINITE && col < p.cols) to[col * p.to.col_stride] = values[i];
     }
 }

@@ -90,8 +90,7 @@ struct Elimination {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
-    follow_last_kernel();
+INLINE void factor_rows(const Params& p) {
     Elimination lu = {Team(p, (p.tiles > 1 ? 3 : 2) * ((p.members + 31) / 32) * (PACKS + 1))};
     Team& team = lu.team;
     const u32 top = team.index * p.members;
@@ -110,4 +109,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
     reinterpret_cast<u32&>(team.finished()[WIDTH]) = lu.position;
     team.store<false>([&](int member) { return reinterpret_cast<u32&>(team.staged[member * PITCH + WIDTH]); });
     team.write_record(team.index == 0, lu.swaps);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+    follow_last_kernel();
+    if (!p.is_whole || p.members != WIDTH) return factor_rows(p);
+    // A batch of small matrices is bound by its instructions, and these constants fold a quarter of them away.
+    Params known = p;
+    known.members = WIDTH, known.tiles = 1, known.is_whole = true;
+    factor_rows(known);
 }

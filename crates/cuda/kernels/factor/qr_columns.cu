@@ -2,7 +2,8 @@
 //
 // A warp holds four neighbouring columns, and a lane every 32nd row of them, so a step's dot products
 // stay within warps. The warp that has the step's column makes the reflector, and passes it to the rest
-// through shared memory, with one barrier to a step.
+// through shared memory, with one barrier to a step. It doesn't wait there itself, so it makes its next
+// reflector while the rest apply this one.
 #include "factor/reflector.cuh"
 
 struct Params {
@@ -17,7 +18,7 @@ constexpr Real HEADROOM = 16;
 // With zeros above the diagonal, and a one on it.
 struct Reflector {
     Pack values[PACKS][32];
-    Real tau, inverse_tau;
+    Real tau;
 };
 
 // The word of a magnitude that holds its exponent, which is all that a scale depends on.
@@ -33,37 +34,6 @@ INLINE u32 largest_in_warp(u32 value) {
 #endif
 }
 
-// Turns a warp's column into R's part and the reflector's tail. Only a lane's first two rows can be above the diagonal.
-INLINE void reflect(Real (&column)[HELD], int step, Reflector& made) {
-    const int lane = threadIdx.x % 32;
-    const Real head = __shfl_sync(WHOLE_WARP, step < 32 ? column[0] : column[1], step % 32);
-    Real below[HELD], squares[2] = {};
-    u32 size = 0;
-#pragma unroll
-    for (int i = 0; i < HELD; i++) {
-        below[i] = i >= 2 || 32 * i + lane >= step ? column[i] : 0;
-        size = max(size, leading_bits(below[i]));
-    }
-    const Real scale = scale_for(from_leading_bits(largest_in_warp(size)), HEADROOM);
-#pragma unroll
-    for (int i = 0; i < HELD; i++) below[i] *= scale, squares[i % 2] = fma(below[i], below[i], squares[i % 2]);
-    squares[0] += squares[1];
-#pragma unroll
-    for (int apart = 1; apart < 32; apart *= 2) squares[0] += __shfl_xor_sync(WHOLE_WARP, squares[0], apart);
-    const Reflection reflection(head * scale, squares[0]);
-    Pack values[PACKS];
-#pragma unroll
-    for (int i = 0; i < HELD; i++) {
-        const int row = 32 * i + lane;
-        const Real tail = below[i] * reflection.inverse;
-        values[i / PACK][i % PACK] = i >= 2 || row > step ? tail : row == step;
-        column[i] = i >= 2 || row > step ? tail : row == step ? reflection.diagonal * inverse_power_of_two(scale) : column[i];
-    }
-#pragma unroll
-    for (int pack = 0; pack < PACKS; pack++) made.values[pack][lane] = values[pack];
-    if (lane == 0) made.tau = reflection.tau, made.inverse_tau = reflection.inverse_tau;
-}
-
 // Adds four numbers up over the warp. Lane `i` gets total `i / 8`, since each of the first two rounds gives half of them away.
 INLINE Real add_up(const Real (&sums)[4]) {
     const int lane = threadIdx.x % 32;
@@ -76,10 +46,87 @@ INLINE Real add_up(const Real (&sums)[4]) {
     return total;
 }
 
+// Each of a warp's four turns has its own barrier. `turn` is a constant once the loops are unrolled.
+INLINE void hand_over(int turn, bool waits) {
+    if (waits) asm volatile("bar.sync %0, %1;" ::"r"(turn), "r"(blockDim.x) : "memory");
+    else asm volatile("bar.arrive %0, %1;" ::"r"(turn), "r"(blockDim.x) : "memory");
+}
+
+// Turns the warp's column `turn` into R's part and the reflector's tail, and reflects its later columns. The dot
+// products are with the column as it is, so that they needn't wait for its norm. Only a lane's first two
+// rows can be above the diagonal.
+INLINE void reflect(Real (&own)[4][HELD], int first, int turn, Reflector& made, Real* couplings) {
+    const int lane = threadIdx.x % 32, step = first + turn;
+    Real heads[4], below[HELD], sums[4] = {};
+#pragma unroll
+    for (int col = 0; col < 4; col++) heads[col] = __shfl_sync(WHOLE_WARP, step < 32 ? own[col][0] : own[col][1], step % 32);
+    u32 size = 0;
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        below[i] = i >= 2 || 32 * i + lane > step ? own[turn][i] : 0;
+        size = max(size, leading_bits(below[i]));
+    }
+    const Real scale = scale_for(from_leading_bits(max(largest_in_warp(size), leading_bits(heads[turn]))), HEADROOM), head = heads[turn] * scale;
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        below[i] *= scale;
+#pragma unroll
+        for (int col = 0; col < 4; col++) sums[col] = fma(below[i], col == turn ? below[i] : own[col][i], sums[col]);
+    }
+    const Real total = add_up(sums);
+#pragma unroll
+    for (int col = 0; col < 4; col++) sums[col] = __shfl_sync(WHOLE_WARP, total, 8 * col);
+    const Reflection reflection(head, fma(head, head, sums[turn]));
+    Pack values[PACKS];
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        const int row = 32 * i + lane;
+        const Real tail = below[i] * reflection.inverse;
+        values[i / PACK][i % PACK] = i >= 2 || row != step ? tail : 1;
+        own[turn][i] = i >= 2 || row > step ? tail : row == step ? reflection.diagonal * inverse_power_of_two(scale) : own[turn][i];
+    }
+#pragma unroll
+    for (int pack = 0; pack < PACKS; pack++) made.values[pack][lane] = values[pack];
+    if (lane == 0) made.tau = reflection.tau;
+    // After its last turn it must wait, or it could reach the first barrier again too soon.
+    hand_over(turn, turn == 3);
+#pragma unroll
+    for (int col = 0; col < 4; col++) {
+        const Real product = fma(sums[col], reflection.inverse, heads[col]);
+        if (col <= turn && lane == 0) couplings[col] = col == turn ? reflection.inverse_tau : product;
+#pragma unroll
+        for (int i = 0; i < HELD && col > turn; i++) own[col][i] = fma(-product * reflection.tau, values[i / PACK][i % PACK], own[col][i]);
+    }
+}
+
+// Applies another warp's reflector. Columns that `are_done` only note their dot products with it.
+INLINE void apply(Real (&own)[4][HELD], const Reflector& reflector, bool are_done, Real* couplings) {
+    const int lane = threadIdx.x % 32;
+    Pack values[PACKS];
+#pragma unroll
+    for (int pack = 0; pack < PACKS; pack++) values[pack] = reflector.values[pack][lane];
+    Real sums[4] = {};
+#pragma unroll
+    for (int i = 0; i < 4 * HELD; i++) sums[i % 4] = fma(values[i / 4 / PACK][i / 4 % PACK], own[i % 4][i / 4], sums[i % 4]);
+    const Real tau = reflector.tau, product = add_up(sums);
+    if (are_done) {
+        if (lane % 8 == 0) couplings[lane / 8] = product;
+        return;
+    }
+#pragma unroll
+    for (int col = 0; col < 4; col++) {
+        const Real taken = __shfl_sync(WHOLE_WARP, -product * tau, 8 * col);
+#pragma unroll
+        for (int i = 0; i < HELD; i++) own[col][i] = fma(taken, values[i / PACK][i % PACK], own[col][i]);
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(const __grid_constant__ Params p) {
-    __shared__ Reflector reflectors[2];
+    // One warp's four can be made while the last one's are still being read.
+    __shared__ Reflector reflectors[8];
     follow_last_kernel();
-    const int lane = threadIdx.x % 32, left = threadIdx.x / 32 * 4, count = min(4, int(p.cols) - left);
+    // The shuffle tells the compiler that a warp stays together.
+    const int lane = threadIdx.x % 32, left = __shfl_sync(WHOLE_WARP, threadIdx.x / 32 * 4, 0), count = min(4, int(p.cols) - left);
     Real own[4][HELD];
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
@@ -88,33 +135,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(c
         for (int col = 0; col < 4; col++) own[col][i] = 32 * i + lane < p.rows ? row[col] : 0;
     }
 
-    Real* const couplings = p.couplings.at<Real>(blockIdx.x, 0, left + lane / 8);
+    Real* couplings = p.couplings.at<Real>(blockIdx.x, 0, left);
+    auto follow = [&](int begin, int end, bool are_done) {
 #pragma unroll 1
-    for (int first = 0; first < p.cols; first += 4) {
+        for (int first = begin; first < end; first += 4) {
 #pragma unroll
-        for (int turn = 0; turn < 4; turn++) {
-            const int step = first + turn, col = left + lane / 8;
-            if (step >= p.cols) break;
-            Reflector& reflector = reflectors[turn % 2];
-            if (first == left) reflect(own[turn], step, reflector);
-            __syncthreads();
-            Pack values[PACKS];
-#pragma unroll
-            for (int pack = 0; pack < PACKS; pack++) values[pack] = reflector.values[pack][lane];
-            Real sums[4] = {};
-#pragma unroll
-            for (int i = 0; i < 4 * HELD; i++) sums[i % 4] = fma(values[i / 4 / PACK][i / 4 % PACK], own[i % 4][i / 4], sums[i % 4]);
-            const Real product = add_up(sums), weight = -product * reflector.tau;
-            if (lane % 8 == 0 && col <= step) couplings[step * u32(p.couplings.row_stride)] = col == step ? reflector.inverse_tau : product;
-#pragma unroll
-            for (int later = 0; later < 4; later++) {
-                if (left + later <= step) continue;
-                const Real taken = __shfl_sync(WHOLE_WARP, weight, 8 * later);
-#pragma unroll
-                for (int i = 0; i < HELD; i++) own[later][i] = fma(taken, values[i / PACK][i % PACK], own[later][i]);
+            for (int turn = 0; turn < 4; turn++, couplings += p.couplings.row_stride) {
+                if (are_done && first + turn >= end) break;
+                hand_over(turn, true);
+                apply(own, reflectors[first % 8 + turn], are_done, couplings);
             }
         }
+    };
+    follow(0, left, false);
+#pragma unroll
+    for (int turn = 0; turn < 4; turn++, couplings += p.couplings.row_stride) {
+        if (turn < count) reflect(own, left, turn, reflectors[left % 8 + turn], couplings);
     }
+    follow(left + 4, p.cols, true);
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
         if (32 * i + lane < p.rows) store_four(p.factors.at<Real>(blockIdx.x, 32 * i + lane, left), p.factors, count, {own[0][i], own[1][i], own[2][i], own[3][i]});

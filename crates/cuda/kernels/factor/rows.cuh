@@ -8,7 +8,7 @@
 #include "factor/search.cuh"
 
 struct Params {
-    // `extra` is a panel's pivots.
+    // `source` may be the factors themselves, and `extra` is a panel's pivots.
     Operand source, factors, extra, records;
     void* exchange;
     u32 batch, rows, cols, first;
@@ -70,7 +70,7 @@ struct Team {
 
     // What doesn't exist is zero.
     template <bool LOWER, class RowOf> INLINE void load(Real (&row)[WIDTH], RowOf row_of) {
-        for_each_piece<LOWER>(p.source.format == ABSENT ? p.factors : p.source, row_of, [](auto* to, auto* from, bool exists) {
+        for_each_piece<LOWER>(p.source, row_of, [](auto* to, auto* from, bool exists) {
             copy_async(to, from, exists ? sizeof(*to) : 0);
         });
         close_copies();

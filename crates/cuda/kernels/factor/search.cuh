@@ -26,7 +26,9 @@ INLINE Candidate best_of_lanes(Candidate own, int width) {
         return {size, __reduce_min_sync(WHOLE_WARP, own.size == size ? own.row : NO_CANDIDATE.row)};
     }
 #endif
-    for (int apart = 1; apart < min(width, 32); apart *= 2) {
+#pragma unroll
+    for (int apart = 1; apart < 32; apart *= 2) {
+        if (apart >= width) break;
         const u64 size = IS_F32 ? __shfl_xor_sync(WHOLE_WARP, u32(own.size), apart) : __shfl_xor_sync(WHOLE_WARP, own.size, apart);
         own.keep_better({size, __shfl_xor_sync(WHOLE_WARP, own.row, apart)});
     }

@@ -103,7 +103,9 @@ impl Rows {
 
     fn grid(&self, batch: usize) -> Grid {
         let Self { kernel: RowKernel { method, real, width }, members, tiles } = *self;
-        let (threads, row_bytes) = (members.max(SHARED_BLOCK_THREADS), width * real.format().bytes());
+        // The tiniest matrices come in the largest batches, where starting a block is much of its time.
+        let threads = members.max(if members <= 8 && batch >= 4096 { 256 } else { SHARED_BLOCK_THREADS });
+        let row_bytes = width * real.format().bytes();
         let own_bytes = match method {
             Method::Lu => (if tiles > 1 { 3 } else { 2 }) * members.div_ceil(32) * (row_bytes + 16),
             Method::Cholesky | Method::Qr => 2 * row_bytes,
@@ -147,7 +149,7 @@ impl Launcher {
         params: Params,
     ) -> Result<()> {
         let params = Params {
-            operands: [source, Some(matrices), extra, records]
+            operands: [source.or(Some(matrices)), Some(matrices), extra, records]
                 .map(|view| view.map(Operand::from).unwrap_or_default()),
             shape: matrices.shape.map(|len| len as u32),
             tiles: rows.tiles as u32,

@@ -74,7 +74,7 @@ pub trait FactorOps {
     fn check(&self, check: &Check<'_>, matrices: View<'_>, records: View<'_>) -> Result<()>;
 
     /// Fills `to` with the `band` of `from`, and checks that it is finite. A backend may do so in one pass,
-    /// and the host need not clear the rest.
+    /// and need not clear the rest.
     fn copy_checked(&self, from: View<'_>, band: Band, to: View<'_>, records: View<'_>) -> Result<()> {
         self.fill(&Fill::band(from, band), to)?;
         self.check(&Check::Finite(band), to, records)
