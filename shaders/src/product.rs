@@ -1,8 +1,8 @@
 //! The variants of the products' shaders.
 
 use minijinja::{Value, context};
-use orthant_core::ops::Real;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
+use orthant_core::ops::{Format, Real};
 
 /// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +39,8 @@ impl Shortcut {
 pub enum CooperativeTile {
     /// For few rows, whose time goes to reading B.
     Thin,
+    /// The same, where there are so few tiles that each must have more of B on its way.
+    Deep,
     /// For products that have too few large tiles to fill the device.
     Medium,
     /// For the rest.
@@ -47,12 +49,12 @@ pub enum CooperativeTile {
 
 impl CooperativeTile {
     /// Every one.
-    pub const ALL: [Self; 3] = [Self::Thin, Self::Medium, Self::Large];
+    pub const ALL: [Self; 4] = [Self::Thin, Self::Deep, Self::Medium, Self::Large];
 
     /// Its rows, its columns, and the steps of k in a stage.
     pub fn size(self) -> [usize; 3] {
         match self {
-            Self::Thin => [16, 32, 128],
+            Self::Thin | Self::Deep => [16, 32, 128],
             Self::Medium => [64, 64, 64],
             Self::Large => [128, 128, 32],
         }
@@ -61,16 +63,16 @@ impl CooperativeTile {
     /// The stages that are on their way at once, in registers.
     fn stages_ahead(self) -> usize {
         match self {
-            Self::Thin => 4,
-            Self::Medium => 1,
-            Self::Large => 2,
+            Self::Thin => 2,
+            Self::Deep => 8,
+            Self::Medium | Self::Large => 1,
         }
     }
 
     /// Its subgroups along each of those.
     fn crews(self) -> [usize; 3] {
         match self {
-            Self::Thin => [1, 2, 2],
+            Self::Thin | Self::Deep => [1, 2, 2],
             Self::Medium => [2, 2, 2],
             Self::Large => [2, 2, 1],
         }
@@ -85,9 +87,9 @@ fn quads_name(quads: Option<Quads>) -> &'static str {
     }
 }
 
-/// Enough loads to cover memory's latency, as far as the sums leave registers for them.
-fn blocks_in_flight(rows: usize, real: Real) -> usize {
-    if rows <= 8 && real == Real::F32 { 2 } else { 1 }
+/// Enough loads to cover memory's latency. More would cost more in registers than they gain.
+fn blocks_in_flight(rows: usize, aligned: Option<(Format, Quads)>) -> usize {
+    if rows == 1 && aligned.is_some_and(|(format, _)| format.bytes() == 2) { 2 } else { 1 }
 }
 
 pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&'static str, Value) {
@@ -113,7 +115,7 @@ pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&
                 has_narrow_a,
                 threads => GEMV_THREADS,
                 round => rows.min(16 / real.format().bytes()),
-                in_flight => blocks_in_flight(rows, real),
+                in_flight => blocks_in_flight(rows, aligned),
                 format => aligned.map_or("any", |(format, _)| format.name()),
                 b_quads => quads_name(aligned.map(|(_, quads)| quads)),
             };

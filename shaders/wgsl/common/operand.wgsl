@@ -18,8 +18,16 @@ struct Operand {
     zero: u32,
 }
 
+// A division takes a hundred clocks, and these are most often trivial.
+fn quotient(value: u32, divisor: u32) -> u32 {
+    if divisor == 1u || value < divisor {
+        return select(0u, value, divisor == 1u);
+    }
+    return value / divisor;
+}
+
 fn matrix_start(operand: Operand, output: u32) -> u32 {
-    return operand.offset + (output + operand.phase) / operand.group * operand.batch_stride;
+    return operand.offset + quotient(output + operand.phase, operand.group) * operand.batch_stride;
 }
 
 // A stride, which may be negative, that is a multiple of 4.

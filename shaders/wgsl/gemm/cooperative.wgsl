@@ -10,6 +10,7 @@ enable wgpu_cooperative_matrix;
 {% include "gemm/epilogue.wgsl" %}
 {% include "gemm/place.wgsl" %}
 
+// NVIDIA's compiler fails on a fragment that is loaded from words.
 alias Halves = vec4<f16>;
 // Eight elements.
 alias Piece = vec4<u32>;
@@ -51,13 +52,23 @@ var<workgroup> staged_{{ name }}: array<Halves, {{ factor.edge if factor.along_k
 
 alias Fetched{{ NAME }} = array<Piece, {{ pieces }}>;
 
-// Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
-fn fetch_{{ name }}(tile: TilePlace, first: u32, thread: u32) -> Fetched{{ NAME }} {
+fn line_{{ name }}(thread: u32) -> u32 {
     let line = thread / {{ NAME }}_LINE;
+{% if factor.along_k and depth == 32 %}
+    // Eight neighbours store two lines at once, and those share no banks if they are four apart.
+    return (line & ~7u) | ((line & 1u) << 2u) | ((line & 7u) >> 1u);
+{% else %}
+    return line;
+{% endif %}
+}
+
+// Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
+fn fetch_{{ name }}(tile: TilePlace, matrix: u32, first: u32, thread: u32) -> Fetched{{ NAME }} {
+    let line = line_{{ name }}(thread);
     let along = thread % {{ NAME }}_LINE * 8u;
 {% set lines = (factor.corner, factor.len) if factor.along_k else ("first", "tile.end") %}
 {% set elements = ("first", "tile.end") if factor.along_k else (factor.corner, factor.len) %}
-    let start = matrix_start(params.{{ name }}, tile.matrix) / 8u + min({{ elements[0] }} + along, {{ elements[1] }} - 1u) / 8u;
+    let start = matrix + min({{ elements[0] }} + along, {{ elements[1] }} - 1u) / 8u;
     let stride = u32(i32(params.{{ name }}.{{ "row" if factor.along_k else "col" }}_stride) >> 3u);
     return Fetched{{ NAME }}(
 {% for i in range(pieces) %}
@@ -66,18 +77,23 @@ fn fetch_{{ name }}(tile: TilePlace, first: u32, thread: u32) -> Fetched{{ NAME 
     );
 }
 
-// Only `depth` steps of k are left, and the rest become zeros.
-fn stage_{{ name }}(fetched: Fetched{{ NAME }}, depth: i32, thread: u32) {
-    let line = thread / {{ NAME }}_LINE;
-    let quad = thread % {{ NAME }}_LINE * 2u;
-    var pieces = fetched;
-    if depth < i32(DEPTH) {
+// Only `depth` steps of k exist, and the rest become zeros.
+fn shortened_{{ name }}(fetched: Fetched{{ NAME }}, depth: i32, thread: u32) -> Fetched{{ NAME }} {
+    return Fetched{{ NAME }}(
 {% for i in range(pieces) %}
-        pieces[{{ i }}] = shortened(pieces[{{ i }}], {{ "depth - i32(4u * quad)" if factor.along_k else "8 * (depth - i32(line + " ~ i ~ "u * " ~ NAME ~ "_APART))" }});
+{% if factor.along_k %}
+        shortened(fetched[{{ i }}], depth - i32(thread % {{ NAME }}_LINE * 8u)),
+{% else %}
+        select(Piece(), fetched[{{ i }}], i32(line_{{ name }}(thread) + {{ i }}u * {{ NAME }}_APART) < depth),
+{% endif %}
 {% endfor %}
-    }
+    );
+}
+
+fn stage_{{ name }}(fetched: Fetched{{ NAME }}, thread: u32) {
+    let first = line_{{ name }}(thread) * {{ NAME }}_PITCH + thread % {{ NAME }}_LINE * 2u;
 {% for i in range(pieces) %}{% for half in ["xy", "zw"] %}
-    staged_{{ name }}[line * {{ NAME }}_PITCH + quad + ({{ i }}u * {{ NAME }}_APART * {{ NAME }}_PITCH + {{ loop.index0 }}u)] = bitcast<Halves>(pieces[{{ i }}].{{ half }});
+    staged_{{ name }}[first + ({{ i }}u * {{ NAME }}_APART * {{ NAME }}_PITCH + {{ loop.index0 }}u)] = bitcast<Halves>(fetched[{{ i }}].{{ half }});
 {% endfor %}{% endfor %}
 }
 
@@ -105,17 +121,24 @@ fn main(
 {% for i in range(tall * wide) %}
     var sums{{ i }} = coop_mat16x16<f32, C>();
 {% endfor %}
+    // The last round of stages goes first, since it alone can be ragged.
+    let last = tile.end - 1u - (tile.end - 1u - tile.begin) % (AHEAD * DEPTH);
+{% for name in ["a", "b"] %}
+    let {{ name }}_matrix = matrix_start(params.{{ name }}, tile.matrix) / 8u;
 {% for turn in range(ahead) %}
-    var fetched_a{{ turn }} = fetch_a(tile, tile.begin + {{ turn }}u * DEPTH, thread);
-    var fetched_b{{ turn }} = fetch_b(tile, tile.begin + {{ turn }}u * DEPTH, thread);
+    var fetched_{{ name }}{{ turn }} = fetch_{{ name }}(tile, {{ name }}_matrix, last + {{ turn }}u * DEPTH, thread);
 {% endfor %}
-    for (var first = tile.begin; first < tile.end && is_needed; first += AHEAD * DEPTH) {
+{% endfor %}
+{% for name in ["a", "b"] %}
 {% for turn in range(ahead) %}
-        workgroupBarrier();
-        stage_a(fetched_a{{ turn }}, i32(tile.end - first - {{ turn }}u * DEPTH), thread);
-        stage_b(fetched_b{{ turn }}, i32(tile.end - first - {{ turn }}u * DEPTH), thread);
-        fetched_a{{ turn }} = fetch_a(tile, first + (AHEAD + {{ turn }}u) * DEPTH, thread);
-        fetched_b{{ turn }} = fetch_b(tile, first + (AHEAD + {{ turn }}u) * DEPTH, thread);
+    fetched_{{ name }}{{ turn }} = shortened_{{ name }}(fetched_{{ name }}{{ turn }}, i32(tile.end - last - {{ turn }}u * DEPTH), thread);
+{% endfor %}
+    stage_{{ name }}(fetched_{{ name }}0, thread);
+    fetched_{{ name }}0 = fetch_{{ name }}(tile, {{ name }}_matrix, tile.begin, thread);
+{% endfor %}
+    // A compiler moves loads towards their use, but not past the end of the loop, so that is where they are.
+    for (var first = tile.begin; first < tile.end && is_needed; first += AHEAD * DEPTH) {
+{% for turn in range(1, ahead + 1) %}
         workgroupBarrier();
 {% for k in range(0, depth // shares, 16) %}
         {
@@ -131,6 +154,11 @@ fn main(
 {% endfor %}
 {% endfor %}
         }
+{% endfor %}
+        workgroupBarrier();
+{% for name in ["a", "b"] %}
+        stage_{{ name }}(fetched_{{ name }}{{ turn % ahead }}, thread);
+        fetched_{{ name }}{{ turn % ahead }} = fetch_{{ name }}(tile, {{ name }}_matrix, first + {{ turn }}u * DEPTH, thread);
 {% endfor %}
 {% endfor %}
     }

@@ -28,38 +28,52 @@ fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
 {{ thread_number(subgroups) }}
-    let teams = THREADS / params.members;
-    let member = thread / params.member_step % params.members;
-    let team = unfolded(workgroup, grid) * teams + select(thread % teams, thread / params.members, params.member_step == 1u);
+    // These are powers of two.
+    let member_bits = countTrailingZeros(params.members);
+    let teams = THREADS >> member_bits;
+    let member = (thread >> countTrailingZeros(params.member_step)) & (params.members - 1u);
+    let team = unfolded(workgroup, grid) * teams + select(thread & (teams - 1u), thread >> member_bits, params.member_step == 1u);
     let quads = (params.n + 3u) / 4u;
-    let output = team / quads;
-    let col = team % quads * 4u;
+    let output = quotient(team, quads);
+    let col = (team - output * quads) * 4u;
     // Spare teams sum nothing, but stay for the barriers.
     let is_spare = output >= params.batch * params.slices;
-    let begin = output % params.slices * params.slice_depth;
+    let matrix = quotient(output, params.slices);
+    let begin = (output - matrix * params.slices) * params.slice_depth;
     let end = select(min(params.k, begin + params.slice_depth), 0u, is_spare);
-    let a_start = matrix_start(params.a, output / params.slices);
-    let b_start = matrix_start(params.b, output / params.slices);
+    let a_start = matrix_start(params.a, matrix);
+    let b_start = matrix_start(params.b, matrix);
     let stride = 4u * params.members;
 
 {% for row in range(rows) %}
     var sums_{{ row }} = Quad();
 {% endfor %}
     var k = begin + 4u * member;
-{% for blocks in [in_flight, 1] %}
-{% set is_whole = "false" if loop.last else "true" %}
-    for (; k{{ "" if loop.last else " + " ~ (blocks - 1) ~ "u * stride + 3u" }} < end; k += {{ blocks }}u * stride) {
-{% for i in range(blocks) %}
-        let fetched{{ i }} = fetch_b(b_start, col, k + {{ i }}u * stride, end, {{ is_whole }});
-{% endfor %}
-{% for i in range(blocks) %}
+{% macro add(i, is_whole) %}
         let block{{ i }} = unpack_b(fetched{{ i }}, k + {{ i }}u * stride, end, {{ is_whole }});
 {% for row in range(rows) %}
         sums_{{ row }} = add_block(sums_{{ row }}, a_start, {{ row }}u, block{{ i }}, k + {{ i }}u * stride, end, {{ is_whole }});
 {% endfor %}
+{% endmacro %}
+    if k < end {
+{% for i in range(in_flight) %}
+        var fetched{{ i }} = fetch_b(b_start, col, k + {{ i }}u * stride, end, false);
+{% endfor %}
+        // Blocks are fetched a round ahead, or a compiler would save registers by fetching one at a time.
+        for (; k + {{ in_flight - 1 }}u * stride + 3u < end; k += {{ in_flight }}u * stride) {
+{% for i in range(in_flight) %}
+{{ add(i, "true") }}
+{% endfor %}
+{% for i in range(in_flight) %}
+            fetched{{ i }} = fetch_b(b_start, col, k + {{ in_flight + i }}u * stride, end, false);
+{% endfor %}
+        }
+{% for i in range(in_flight) %}
+        if k + {{ i }}u * stride < end {
+{{ add(i, "false") }}
+        }
 {% endfor %}
     }
-{% endfor %}
 
 {{ finish_team(rows, round, subgroups, "0u") }}
 }

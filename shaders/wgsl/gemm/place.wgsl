@@ -16,15 +16,17 @@ struct TilePlace {
 fn tile_place(index: u32) -> TilePlace {
     let down = (params.m + HEIGHT - 1u) / HEIGHT;
     let across = (params.n + WIDTH - 1u) / WIDTH;
-    let output = index / (down * across);
-    let tile = index % (down * across);
-    let band_top = tile / (BAND * across) * BAND;
+    let output = quotient(index, down * across);
+    let tile = index - output * down * across;
+    let band_top = quotient(tile, BAND * across) * BAND;
     let band_height = min(BAND, down - band_top);
     let in_band = tile - band_top * across;
-    let top = (band_top + in_band % band_height) * HEIGHT;
-    let left = in_band / band_height * WIDTH;
+    let column = quotient(in_band, band_height);
+    let top = (band_top + in_band - column * band_height) * HEIGHT;
+    let left = column * WIDTH;
     let diagonal = i32(left) - i32(top);
     let is_needed = index < params.workgroups && diagonal + i32(WIDTH) > params.lowest && diagonal - i32(HEIGHT) < params.highest;
-    let begin = output % params.slices * params.slice_depth;
-    return TilePlace(output, output / params.slices, top, left, begin, min(params.k, begin + params.slice_depth), is_needed);
+    let matrix = quotient(output, params.slices);
+    let begin = (output - matrix * params.slices) * params.slice_depth;
+    return TilePlace(output, matrix, top, left, begin, min(params.k, begin + params.slice_depth), is_needed);
 }

@@ -38,12 +38,14 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
 {{ thread_number(subgroups) }}
     let passes = (params.m + ROWS - 1u) / ROWS;
-    let top = unfolded(workgroup, grid) % passes * ROWS;
-    let member = thread % params.members;
-    let team = unfolded(workgroup, grid) / passes * (THREADS / params.members) + thread / params.members;
+    let block = quotient(unfolded(workgroup, grid), passes);
+    let top = (unfolded(workgroup, grid) - block * passes) * ROWS;
+    // There is a power of two of them.
+    let member = thread & (params.members - 1u);
+    let team = block * (THREADS >> countTrailingZeros(params.members)) + (thread >> countTrailingZeros(params.members));
     let quads = (params.n + 3u) / 4u;
-    let output = team / quads;
-    let col = team % quads * 4u;
+    let output = quotient(team, quads);
+    let col = (team - output * quads) * 4u;
     // Spare teams sum nothing, but stay for the barriers.
     let is_spare = output >= params.batch;
     let count = params.k / 32u;

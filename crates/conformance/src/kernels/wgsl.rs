@@ -39,7 +39,9 @@ fn every_cooperative_kernel(on: &On) {
     let (device, aligned) = (open(builder.clone(), 8), [ROWS.aligned(), COLUMNS.aligned()]);
     assert_launches(listed(builder, &["Cooperative"]), || {
         for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {
-            for (batch, size) in [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35])] {
+            for (batch, size) in
+                [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35]), (1, [19, 4299, 35])]
+            {
                 Product { batch, ..Product::plain(DType::F16, size, [a, b, ROWS]) }.fused().check(&device);
             }
         }

@@ -224,7 +224,6 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
     let most = match weights.format.bytes() {
         _ if n <= 4 => GEMV_THREADS,
         // A larger team would spend longer adding up than reading its short columns.
-        2 if along_k && teams >= 16 * gpu.processors => 32,
         2 if along_k && teams >= 4 * gpu.processors => 64,
         // Shorter runs of memory cost less than slices, which need a second launch.
         _ if !along_k && (4 * gpu.processors..16 * gpu.processors).contains(&teams) => 64,

@@ -1,7 +1,7 @@
 // The GEMV: up to ROWS rows of A, with B read once and in place.
 //
-// A team of `members` threads shares four columns of one output, and its members take the 4×4 blocks
-// of those columns in turn. Each block feeds every row, and each quad of A feeds four columns. Members
+// A team of `members` threads, a power of two, shares four columns of one output, and its members take
+// their 4×4 blocks in turn. Each block feeds every row, and each quad of A feeds four columns. Members
 // are neighbours if B runs along k, and teams are neighbours otherwise, so loads coalesce either way.
 // A holds INPUT, with its rows aligned to quads.
 #include "gemm/blocks.cuh"
@@ -25,17 +25,17 @@ INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
-    const int thread = threadIdx.x, teams = THREADS / p.members;
-    const int member = thread / p.member_step % p.members;
-    const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread / p.members : thread % teams);
+    const int thread = threadIdx.x, member_bits = __ffs(p.members) - 1, teams = THREADS >> member_bits;
+    const int member = thread >> (__ffs(p.member_step) - 1) & (p.members - 1);
+    const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread >> member_bits : thread & (teams - 1));
     const u32 quads = (p.n + 3u) / 4;
     // Spare teams sum nothing, but stay for the barriers.
     const bool is_spare = team >= i64(p.batch) * p.slices * quads;
-    const u32 output = is_spare ? 0 : team / quads, col = team % quads * 4;
+    const u32 output = is_spare || team < quads ? 0 : team / quads, col = is_spare ? 0 : (team - i64(output) * quads) * 4;
     const Slice slice(p, output);
     const u32 depth = is_spare ? 0 : slice.depth, stride = 4 * p.members;
-    const INPUT* a = p.a.at<INPUT>(output / p.slices, 0, slice.begin);
-    const Rows columns(p.b, output / p.slices, col, p.n, slice.begin);
+    const INPUT* a = p.a.at<INPUT>(quotient(output, p.slices), 0, slice.begin);
+    const Rows columns(p.b, quotient(output, p.slices), col, p.n, slice.begin);
 
     follow_last_kernel();
 

@@ -53,7 +53,11 @@ pub fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Lau
     }
     let quads = [eights(op.a.view)?, eights(op.b.view.t())?];
     let tiles = |tile: CooperativeTile| batch * m.div_ceil(tile.size()[0]) * n.div_ceil(tile.size()[1]);
+    let thin_tiles = tiles(CooperativeTile::Thin);
+    // A slice of k must be long enough for some rounds of its stages.
+    let is_deep = thin_tiles <= 2 * gpu.processors && k >= 2048 * (gpu.processors / thin_tiles).max(1);
     let tile = match m {
+        ..=32 if is_deep => CooperativeTile::Deep,
         ..=32 => CooperativeTile::Thin,
         65.. if n > 64 && tiles(CooperativeTile::Large) >= gpu.processors => CooperativeTile::Large,
         _ => CooperativeTile::Medium,
