@@ -7,6 +7,7 @@ use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 use orthant_core::ops::{Format, Real};
 
 use crate::factor::{RowKernel, columns};
+use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 
 /// The threads in a block of a kernel that gives each thread its own elements.
@@ -50,6 +51,7 @@ pub const FILES: &[(&str, &str)] = &files![
     "gemm/finish.cu",
     "gemm/fragments.cuh",
     "gemm/gemv.cu",
+    "gemm/halves.cuh",
     "gemm/hopper.cu",
     "gemm/hopper.cuh",
     "gemm/mma.cu",
@@ -61,6 +63,8 @@ pub const FILES: &[(&str, &str)] = &files![
     "quant/decode.cu",
     "quant/gemv.cu",
     "quant/group.cuh",
+    "quant/hopper.cu",
+    "quant/permute.cu",
     "quant/prepare.cu",
 ];
 
@@ -77,6 +81,10 @@ pub enum Kernel {
     QuantPrepare,
     /// A GEMV on quantised weights.
     QuantGemv(QuantGemv),
+    /// Lays A out for the next, in 16 bits.
+    QuantPermute,
+    /// A GEMM on quantised weights.
+    QuantHopper(QuantHopper),
     /// Decodes quantised weights.
     QuantDecode {
         /// Their format.
@@ -167,7 +175,8 @@ impl Kernel {
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
-            .chain([Self::Split, Self::QuantPrepare])
+            .chain([Self::Split, Self::QuantPrepare, Self::QuantPermute])
+            .chain(QuantHopper::all().map(Self::QuantHopper))
             .chain(QuantGemv::all().map(Self::QuantGemv))
             .chain(
                 Quant::ALL
@@ -183,7 +192,10 @@ impl Kernel {
     #[cfg(feature = "internals")]
     pub fn runs_on(self, capability: u32) -> bool {
         match self {
-            Self::Split | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper, .. }) => capability == 90,
+            Self::Split
+            | Self::QuantPermute
+            | Self::QuantHopper(_)
+            | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper, .. }) => capability == 90,
             Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
             Self::Pipelined(_) | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
             _ => true,
@@ -219,6 +231,19 @@ impl Kernel {
                 quant,
                 recipe! { "quant/gemv.cu", "quant_gemv", GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
             ),
+            Self::QuantPermute => of_real("quant/permute.cu", "permute", ELEMENTWISE_THREADS, Real::F32),
+            Self::QuantHopper(kernel @ QuantHopper { quant, format, rows }) => of_quant(
+                quant,
+                recipe! {
+                    "quant/hopper.cu", "quant_hopper", QuantHopper::THREADS;
+                    REAL = "f32",
+                    INPUT = format.name(),
+                    IS_TF32 = false,
+                    CLUSTER = 1,
+                    WIDTH = rows,
+                    SHARED_BYTES = kernel.shared_bytes()
+                },
+            ),
             Self::QuantDecode { quant, is_narrow } => of_quant(
                 quant,
                 recipe! { "quant/decode.cu", "decode", ELEMENTWISE_THREADS; IS_NARROW = is_narrow },
@@ -244,7 +269,9 @@ impl Kernel {
             Self::Copy { from, to } => {
                 recipe! { "copy.cu", "copy", ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
-            Self::Pipelined(kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b] }) => {
+            Self::Pipelined(
+                kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], fuses_halves },
+            ) => {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
                 let input = if inputs == Inputs::Tf32 { "tf32" } else { format.name() };
                 let (mut recipe, own) = match engine {
@@ -264,7 +291,12 @@ impl Kernel {
                     ),
                     Engine::Hopper => (
                         of_real("gemm/hopper.cu", "hopper", kernel.threads(), format.real()),
-                        definitions! { CLUSTER = tile.cluster, PLANES = inputs.planes(), IS_TF32 = inputs == Inputs::Tf32 },
+                        definitions! {
+                            CLUSTER = tile.cluster,
+                            PLANES = inputs.planes(),
+                            IS_TF32 = inputs == Inputs::Tf32,
+                            FUSES_HALVES = fuses_halves
+                        },
                     ),
                 };
                 recipe.definitions.extend(own.into_iter().chain(definitions! {

@@ -1,16 +1,16 @@
 //! Every CUDA kernel.
 
-use orthant::{DType, Device, Precision, cuda};
+use orthant::{Activation, DType, Device, Precision, cuda};
 
 use super::{COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_ordinary_kernel};
 use crate::factor::sweeps::{check_all, each_method};
 use crate::gemm::oracle::{Product, Stored};
-use crate::quant::products::reach_every_kernel;
+use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_pipelined_kernel, every_factor_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_pipelined_kernel, every_quant_kernel, every_factor_kernel],
 }
 
 /// Each tile, with several to a block, on a device of four processors.
@@ -53,12 +53,47 @@ fn reach_every_pipelined_kernel(device: &Device) {
     }
 }
 
+/// Each mix of steps that Hopper finishes in 16 bits, on ragged tiles of both widths, and one that it must not.
+fn reach_every_epilogue_of_halves(device: &Device) {
+    let rows = ROWS.aligned();
+    let sizes = [(1, [509, 333, 440]), (4, [125, 900, 120]), (2, [1000, 70, 1096])];
+    for dtype in [DType::F16, DType::Bf16] {
+        for (b, (batch, size)) in
+            [rows, COLUMNS.aligned()].into_iter().flat_map(|b| sizes.map(|size| (b, size)))
+        {
+            let plain = Product { batch, ..Product::plain(dtype, size, [rows, b, rows]) };
+            let fused = Product { beta: 0.0, ..plain.fused() };
+            let [bias, gate, residual] = fused.terms;
+            let shared = gate.map(|gate| Stored { group: batch.min(2), ..gate });
+            let products = [
+                fused,
+                Product { terms: [bias, None, None], activation: Some(Activation::Gelu), ..fused },
+                Product { terms: [None, shared, None], ..plain },
+                Product { terms: [None, None, residual], ..plain },
+                Product { terms: [bias, None, None], beta: -1.5, ..plain },
+                Product { terms: [gate, bias, None], ..plain },
+            ];
+            products.iter().for_each(|product| product.check(device));
+        }
+    }
+}
+
+fn every_quant_kernel(on: &On) {
+    let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
+    kernels.retain(|kernel| kernel.runs_on(capability));
+    assert_launches(named(kernels, &["Quant"]), || {
+        reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
+        for capability in [capability.min(80), capability] {
+            reach_every_prompt_kernel(&cuda_as(capability, 4).unwrap());
+        }
+    });
+}
+
 fn every_ordinary_product_kernel(on: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     kernels.retain(|kernel| kernel.runs_on(capability));
-    assert_launches(named(kernels, &["Product", "Finish", "Quant"]), || {
+    assert_launches(named(kernels, &["Product", "Finish"]), || {
         reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
-        reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
     });
 }
 
@@ -73,6 +108,7 @@ fn every_pipelined_kernel(_: &On) {
         [80, capability]
             .into_iter()
             .for_each(|capability| reach_every_pipelined_kernel(&cuda_as(capability, 4).unwrap()));
+        reach_every_epilogue_of_halves(&cuda_as(capability, 4).unwrap());
     });
 }
 

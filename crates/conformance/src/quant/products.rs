@@ -41,6 +41,20 @@ pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
     }
 }
 
+/// Each format in each 16-bit type, on ragged tiles of both heights: several to a block, and with slices of k.
+#[cfg(feature = "cuda")]
+pub fn reach_every_prompt_kernel(device: &Device) {
+    for (format, dtype) in FORMATS.into_iter().flat_map(|format| [(format, DType::F16), (format, DType::F32)])
+    {
+        let k = 512 + block_len(format);
+        let fast = |size| product(format, dtype, size, Precision::Fast);
+        Product { batch: 2, ..fast([500, k, 260]) }.check(device);
+        Product { batch: 3, beta: 0.0, ..fast([100, k, 200]).fused() }.check(device);
+        fast([241, k, 389]).fused().check(device);
+        fast([33, 8 * k, 37]).fused().check(device);
+    }
+}
+
 fn tail_rows(on: &On) {
     for format in FORMATS {
         for (n, precision) in [4, 33].into_iter().flat_map(|n| PRECISIONS.map(|precision| (n, precision))) {

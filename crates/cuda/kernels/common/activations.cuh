@@ -13,8 +13,8 @@ INLINE f32 sigmoid(f32 x) {
 }
 INLINE f64 sigmoid(f64 x) { return 1.0 / (1.0 + exp(-x)); }
 
-// `x·share`, where a share of 0 gives 0 even if `x` is infinite.
-template <class Real> INLINE Real gated(Real x, Real share) { return share == 0 ? share : x * share; }
+// `x·share`, where the share is 0 for a very negative `x`, which may be infinite, and NaN for a NaN.
+template <class Real> INLINE Real gated(Real x, Real share) { return fmax(x, Real(-1e30)) * share; }
 
 template <int N, class Real> INLINE void activate(Activation activation, Real (&values)[N]) {
     auto each = [&](auto function) {

@@ -4,6 +4,9 @@
 
 enum Format : u32 { ABSENT, F16, BF16, FULL };
 
+constexpr Format format_of(f16) { return F16; }
+constexpr Format format_of(bf16) { return BF16; }
+
 struct Operand {
     // The address of the first element.
     void* start;

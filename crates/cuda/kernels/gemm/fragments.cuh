@@ -2,7 +2,9 @@
 //
 // A warp's sums are patches of 16 rows by 32 columns, each four 16×8 fragments. A patch passes through
 // shared memory, after which a lane has four quads of it and neighbouring lanes have neighbouring ones.
-// It is a loop over patches, so that the epilogue is compiled once.
+// It is a loop over patches, so that the epilogue is compiled once. Where the sums are TRANSPOSED, a
+// fragment's rows `i` and `i + 8` are the output's columns `2i` and `2i + 1`. A patch is then 32 rows by 16
+// columns, and shared memory has its lower half beside its upper one.
 #pragma once
 #include "gemm/epilogue.cuh"
 
@@ -84,10 +86,10 @@ INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, co
     with_element<Real>(p.out, output, row, col, [&]<class T>(T* first) {
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            Four<T> held;
-#pragma unroll
-            for (int j = 0; j < 4; j++) held[j] = Nearest<T>::of(values[4 * i + j]);
-            *reinterpret_cast<Four<T>*>(first + 4 * i * p.out.row_stride) = held;
+            const Real* const quad = values + 4 * i;
+            // As words, since the compiler would store four halves one by one.
+            if constexpr (sizeof(T) == 2) *reinterpret_cast<uint2*>(first + 4 * i * p.out.row_stride) = {Nearest<T>::pair(quad[0], quad[1]), Nearest<T>::pair(quad[2], quad[3])};
+            else *reinterpret_cast<Quad*>(first + 4 * i * p.out.row_stride) = {quad[0], quad[1], quad[2], quad[3]};
         }
     });
 }
@@ -107,13 +109,15 @@ INLINE bool only_scales_sums(const Params& p) {
 }
 
 // Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
-template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
-    const int lane = threadIdx.x % 32;
-    auto is_whole = [&](u32 top, u32 left) { return (HAS_TERMS ? p.has_quads : p.is_plain) && top + 16 <= p.m && left + 32 <= p.n; };
-    Terms terms;
+template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
+    constexpr u32 COLS = TRANSPOSED ? 16 : 32;
+    const u32 lane = threadIdx.x % 32, down = lane / 8 + lane % 8 * 4 / COLS * 16, across = lane % 8 * 4 % COLS;
+    auto is_whole = [&](u32 top, u32 left) { return (HAS_TERMS ? p.has_quads : p.is_plain) && top + 512 / COLS <= p.m && left + COLS <= p.n; };
+    // Left undefined, they would keep their registers all through the sums of the next tile.
+    Terms terms = {};
     if (is_whole(top, left)) {
-        terms.fetch_added(p, output, top + lane / 8, left + lane % 8 * 4);
-        terms.fetch_others(p, output, top + lane / 8, left + lane % 8 * 4);
+        terms.fetch_added(p, output, top + down, left + across);
+        terms.fetch_others(p, output, top + down, left + across);
     }
 #pragma unroll 1
     for (int patch = 0; patch < SUMS / 16 && top < p.m && left < p.n; patch++, top += DOWN, left += ACROSS) {
@@ -123,17 +127,19 @@ template <int DOWN, int ACROSS, int SUMS> INLINE void finish_fragments(const Par
             if (which != patch) continue;
 #pragma unroll
             for (int pair = 0; pair < 8; pair++) {
-                Real* const place = room + (lane / 4 + pair % 2 * 8) * PATCH_PITCH + pair / 2 * 8 + lane % 4 * 2;
-                *reinterpret_cast<Pair<Real>*>(place) = {sums[16 * which + 2 * pair], sums[16 * which + 2 * pair + 1]};
+                const int first = 16 * which + (TRANSPOSED ? pair / 2 * 4 + pair % 2 : 2 * pair);
+                const int place = TRANSPOSED ? (pair / 2 % 2 * 8 + lane % 4 * 2 + pair % 2) * PATCH_PITCH + pair / 4 * 16 + lane / 4 * 2
+                                             : (lane / 4 + pair % 2 * 8) * PATCH_PITCH + pair / 2 * 8 + lane % 4 * 2;
+                *reinterpret_cast<Pair<Real>*>(room + place) = {sums[first], sums[first + 1 + TRANSPOSED]};
             }
         }
         __syncwarp();
-        const u32 row = top + lane / 8, col = left + lane % 8 * 4;
+        const u32 row = top + down, col = left + across;
         const Real* own = room + lane / 8 * PATCH_PITCH + lane % 8 * 4;
         if (is_whole(top, left)) {
             finish_whole_patch(p, output, row, col, own, terms, {row + DOWN, col + ACROSS}, patch + 1 < SUMS / 16 && is_whole(top + DOWN, left + ACROSS));
         } else if (only_scales_sums(p)) {
-            store_patch(p, output, top, left + lane, room + lane);
+            store_patch(p, output, top + lane / COLS * 16, left + lane % COLS, room + lane);
         } else {
 #pragma unroll 1
             for (int i = 0; i < 16; i += 4) finish(p, output, row + i, col, *reinterpret_cast<const Quad*>(own + i * PATCH_PITCH));

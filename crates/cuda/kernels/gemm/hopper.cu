@@ -7,14 +7,17 @@
 //
 // Split f32 sums the six largest of the nine products of parts, the smallest first. Tensor cores
 // round their sums towards zero, so each stage's sum is added to the total by an ordinary addition.
-#include "gemm/hopper.cuh"
+//
+// With FUSES_HALVES, the epilogue is `finish_halves`, and a tile's gate and addend follow its factors
+// through the ring, a part to a stage.
+#include "gemm/halves.cuh"
 
 constexpr int DEPTH = IS_TF32 ? 32 : 64;
 constexpr int WARPS = HEIGHT / 16;
 constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTES, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
 
 struct Arguments {
-    TensorMap a, b;
+    TensorMap a, b, gate, addend;
     Params p;
     // The matrices in one plane of A and of B, and the tiles for all the clusters.
     u32 a_batch, b_batch, tiles;
@@ -30,23 +33,35 @@ struct Room {
 // With room to align the stages to their swizzle.
 static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
 
-// A place in the ring.
-struct Turn {
-    u32 stage = 0, parity = 0;
-
-    INLINE void advance() {
-        if (++stage == STAGES) stage = 0, parity ^= 1;
-    }
-};
-
 template <Quads QUADS, bool TO_ALL> INLINE void fetch(u32 to, const TensorMap& map, int outer, int k, int matrix, Barrier& arrival) {
     copy_box<TO_ALL>(to, map, QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+}
+
+// Sends a block's boxes of the gate and the addend through the ring.
+INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
+    static_assert(2 * A_BYTES <= STAGE_BYTES);
+    const Params& p = arguments.p;
+    const int count = (p.gate.format != ABSENT) + (addend(p).format != ABSENT);
+#pragma unroll 1
+    for (u32 col = left; count > 0 && col < min(left + WIDTH, p.n); col += 64, turn.advance()) {
+        Barrier& filled = room.filled[turn.stage];
+        room.emptied[turn.stage].wait(turn.parity ^ 1);
+        filled.expect(count * A_BYTES);
+        auto copy = [&](const Operand& term, const TensorMap& map, char* to) {
+#pragma unroll
+            for (int box = 0; box < HEIGHT / 64; box++) {
+                if (term.format != ABSENT) copy_box<false>(shared_address(to) + box * BOX_BYTES, map, col, top + 64 * box, term.matrix_for(output), filled);
+            }
+        };
+        copy(p.gate, arguments.gate, room.stages[turn.stage]);
+        copy(addend(p), arguments.addend, room.stages[turn.stage] + A_BYTES);
+    }
 }
 
 INLINE void produce(const Arguments& arguments, Room& room) {
     const Params& p = arguments.p;
     const u32 rank = blockIdx.x % CLUSTER;
-    Turn turn;
+    Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
         const auto [output, top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
         if (!is_needed) continue;
@@ -69,6 +84,7 @@ INLINE void produce(const Arguments& arguments, Room& room) {
                 }
             }
         }
+        if constexpr (FUSES_HALVES) stage_terms(arguments, output, top + rank * HEIGHT, left, room, turn);
     }
 }
 
@@ -77,13 +93,10 @@ INLINE void multiply_planes(f32 (&sums)[WIDTH / 2], u32 stage, int a_plane, int 
     const u32 a = stage + a_plane * (A_BYTES + B_BYTES) + __shfl_sync(WHOLE_WARP, threadIdx.x / 128, 0) * BOX_BYTES;
     const u32 b = stage + b_plane * (A_BYTES + B_BYTES) + A_BYTES;
 #pragma unroll
-    for (int quarter = 0; quarter < 4; quarter++) start_product(sums, describe<A_QUADS>(a, quarter), describe<B_QUADS>(b, quarter), adds || quarter > 0);
+    for (int quarter = 0; quarter < 4; quarter++) start_product<A_QUADS, B_QUADS>(sums, describe<A_QUADS>(a, quarter), describe<B_QUADS>(b, quarter), adds || quarter > 0);
 }
 
-INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn& turn) {
-    auto release = [&](u32 stage) {
-        if (threadIdx.x % 32 < CLUSTER) room.emptied[stage].arrive(threadIdx.x % 32);
-    };
+INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>& turn) {
     if constexpr (PLANES == 1) {
         u32 last_stage = 0;
 #pragma unroll 1
@@ -93,11 +106,11 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn& turn) 
             multiply_planes(sums, shared_address(room.stages[turn.stage]), 0, 0, k > 0);
             close_products();
             wait_for_products<1>();
-            if (k > 0) release(last_stage);
+            if (k > 0) room.emptied[last_stage].release();
         }
         wait_for_products<0>();
         pin(sums);
-        release(last_stage);
+        room.emptied[last_stage].release();
     } else {
         f32 part[WIDTH / 2];
 #pragma unroll
@@ -115,71 +128,55 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn& turn) 
             close_products();
             wait_for_products<0>();
             pin(part);
-            release(turn.stage);
+            room.emptied[turn.stage].release();
 #pragma unroll
             for (int i = 0; i < WIDTH / 2; i++) sums[i] += part[i];
         }
     }
 }
 
-// A warp's rows of a 16-bit output that needs only alpha, and whose rows start and end on 16 bytes.
-// It rounds before the trip through shared memory, which then takes half as long.
-template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
-    constexpr int PITCH = 144;
-    const int lane = threadIdx.x % 32;
-    const f32 alpha = p.alpha;
-    T* const first = p.out.at<T>(output, top + lane / 8, left + lane % 8 * 8);
-    const int rows = p.m - top - lane / 8, cols = p.n - left - lane % 8 * 8;
-#pragma unroll
-    for (int part = 0; part < WIDTH / 64; part++) {
+// Sums a warp's rows of a tile, and finishes them.
+INLINE void compute(const Params& p, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
+    char* const patch = room.patches[threadIdx.x / 32];
+    f32 sums[WIDTH / 2];
+#if FUSES_HALVES
+    fetch_bias(p, output, left, patch);
+    sum_tile(sums, Slice(p, output).depth, room, turn);
+    finish_halves<INPUT>(p, output, top, left, sums, patch, [&](auto use) {
+        room.filled[turn.stage].wait(turn.parity);
+        const u32 gate = shared_address(room.stages[turn.stage]) + threadIdx.x / 32 * PART_BYTES;
+        use(gate, gate + A_BYTES);
         __syncwarp();
-#pragma unroll
-        for (int square = 0; square < 4; square++) {
-            const f32* own = sums + 32 * part + 8 * square;
-            auto pair = [&](int i) { return Nearest<T>::pair(alpha * own[2 * i], alpha * own[2 * i + 1]); };
-            asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                         ::"r"(shared_address(room + lane % 16 * PITCH + square * 32 + lane / 16 * 16)), "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)) : "memory");
-        }
-        __syncwarp();
-#pragma unroll
-        for (int row = 0; row < 16; row += 4) {
-            const uint4 held = *reinterpret_cast<uint4*>(room + (row + lane / 8) * PITCH + lane % 8 * 16);
-            if (row < rows && 64 * part < cols) *reinterpret_cast<uint4*>(first + row * p.out.row_stride + 64 * part) = held;
-        }
+        room.emptied[turn.stage].release();
+        turn.advance();
+    });
+#else
+    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0;
+    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
+    prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
+    sum_tile(sums, Slice(p, output).depth, room, turn);
+    if (!stores_halves) {
+        finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(patch));
+    } else if (p.out.format == F16) {
+        store_halves<f16>(p, output, top, left, sums, patch);
+    } else {
+        store_halves<bf16>(p, output, top, left, sums, patch);
     }
+#endif
 }
 
 INLINE void consume(const Arguments& arguments, Room& room) {
-    const Params& p = arguments.p;
-    const int warp = threadIdx.x / 32;
-    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0;
-    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
-    Turn turn;
+    Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
-        const auto [output, cluster_top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
-        if (!is_needed) continue;
-        const u32 top = cluster_top + blockIdx.x % CLUSTER * HEIGHT + 16 * warp;
-        prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
-        f32 sums[WIDTH / 2];
-        sum_tile(sums, Slice(p, output).depth, room, turn);
-        if (!stores_halves) {
-            finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(room.patches[warp]));
-        } else if (p.out.format == F16) {
-            store_halves<f16>(p, output, top, left, sums, room.patches[warp]);
-        } else {
-            store_halves<bf16>(p, output, top, left, sums, room.patches[warp]);
-        }
+        const auto [output, top, left, is_needed] = TilePlace(arguments.p, index, CLUSTER * HEIGHT, WIDTH);
+        if (is_needed) compute(arguments.p, output, top + blockIdx.x % CLUSTER * HEIGHT + threadIdx.x / 32 * 16, left, room, turn);
     }
 }
 
 extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ Arguments arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
-    if (threadIdx.x < STAGES) {
-        room.filled[threadIdx.x].start(1);
-        room.emptied[threadIdx.x].start(WARPS * CLUSTER);
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
+    start_ring(room, WARPS);
     if (threadIdx.x == 32 * WARPS) asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&arguments.a), "l"(&arguments.b));
     sync_cluster();
     follow_last_kernel();

@@ -17,8 +17,10 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes) : "memory");
     }
 
-    // Arrives at this barrier's twin in block `rank` of the cluster.
-    INLINE void arrive(u32 rank) {
+    // A whole warp calls it, and arrives once in each block of the cluster.
+    INLINE void release() {
+        const u32 rank = threadIdx.x % 32;
+        if (rank >= CLUSTER) return;
         if constexpr (CLUSTER == 1) {
             asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
         } else {
@@ -35,6 +37,23 @@ struct Barrier {
                      ::"r"(shared_address(this)), "r"(parity) : "memory");
     }
 };
+
+// A place in a ring of stages.
+template <int COUNT> struct Turn {
+    u32 stage = 0, parity = 0;
+
+    INLINE void advance() {
+        if (++stage == COUNT) stage = 0, parity ^= 1;
+    }
+};
+
+// One thread fills each stage, and `warps` warps of each block empty it.
+template <class Room> INLINE void start_ring(Room& room, u32 warps) {
+    if (threadIdx.x >= sizeof(room.filled) / sizeof(Barrier)) return;
+    room.filled[threadIdx.x].start(1);
+    room.emptied[threadIdx.x].start(warps * CLUSTER);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
 
 INLINE void sync_cluster() {
     if constexpr (CLUSTER == 1) {
@@ -61,7 +80,7 @@ constexpr int BOX_BYTES = 64 * 128;
 // Describes the `quarter`-th quarter of k of boxes that lie side by side from `address`.
 template <Quads QUADS> INLINE u64 describe(u32 address, int quarter) {
     constexpr u64 SWIZZLE_128 = 1ull << 62, GROUPS_APART = u64(1024 / 16) << 32, BOXES_APART = (QUADS == INNER ? 1 : BOX_BYTES / 16) << 16;
-    return SWIZZLE_128 | GROUPS_APART | BOXES_APART | ((address & 0x3ffff) / 16 + quarter * (QUADS == INNER ? 2 : 128));
+    return SWIZZLE_128 | GROUPS_APART | ((address & 0x3ffff) / 16 + u32(BOXES_APART + quarter * (QUADS == INNER ? 2 : 128)));
 }
 
 #define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
@@ -77,20 +96,29 @@ template <Quads QUADS> INLINE u64 describe(u32 address, int quarter) {
 #define SHAPE "k16.f32." TEXT(INPUT) "." TEXT(INPUT)
 #define TRANSPOSES(a, b) ", %" #a ", %" #b
 #endif
-#define WGMMA(names, i0, i1, i2, i3, i4, ...)                                                                              \
-    asm volatile("{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #i2 ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(WIDTH) SHAPE \
-                 " {" names "}, %" #i0 ", %" #i1 ", adds, 1, 1" TRANSPOSES(i3, i4) ";\n}"                                   \
-                 : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(A_QUADS == OUTER)), "n"(int(B_QUADS == OUTER)))
+#define WGMMA(names, left, right, adds, rest) \
+    "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds, 1, 1" rest ";\n}"
+// `emit` is given the sums' names, the numbers of the next six operands, and the sums.
+#if WIDTH == 256
+#define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
+#elif WIDTH == 128
+#define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
+#else
+#define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
+#endif
 
 // Starts a warpgroup's product of 64 rows by WIDTH columns, which replaces `sums` unless it `adds`.
-INLINE void start_product(f32 (&sums)[WIDTH / 2], u64 a, u64 b, bool adds) {
-#if WIDTH == 256
-    WGMMA(NAMES_128, 128, 129, 130, 131, 132, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96));
-#elif WIDTH == 128
-    WGMMA(NAMES_64, 64, 65, 66, 67, 68, SUMS_32(0), SUMS_32(32));
-#else
-    WGMMA(NAMES_32, 32, 33, 34, 35, 36, SUMS_32(0));
-#endif
+template <Quads LEFT, Quads RIGHT> INLINE void start_product(f32 (&sums)[WIDTH / 2], u64 a, u64 b, bool adds) {
+#define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, ...) \
+    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == OUTER)), "n"(int(RIGHT == OUTER)))
+    WITH_SUMS(FROM_SHARED);
+}
+
+// The same, always adding, with a fragment of 16-bit elements on the left and k contiguous on the right.
+INLINE void start_product(f32 (&sums)[WIDTH / 2], const u32 (&a)[4], u64 b) {
+#define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, ...) \
+    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 0") : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1))
+    WITH_SUMS(FROM_REGISTERS);
 }
 
 // Keeps the compiler from moving its own uses of `sums` across this point.

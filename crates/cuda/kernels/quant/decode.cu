@@ -28,8 +28,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_consta
     };
     auto narrow = [&]<class T>(T) {
         put([&](int i) {
-            const Four<f32> low = group.weights(2 * i), high = group.weights(2 * i + 1);
-            return uint4{Nearest<T>::pair(low[0], low[1]), Nearest<T>::pair(low[2], low[3]), Nearest<T>::pair(high[0], high[1]), Nearest<T>::pair(high[2], high[3])};
+            const uint2 low = group.pairs<T>(2 * i), high = group.pairs<T>(2 * i + 1);
+            return uint4{low.x, low.y, high.x, high.y};
         });
     };
     if constexpr (IS_NARROW) {

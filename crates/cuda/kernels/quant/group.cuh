@@ -48,9 +48,21 @@ struct Group {
         Four<f32> weights;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const f32 code = __uint_as_float(__byte_perm(bytes, 0x4b000000, 0x7440 + i)) - (0x1p23f + (QUANT == Q8_0 ? 128 : OFFSET));
+            const f32 code = __uint_as_float(__byte_perm(0x4b000000, bytes, 0x3004 + i)) - (0x1p23f + (QUANT == Q8_0 ? 128 : OFFSET));
             weights[i] = HAS_MIN ? fma(code, scale(0), -minimum()) : code * scale(four / 4);
         }
         return weights;
+    }
+
+    // The same, rounded to pairs of T. The byte lies higher in its float, so that one multiply-add can also take the
+    // float's leading power of two off. That is exact without a minimum, and else far within T's rounding.
+    template <class T> INLINE uint2 pairs(int four) const {
+        constexpr bool IS_BYTE = QUANT == Q8_0;
+        const u32 bytes = codes(four) ^ (IS_BYTE ? 0x80808080 : 0);
+        const f32 unit = scale(four / 4), zero = fma(unit, IS_BYTE ? 32768.0f + 128 : 128.0f + OFFSET, HAS_MIN ? minimum() : -0.0f);
+        auto weight = [&](int i) {
+            return fma(__uint_as_float(IS_BYTE ? __byte_perm(0x47000000, bytes, 0x3040 + 0x10 * i) : __byte_perm(0x43000000, bytes, 0x3400 + 0x100 * i)), unit, -zero);
+        };
+        return {Nearest<T>::pair(weight(0), weight(1)), Nearest<T>::pair(weight(2), weight(3))};
     }
 };

@@ -20,7 +20,7 @@ const FILL_WITH_ZEROS: u32 = 0;
 struct Encoded(TensorMap);
 
 /// A batch of matrices, read in swizzled boxes of some rows by 128 bytes, with zeros beyond its edges.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(64))]
 pub struct TensorMap([u64; 16]);
 
@@ -47,7 +47,7 @@ impl Context {
         let strides = [row_stride, if batch == 1 { row_stride } else { bytes(batch_stride as usize) }];
         let sizes = [cols, rows, batch].map(|len| len as u64);
         let (box_size, mut map) =
-            ([128 / format.bytes() as u32, box_rows as u32, 1], Encoded(TensorMap([0; 16])));
+            ([128 / format.bytes() as u32, box_rows as u32, 1], Encoded(TensorMap::default()));
         // SAFETY: each array has an entry for each axis that it covers, and the driver writes one map.
         unsafe {
             call!(

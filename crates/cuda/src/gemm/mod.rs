@@ -5,6 +5,7 @@ mod params;
 mod pipelined;
 mod plan;
 mod quant;
+pub mod quant_hopper;
 mod repack;
 pub mod variants;
 

@@ -21,7 +21,7 @@ const RANGE_BYTES: usize = 8;
 /// `Arguments` in `gemm/hopper.cu`.
 #[repr(C)]
 struct HopperArguments {
-    maps: [TensorMap; 2],
+    maps: [TensorMap; 4],
     params: Params,
     batches: [u32; 2],
     tiles: u32,
@@ -38,6 +38,12 @@ fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
 }
 
 impl Launcher {
+    /// For tensor copies of `lines`, in boxes of `box_rows`.
+    pub(super) fn map_of(&self, lines: &View<'_>, box_rows: usize) -> Result<TensorMap> {
+        let strides = [lines.strides[0], lines.strides[1]];
+        self.context.tensor_map(address(lines), lines.format, lines.shape, strides, box_rows)
+    }
+
     pub(super) fn run_pipelined(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
         let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
         let bytes = [0, 1].map(|side| {
@@ -117,18 +123,17 @@ impl Launcher {
             }
             let a_box_rows =
                 if kernel.quads[0] == Quads::Inner { op.out.rows().min(BOX_ROWS) } else { BOX_ROWS };
+            let term_map = |term: Option<View<'_>>| {
+                term.filter(|_| kernel.fuses_halves)
+                    .map_or(Ok(TensorMap::default()), |term| launcher.map_of(&term, BOX_ROWS))
+            };
             let map = |Input { view, .. }: Input<'_>, box_rows: usize| {
                 let shape = [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()];
-                launcher.context.tensor_map(
-                    address(&view),
-                    view.format,
-                    shape,
-                    [view.strides[0], view.strides[1]],
-                    box_rows,
-                )
+                launcher.map_of(&View { shape, ..view }, box_rows)
             };
+            let [gate, addend] = plan::gate_and_addend(op).map(term_map);
             let arguments = HopperArguments {
-                maps: [map(lines[0], a_box_rows)?, map(lines[1], BOX_ROWS)?],
+                maps: [map(lines[0], a_box_rows)?, map(lines[1], BOX_ROWS)?, gate?, addend?],
                 params,
                 batches: lines.map(|lines| lines.view.batch() as u32),
                 tiles: tiles as u32,

@@ -1,7 +1,7 @@
 //! Whether a product runs on a pipelined kernel, and on which. It depends only on its arguments.
 
 use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
-use orthant_core::ops::{Format, GemmOp, View};
+use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
 
 use super::variants::{Engine, Inputs, PipelinedKernel, Tile, reads};
 use crate::driver::Card;
@@ -36,6 +36,31 @@ fn lies_along(factor: &View<'_>) -> Option<Quads> {
         .into_iter()
         .find(|(_, view)| has_lines(*view))
         .map(|(quads, _)| quads)
+}
+
+/// What `finish_halves` in `gemm/halves.cuh` multiplies by, and what it adds last.
+pub fn gate_and_addend<'a>(op: &GemmOp<'a>) -> [Option<View<'a>>; 2] {
+    let [gate, residual] = [op.epilogue.gate, op.epilogue.residual].map(|term| term.map(|term| term.view));
+    [gate, if op.epilogue.beta == 0.0 { residual } else { Some(op.out) }]
+}
+
+/// Whether `op` has an epilogue, and that function takes it.
+fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
+    let Epilogue { alpha: _, beta, bias, activation, gate, residual } = op.epilogue;
+    let has_eights = |view: &View<'_>| view.format == op.a.view.format && view.has_rows_aligned_to(8);
+    let is_one_row =
+        |Input { view, .. }: Input<'_>| has_eights(&view) && (view.rows() == 1 || view.strides[1] == 0);
+    let has_boxes = |term: &View<'_>| {
+        has_eights(term)
+            && lies_along(term) == Some(Quads::Inner)
+            && (term.batch() == 1 || term.strides[0] > 0)
+    };
+    let has_late_steps = activation.is_some() || gate.is_some() || residual.is_some();
+    (if beta == 0.0 { has_late_steps || bias.is_some() } else { !has_late_steps })
+        && has_eights(&op.out)
+        && op.out.cols().is_multiple_of(8)
+        && bias.is_none_or(is_one_row)
+        && gate_and_addend(op).iter().flatten().all(has_boxes)
 }
 
 /// Whether `op` runs better as its transpose, which has its few rows in A.
@@ -124,14 +149,17 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
         wanted.take_while(|&slices| slices == 1 || slices <= most_slices.min(k / 128)).map(move |slices| {
             let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
             Plan {
-                kernel: PipelinedKernel { engine, inputs, tile, quads },
+                kernel: PipelinedKernel { engine, inputs, tile, quads, fuses_halves: false },
                 repacks,
                 slices: k.div_ceil(slice_depth),
                 slice_depth,
             }
         })
     });
-    plans.map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+    let (_, mut plan) = plans.map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    plan.kernel.fuses_halves =
+        plan.slices == 1 && plan.kernel.can_fuse_halves() && has_epilogue_of_halves(op);
+    Some(plan)
 }
 
 impl Plan {
@@ -146,10 +174,8 @@ impl Plan {
         const BYTES_A_CLOCK: f64 = 36.0;
         const MEMORY_BYTES_A_CLOCK: f64 = 12.5;
         let overlapped = |a: f64, b: f64| a.max(b) + 0.1 * a.min(b);
-        let (
-            [batch, m, n, k],
-            PipelinedKernel { engine, inputs, tile: Tile { height, width, cluster }, quads: _ },
-        ) = (op.dimensions(), self.kernel);
+        let ([batch, m, n, k], PipelinedKernel { engine, inputs, tile: Tile { height, width, cluster }, .. }) =
+            (op.dimensions(), self.kernel);
         let (bytes, area) = ((inputs.planes() * inputs.format().bytes()) as f64, (height * width) as f64);
         let share = match engine {
             Engine::FewRows => 0.75,
@@ -175,9 +201,9 @@ impl Plan {
             0.0
         };
         let summing = waves * (step * self.slice_depth.min(k) as f64 + 500.0 + area / 16.0);
-        // With few rows, memory is kept busy only if each processor has two blocks' copies in flight.
+        // With few rows, memory is kept busy only if each processor has a block's copies in flight.
         let idleness = if m <= FEW_ROWS && engine == Engine::Hopper {
-            (2.0 * card.processors as f64 / self.tiles(op) as f64).max(1.0).powf(0.25)
+            (card.processors as f64 / self.tiles(op) as f64).max(1.0).powf(0.25)
         } else {
             1.0
         };

@@ -1,4 +1,5 @@
-//! Products with quantised weights: a few rows on a GEMV of their own, and more through decoded panels.
+//! Products with quantised weights: a few rows on a GEMV of their own, and more on Hopper's kernel or
+//! through decoded panels.
 
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
 use orthant_core::ops::{Allocation, Format, View, all_or_nothing};
 
 use super::params::{Guard, Params};
+use super::quant_hopper;
 use crate::Result;
 use crate::backend::Cuda;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
@@ -61,10 +63,13 @@ impl QuantOps for Cuda {
     }
 
     fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
-        match teams::prepared_shape(op, WORKSPACE_BYTES) {
-            Some(shape) => self.launcher()?.quant_gemv(op, shape),
-            None => self.with_panels(|panels| panels.multiply(op)),
+        if let Some(shape) = teams::prepared_shape(op, WORKSPACE_BYTES) {
+            return self.launcher()?.quant_gemv(op, shape);
         }
+        self.with_panels(|panels| match quant_hopper::choose(op, panels.format(op), &self.card) {
+            Some(plan) => self.launcher()?.quant_hopper(op, plan),
+            None => panels.multiply(op),
+        })
     }
 
     fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {

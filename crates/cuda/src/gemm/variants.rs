@@ -86,6 +86,8 @@ pub struct PipelinedKernel {
     pub tile: Tile,
     /// The axis along which each of A and B is contiguous.
     pub quads: [Quads; 2],
+    /// Whether its epilogue is the quicker one for an output and terms in its inputs' 16-bit format.
+    pub fuses_halves: bool,
 }
 
 impl PipelinedKernel {
@@ -127,11 +129,25 @@ impl PipelinedKernel {
                 let pairs = Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b]));
                 let pairs = pairs.filter(|quads| (0..2).all(|side| reads(engine, inputs, side, quads[side])));
                 all.extend(pairs.flat_map(|quads| {
-                    Self::tiles(engine, inputs).iter().map(move |&tile| Self { engine, inputs, tile, quads })
+                    Self::tiles(engine, inputs).iter().map(move |&tile| Self {
+                        engine,
+                        inputs,
+                        tile,
+                        quads,
+                        fuses_halves: false,
+                    })
                 }));
             }
         }
-        all
+        let fusing = all.iter().filter(|kernel| kernel.can_fuse_halves());
+        [fusing.map(|&kernel| Self { fuses_halves: true, ..kernel }).collect(), all].concat()
+    }
+
+    /// Whether it has a variant that does. A block that shares its processor hides its epilogue anyway.
+    pub fn can_fuse_halves(&self) -> bool {
+        self.residents() == 1
+            && matches!(self.inputs, Inputs::F16 | Inputs::Bf16)
+            && self.quads[0] == Quads::Inner
     }
 
     /// The rows that one warp of an `Mma` kernel computes, by 32 columns.

@@ -68,7 +68,7 @@ impl Panels<'_> {
     }
 
     /// The format that the GEMM gets both factors in.
-    fn format(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Format {
+    pub fn format(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Format {
         let suits = |format: &Format| {
             *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16)
         };

@@ -1,0 +1,162 @@
+// The GEMM on quantised weights for Hopper, which decodes them in registers and multiplies them from there.
+//
+// `wgmma` takes only its left factor from registers, so a block computes the transpose of its tile: 128
+// columns, 64 for each warpgroup, by WIDTH rows. It stays for many tiles. One thread fills a ring with A, 64
+// steps of k to a stage. Of each chunk of 128 steps, a lane decodes a whole group for each of two columns;
+// `permute.cu` has put A in the matching order. A span is one round of the ring, and whole blocks of every
+// format. Slices start on spans, and A is zeros past its end. B is the codes, which are fetched a span ahead.
+#include "gemm/hopper.cuh"
+#include "quant/group.cuh"
+
+constexpr int COLUMNS = 128, WARPS = COLUMNS / 16, STAGES = 4, SPAN = 64 * STAGES;
+constexpr int STAGE_BYTES = WIDTH / 64 * BOX_BYTES;
+
+struct Arguments {
+    TensorMap a;
+    Params p;
+    Operand scales;
+    u32 tiles;
+};
+
+struct Room {
+    char stages[STAGES][STAGE_BYTES];
+    char patches[WARPS][PATCH_BYTES];
+    Barrier filled[STAGES], emptied[STAGES];
+};
+static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
+
+INLINE void produce(const Arguments& arguments, Room& room) {
+    const Params& p = arguments.p;
+    Turn<STAGES> turn;
+    for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
+        const TilePlace tile(p, index, WIDTH, COLUMNS);
+        const Slice slice(p, tile.output);
+        const u32 a_matrix = p.a.matrix_for(quotient(tile.output, p.slices));
+        for (u32 k = slice.begin, end = k + (slice.depth + SPAN - 1) / SPAN * SPAN; k < end; k += 64, turn.advance()) {
+            room.emptied[turn.stage].wait(turn.parity ^ 1);
+            room.filled[turn.stage].expect(STAGE_BYTES);
+            copy_box<false>(shared_address(room.stages[turn.stage]), arguments.a, k, tile.top, a_matrix, room.filled[turn.stage]);
+        }
+    }
+}
+
+// A lane's two neighbouring columns of the weights, from some span on. One that is past the edge repeats the last.
+struct Columns {
+    const u32* codes[2];
+    const u16* scales[2];
+    // How many groups follow, less this lane's place among its four.
+    int groups;
+
+    INLINE Columns(const Arguments& arguments, u32 matrix, u32 left, const Slice& slice) : groups(slice.depth / 32 - threadIdx.x % 4) {
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            const u32 col = min(left + threadIdx.x % 32 / 4 * 2 + i, arguments.p.n - 1), block = slice.begin / BLOCK_LEN;
+            codes[i] = arguments.p.b.at<u32>(matrix, col, block * CODE_WORDS), scales[i] = arguments.scales.at<u16>(matrix, col, block * SCALE_HALVES);
+        }
+    }
+
+    // A group that is past the end becomes zeros.
+    INLINE void fetch(Group (&fetched)[2], int chunk) const {
+        fetched[0].units = fetched[1].units = 0;
+        if (4 * chunk >= groups) return;
+#pragma unroll
+        for (int i = 0; i < 2; i++) fetched[i].fetch(codes[i], scales[i], 4 * chunk + threadIdx.x % 4);
+    }
+
+    INLINE void advance() {
+#pragma unroll
+        for (int i = 0; i < 2; i++) codes[i] += SPAN / BLOCK_LEN * CODE_WORDS, scales[i] += SPAN / BLOCK_LEN * SCALE_HALVES;
+        groups -= SPAN / 32;
+    }
+};
+
+// A lane's fragments for the four products of half a chunk.
+INLINE void decode(const Group (&groups)[2], int half, u32 (&fragments)[4][4]) {
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const uint2 pairs = groups[i % 2].pairs<INPUT>(4 * half + i / 2);
+        fragments[i / 2][i % 2] = pairs.x, fragments[i / 2][i % 2 + 2] = pairs.y;
+        // Keeps it from being worked out between the products.
+        asm volatile("" : "+r"(fragments[i / 2][i % 2]), "+r"(fragments[i / 2][i % 2 + 2]));
+    }
+}
+
+INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& room, u32& rounds) {
+    // Shuffled values can live in the registers that a warp shares, and so are not spilled.
+    u32 parity = __shfl_sync(WHOLE_WARP, rounds, 0) % 2;
+    rounds += (depth + SPAN - 1) / SPAN;
+    Group fetched[2][2] = {};
+    columns.fetch(fetched[0], 0), columns.fetch(fetched[1], 1);
+    pin(sums);
+#pragma unroll 1
+    for (u32 k = 0; k < depth; k += SPAN) {
+        columns.advance();
+#pragma unroll
+        for (int stage = 0; stage < STAGES; stage++) {
+            u32 fragments[4][4];
+            decode(fetched[stage / 2], stage % 2, fragments);
+            if (stage % 2 == 1) columns.fetch(fetched[stage / 2], stage / 2);
+            room.filled[stage].wait(parity);
+            const u32 a = __shfl_sync(WHOLE_WARP, shared_address(room.stages[stage]), 0);
+            open_products();
+#pragma unroll
+            for (int quarter = 0; quarter < 4; quarter++) start_product(sums, fragments[quarter], describe<INNER>(a, quarter));
+            close_products();
+            wait_for_products<1>();
+            if (stage > 0 || k > 0) room.emptied[(stage + STAGES - 1) % STAGES].release();
+        }
+        parity ^= 1;
+    }
+    wait_for_products<0>();
+    pin(sums);
+    room.emptied[STAGES - 1].release();
+}
+
+// For an output that needs only alpha, and has aligned pairs: a warp's stores are whole sectors as they are.
+template <class T> INLINE void store_pairs(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2]) {
+    const u32 row = top + threadIdx.x % 4 * 2, col = left + threadIdx.x % 32 / 4 * 2;
+    const int rows = col < p.n ? p.m - row : 0;
+    const f32 alpha = p.alpha;
+    T* first = p.out.at<T>(output, row, col);
+#pragma unroll
+    for (int i = 0; i < WIDTH / 4; first += (i++ % 2 == 0 ? 1 : 7) * p.out.row_stride) {
+        const f32 low = alpha * sums[i / 2 * 4 + i % 2], high = alpha * sums[i / 2 * 4 + i % 2 + 2];
+        if (i / 2 * 8 + i % 2 >= rows) continue;
+        if constexpr (sizeof(T) == 2) *reinterpret_cast<u32*>(first) = Nearest<T>::pair(low, high);
+        else *reinterpret_cast<float2*>(first) = {low, high};
+    }
+}
+
+INLINE void consume(const Arguments& arguments, Room& room) {
+    const Params& p = arguments.p;
+    const int warp = threadIdx.x / 32;
+    u32 rounds = 0;
+    for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
+        const TilePlace tile(p, index, WIDTH, COLUMNS);
+        const u32 left = tile.left + 16 * warp;
+        prefetch_terms(p, tile.output, tile.top, tile.left, WIDTH, COLUMNS, threadIdx.x, 32 * WARPS);
+        f32 sums[WIDTH / 2] = {};
+        const Slice slice(p, tile.output);
+        sum_tile(sums, Columns(arguments, quotient(tile.output, p.slices), left, slice), slice.depth, room, rounds);
+        const bool has_pairs = only_scales_sums(p) && p.out.has_quads && p.n % 2 == 0;
+        if (has_pairs && p.out.format == FULL) store_pairs<f32>(p, tile.output, tile.top, left, sums);
+        else if (has_pairs && p.out.format == format_of(INPUT{})) store_pairs<INPUT>(p, tile.output, tile.top, left, sums);
+        else finish_fragments<32, 0, true>(p, tile.output, tile.top, left, sums, reinterpret_cast<f32*>(room.patches[warp]));
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) quant_hopper(const __grid_constant__ Arguments arguments) {
+    extern __shared__ char unaligned[];
+    Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
+    start_ring(room, WARPS);
+    __syncthreads();
+    follow_last_kernel();
+    // The shuffle tells the compiler that a warp stays together, so counters can live in its shared registers.
+    if (__shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0) >= WARPS) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+        if (threadIdx.x == 32 * WARPS) produce(arguments, room);
+    } else {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
+        consume(arguments, room);
+    }
+}

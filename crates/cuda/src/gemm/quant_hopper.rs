@@ -1,0 +1,206 @@
+//! Many rows against quantised weights on Hopper, whose tensor cores take them from registers as they are decoded.
+
+use orthant_core::ops::quant::{Quant, QuantOp};
+use orthant_core::ops::tiling::{self, GEMV_ROWS, Gpu};
+use orthant_core::ops::{Allocation, Format, View};
+
+use super::params::{Guard, Params};
+use super::plan::REPACKED_BYTES;
+use crate::Result;
+use crate::driver::{Card, Grid, Start, TensorMap};
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
+use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
+use crate::params::{Operand, address};
+
+/// `COLUMNS` in `quant/hopper.cu`.
+const COLUMNS: usize = 128;
+/// The steps of k that `quant/permute.cu` orders among themselves.
+const CHUNK: usize = 128;
+/// `SPAN` in `quant/hopper.cu`.
+const SPAN: usize = 256;
+
+/// `Params` in `quant/permute.cu`.
+#[repr(C)]
+struct PermuteParams {
+    a: Operand,
+    permuted: u64,
+    sizes: [u32; 3],
+    is_f16: u32,
+}
+
+/// `Arguments` in `quant/hopper.cu`.
+#[repr(C)]
+struct Arguments {
+    map: TensorMap,
+    params: Params,
+    scales: Operand,
+    tiles: u32,
+}
+
+/// The kernel, with all that is fixed when it is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QuantHopper {
+    /// The weights' format.
+    pub quant: Quant,
+    /// The 16-bit format that both factors are rounded to.
+    pub format: Format,
+    /// A tile's rows.
+    pub rows: usize,
+}
+
+impl QuantHopper {
+    /// Two warpgroups multiply, and one hands them its registers.
+    pub const THREADS: usize = 384;
+    /// The rows that a tile can have, each with the clocks of a step of k. Decoding bounds the lower one.
+    const TILES: [(usize, f64); 2] = [(64, 11.5), (256, 23.0)];
+
+    /// Every kernel that the plan can give.
+    #[cfg(feature = "internals")]
+    pub fn all() -> impl Iterator<Item = Self> {
+        let kinds = Quant::ALL.into_iter().flat_map(|quant| [(quant, Format::F16), (quant, Format::Bf16)]);
+        kinds.flat_map(|(quant, format)| Self::TILES.map(|(rows, _)| Self { quant, format, rows }))
+    }
+
+    /// A block's shared memory: four stages, a patch for each warp, and room to align them.
+    pub fn shared_bytes(&self) -> usize {
+        4 * self.rows * 128 + COLUMNS * 160 + 1280
+    }
+}
+
+/// A kernel and its slices of k.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    kernel: QuantHopper,
+    slice_depth: usize,
+    tiles: usize,
+}
+
+fn permuted_shape(op: &QuantOp<'_>) -> [usize; 3] {
+    let [batch, m, k] = op.product.a.view.shape;
+    [batch, m, k.next_multiple_of(CHUNK)]
+}
+
+/// The plan for `op` with its factors in `format`, unless it is better off with decoded panels.
+pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
+    let gpu = &Gpu { processors: card.processors, slice_bytes: WORKSPACE_BYTES };
+    let [batch, m, n, k] = op.product.dimensions();
+    // A panel's decoding is shared by all the rows, and its product can be transposed to suit the output.
+    let most_rows = if op.product.out.runs_along_rows() { 2048 } else { 256 };
+    if card.capability != 90
+        || format.bytes() != 2
+        || !(GEMV_ROWS + 1..=most_rows).contains(&m)
+        || format.bytes_of(permuted_shape(op)) > REPACKED_BYTES
+    {
+        return None;
+    }
+    let most_slices = tiling::most_slices(&op.product, gpu).clamp(1, 16);
+    let plans = QuantHopper::TILES.into_iter().flat_map(|(rows, step)| {
+        (1..=most_slices).map(move |wanted| {
+            let slice_depth = k.div_ceil(wanted).next_multiple_of(SPAN);
+            let slices = k.div_ceil(slice_depth);
+            let tiles = batch * slices * m.div_ceil(rows) * n.div_ceil(COLUMNS);
+            let tile_clocks = step * slice_depth.min(k) as f64 + 24.0 * rows as f64;
+            let finishing = 4000.0 + (slices * op.product.out.len()) as f64 * 0.5 / gpu.processors as f64;
+            let clocks = tiles.div_ceil(gpu.processors) as f64 * tile_clocks
+                + if slices > 1 { finishing } else { 0.0 };
+            (
+                clocks,
+                Plan { kernel: QuantHopper { quant: op.weights.quant, format, rows }, slice_depth, tiles },
+            )
+        })
+    });
+    plans.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+}
+
+impl Launcher {
+    pub(super) fn quant_hopper(&mut self, op: &QuantOp<'_>, plan: Plan) -> Result<()> {
+        let (Plan { kernel, slice_depth, tiles }, product) = (plan, &op.product);
+        let ([batch, m, k], [codes, scales], shape) = (product.a.view.shape, op.stored(), permuted_shape(op));
+        let workspace = self.workspace(Slot::A, kernel.format.bytes_of(shape))?;
+        let permuted = View::dense(workspace.memory(), kernel.format, shape);
+        let permuting = PermuteParams {
+            a: product.a.view.into(),
+            permuted: address(&permuted),
+            sizes: [batch * m, m, k].map(|len| len as u32),
+            is_f16: (kernel.format == Format::F16).into(),
+        };
+        let blocks = (permuted.len() / 4).div_ceil(ELEMENTWISE_THREADS);
+        // SAFETY: these are the kernel's parameters, and the workspace holds the permuted A.
+        unsafe { self.launch(Kernel::QuantPermute, blocks, &permuting) }?;
+
+        let map = self.map_of(&permuted, kernel.rows)?;
+        let grid = Grid {
+            blocks: tiles.min(self.card.processors),
+            threads: QuantHopper::THREADS,
+            shared_bytes: kernel.shared_bytes(),
+            start: Start::Early,
+        };
+        self.in_slices(
+            product,
+            (k.div_ceil(slice_depth), slice_depth),
+            Guard::default(),
+            |launcher, params| {
+                let [a, b] = [product.a.map(|_| permuted), product.b.map(|_| codes)].map(Operand::from);
+                let scales = product.b.map(|_| scales).into();
+                let arguments =
+                    Arguments { map, params: Params { a, b, ..params }, scales, tiles: tiles as u32 };
+                // SAFETY: the kernel was planned for these views.
+                unsafe { launcher.launch_grid(Kernel::QuantHopper(kernel), &grid, &arguments) }
+            },
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ptr::NonNull;
+
+    use orthant_core::ops::quant::Weights;
+    use orthant_core::ops::{GemmOp, HostPointer, Memory};
+
+    use super::*;
+
+    fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3]) -> Option<Plan> {
+        let view = |rows, cols| {
+            View::dense(Memory::Host(HostPointer(NonNull::dangling())), Format::F32, [1, rows, cols])
+        };
+        let stored = view(n, k);
+        let op = QuantOp {
+            product: GemmOp::scaled(1.0, view(m, k), stored.t(), 0.0, view(m, n)),
+            weights: Weights {
+                quant: Quant::Q4_0,
+                shape: stored.shape,
+                codes: stored,
+                scales: stored,
+                fit_f16: true,
+            },
+        };
+        let card =
+            Card { name: String::new(), capability, processors: 132, memory_bytes: 0, shared_bytes: 0 };
+        choose(&op, format, &card)
+    }
+
+    #[test]
+    fn only_hopper_takes_prompts_in_16_bits_whose_copy_fits() {
+        let rows =
+            |capability, format, m, k| plan(capability, format, [m, k, 14_336]).map(|plan| plan.kernel.rows);
+        assert_eq!(
+            [16, 17, 512, 4096].map(|m| rows(90, Format::Bf16, m, 4096)),
+            [None, Some(64), Some(256), None]
+        );
+        assert_eq!(rows(80, Format::Bf16, 512, 4096), None);
+        assert_eq!(rows(90, Format::F32, 512, 4096), None);
+        assert_eq!(rows(90, Format::Bf16, 2048, 1 << 17), None);
+    }
+
+    #[test]
+    fn slices_start_on_spans_and_keep_to_their_workspace() {
+        for size @ [m, k, n] in [[17, 32, 1], [33, 14_368, 70], [2048, 65_536, 130], [100, 4096, 70_001]] {
+            let Plan { slice_depth, .. } = plan(90, Format::F16, size).unwrap();
+            let slices = k.div_ceil(slice_depth);
+            assert!(
+                slice_depth.is_multiple_of(SPAN) && (slices == 1 || 4 * slices * m * n <= WORKSPACE_BYTES)
+            );
+        }
+    }
+}
