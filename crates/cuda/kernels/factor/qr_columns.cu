@@ -2,8 +2,7 @@
 //
 // A warp holds four neighbouring columns, and a lane every 32nd row of them, so a step's dot products
 // stay within warps. The warp that has the step's column makes the reflector, and passes it to the rest
-// through shared memory, with one barrier to a step. It doesn't wait there itself, so it makes its next
-// reflector while the rest apply this one.
+// through shared memory, with one barrier to a step. It makes its next reflector while the rest apply this one.
 #include "factor/reflector.cuh"
 
 struct Params {
@@ -46,11 +45,8 @@ INLINE Real add_up(const Real (&sums)[4]) {
     return total;
 }
 
-// Each of a warp's four turns has its own barrier. `turn` is a constant once the loops are unrolled.
-INLINE void hand_over(int turn, bool waits) {
-    if (waits) asm volatile("bar.sync %0, %1;" ::"r"(turn), "r"(blockDim.x) : "memory");
-    else asm volatile("bar.arrive %0, %1;" ::"r"(turn), "r"(blockDim.x) : "memory");
-}
+// Unlike `__syncthreads`, warps may reach it from different places.
+INLINE void hand_over() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 // Turns the warp's column `turn` into R's part and the reflector's tail, and reflects its later columns. The dot
 // products are with the column as it is, so that they needn't wait for its norm. Only a lane's first two
@@ -88,8 +84,7 @@ INLINE void reflect(Real (&own)[4][HELD], int first, int turn, Reflector& made, 
 #pragma unroll
     for (int pack = 0; pack < PACKS; pack++) made.values[pack][lane] = values[pack];
     if (lane == 0) made.tau = reflection.tau;
-    // After its last turn it must wait, or it could reach the first barrier again too soon.
-    hand_over(turn, turn == 3);
+    hand_over();
 #pragma unroll
     for (int col = 0; col < 4; col++) {
         const Real product = fma(sums[col], reflection.inverse, heads[col]);
@@ -122,8 +117,7 @@ INLINE void apply(Real (&own)[4][HELD], const Reflector& reflector, bool are_don
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(const __grid_constant__ Params p) {
-    // One warp's four can be made while the last one's are still being read.
-    __shared__ Reflector reflectors[8];
+    __shared__ Reflector reflectors[2];
     follow_last_kernel();
     // The shuffle tells the compiler that a warp stays together.
     const int lane = threadIdx.x % 32, left = __shfl_sync(WHOLE_WARP, threadIdx.x / 32 * 4, 0), count = min(4, int(p.cols) - left);
@@ -136,21 +130,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(c
     }
 
     Real* couplings = p.couplings.at<Real>(blockIdx.x, 0, left);
-    auto follow = [&](int begin, int end, bool are_done) {
+    auto follow = [&](u32 begin, u32 end, bool are_done) {
 #pragma unroll 1
-        for (int first = begin; first < end; first += 4) {
-#pragma unroll
-            for (int turn = 0; turn < 4; turn++, couplings += p.couplings.row_stride) {
-                if (are_done && first + turn >= end) break;
-                hand_over(turn, true);
-                apply(own, reflectors[first % 8 + turn], are_done, couplings);
-            }
+        for (u32 step = begin; step < end; step++, couplings += p.couplings.row_stride) {
+            hand_over();
+            apply(own, reflectors[step % 2], are_done, couplings);
         }
     };
     follow(0, left, false);
 #pragma unroll
     for (int turn = 0; turn < 4; turn++, couplings += p.couplings.row_stride) {
-        if (turn < count) reflect(own, left, turn, reflectors[left % 8 + turn], couplings);
+        if (turn < count) reflect(own, left, turn, reflectors[turn % 2], couplings);
     }
     follow(left + 4, p.cols, true);
 #pragma unroll
