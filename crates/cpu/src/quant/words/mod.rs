@@ -62,15 +62,16 @@ macro_rules! with_words {
     ($isa:expr, $words:ident => $body:expr) => {
         $crate::quant::words::with_words!(@each $isa, $words => $body;
             "x86_64" Avx512 if { $isa.has_vnni() }: x86::Vnni,
-            "x86_64" Avx512 | Avx2 if { true }: x86::Avx2,
+            "x86_64" Avx512 if { true }: x86::Avx512,
+            "x86_64" Avx2 if { true }: x86::Avx2,
             "aarch64" Neon if { true }: neon::Neon,
             "wasm32" Simd128 if { true }: wasm::Simd128)
     };
-    (@each $isa:expr, $words:ident => $body:expr; $($arch:literal $($set:ident)|+ if $has:block: $module:ident::$type:ident),+) => {
+    (@each $isa:expr, $words:ident => $body:expr; $($arch:literal $set:ident if $has:block: $module:ident::$type:ident),+) => {
         match $isa.set() {
             $(
                 #[cfg(target_arch = $arch)]
-                $($crate::InstructionSet::$set)|+ if $has => {
+                $crate::InstructionSet::$set if $has => {
                     type $words = $crate::quant::words::$module::$type;
                     $body
                 }
