@@ -54,12 +54,15 @@ pub const FILES: &[(&str, &str)] = &files![
     "gemm/halves.cuh",
     "gemm/hopper.cu",
     "gemm/hopper.cuh",
+    "gemm/join.cuh",
     "gemm/mma.cu",
     "gemm/pipeline.cuh",
     "gemm/ranges.cuh",
     "gemm/split.cu",
+    "gemm/splitting.cu",
     "gemm/team.cuh",
     "gemm/tiled.cu",
+    "gemm/wgmma.cuh",
     "quant/decode.cu",
     "quant/gemv.cu",
     "quant/group.cuh",
@@ -195,7 +198,9 @@ impl Kernel {
             Self::Split
             | Self::QuantPermute
             | Self::QuantHopper(_)
-            | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper, .. }) => capability == 90,
+            | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper | Engine::Splitting, .. }) => {
+                capability == 90
+            }
             Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
             Self::Pipelined(_) | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
             _ => true,
@@ -273,7 +278,11 @@ impl Kernel {
                 kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], fuses_halves },
             ) => {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
-                let input = if inputs == Inputs::Tf32 { "tf32" } else { format.name() };
+                let input = match inputs {
+                    Inputs::Tf32 => "tf32",
+                    Inputs::F32 if engine == Engine::Splitting => "bf16",
+                    _ => format.name(),
+                };
                 let (mut recipe, own) = match engine {
                     Engine::Mma => (
                         of_real("gemm/mma.cu", "mma", kernel.threads(), format.real()),
@@ -288,6 +297,10 @@ impl Kernel {
                     Engine::FewRows => (
                         of_real("gemm/few_rows.cu", "few_rows", kernel.threads(), format.real()),
                         definitions! { STORED = format.name(), DEPTH = kernel.depth() },
+                    ),
+                    Engine::Splitting => (
+                        of_real("gemm/splitting.cu", "splitting", kernel.threads(), format.real()),
+                        definitions! { STORED = format.name(), DEPTH = kernel.depth(), IS_TF32 = false },
                     ),
                     Engine::Hopper => (
                         of_real("gemm/hopper.cu", "hopper", kernel.threads(), format.real()),

@@ -29,9 +29,15 @@ struct Params {
     u32 has_quads;
     // Whether this launch is the split one.
     u32 is_split;
+    // Whether the slices are added up within a cluster, so that `out` is the product's own: see `join.cuh`.
+    u32 is_joined;
 };
 
 INLINE bool is_called_off(const Params& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
+
+INLINE bool only_scales_sums(const Params& p) {
+    return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
+}
 
 // A division takes a hundred clocks, and these are most often trivial.
 INLINE u32 quotient(u32 value, u32 divisor) { return divisor == 1 ? value : value < divisor ? 0 : value / divisor; }

@@ -3,6 +3,7 @@
 // A block computes HEIGHT×128 outputs. A warp takes a patch of them and a share of each stage's quads of
 // k, and the warps' sums are added up at the end, in order. Up to 16 rows, a lane has them all, by four
 // columns. With more it has 8×8, which takes fewer loads. A is contiguous along k.
+#include "gemm/join.cuh"
 #include "gemm/pipeline.cuh"
 
 // A lane's rows and columns, and a warp's lanes down and across.
@@ -16,8 +17,8 @@ constexpr int column_at(int index) { return B_QUADS == INNER ? ACROSS * index : 
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const __grid_constant__ Params p) {
     extern __shared__ Stage stages[];
+    const TilePlace tile = place_tile(p, blockIdx.x, HEIGHT, WIDTH);
     follow_last_kernel();
-    const TilePlace tile(p, blockIdx.x, HEIGHT, WIDTH);
     if (!tile.is_needed) return;
     const int lane = threadIdx.x % 32, share = threadIdx.x / 32 / PATCHES, patch = threadIdx.x / 32 % PATCHES;
     const int top = patch / PATCHES_ACROSS * DOWN * ROWS + lane / ACROSS;
@@ -52,7 +53,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const 
     for (int row = threadIdx.x / 32; row < HEIGHT; row += THREADS / 32) {
         Quad total = {};
 #pragma unroll
-        for (int i = 0; i < 4 * SHARES; i++) total[i % 4] += reinterpret_cast<const Quad*>(partial[i / 4][row])[threadIdx.x % 32][i % 4];
-        finish(p, tile.output, tile.top + row, tile.left + threadIdx.x % 32 * 4, total);
+        for (int i = 0; i < 4 * SHARES; i++) total[i % 4] += reinterpret_cast<const Quad*>(partial[i / 4][row])[lane][i % 4];
+        if (p.is_joined) reinterpret_cast<Quad*>(partial[0][row])[lane] = total;
+        else finish(p, tile.output, tile.top + row, tile.left + lane * 4, total);
     }
+    if (p.is_joined) finish_joined<THREADS, WIDTH>(p, tile, partial[0][0]);
 }

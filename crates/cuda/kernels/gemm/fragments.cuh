@@ -104,10 +104,6 @@ INLINE void store_patch(const Params& p, u32 output, u32 top, u32 col, const Rea
     });
 }
 
-INLINE bool only_scales_sums(const Params& p) {
-    return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
-}
-
 // Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
 template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
     constexpr u32 COLS = TRANSPOSED ? 16 : 32;

@@ -9,12 +9,14 @@
 // round their sums towards zero, so each stage's sum is added to the total by an ordinary addition.
 //
 // With FUSES_HALVES, the epilogue is `finish_halves`, and a tile's gate and addend follow its factors
-// through the ring, a part to a stage.
+// through the ring, a part to a stage. Where slices are joined, a block has one tile.
 #include "gemm/halves.cuh"
+#include "gemm/join.cuh"
 
 constexpr int DEPTH = IS_TF32 ? 32 : 64;
 constexpr int WARPS = HEIGHT / 16;
 constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTES, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
+constexpr bool CAN_JOIN = CLUSTER == 1 && !FUSES_HALVES;
 
 struct Arguments {
     TensorMap a, b, gate, addend;
@@ -32,6 +34,10 @@ struct Room {
 };
 // With room to align the stages to their swizzle.
 static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
+
+INLINE TilePlace tile_at(const Params& p, u32 index) {
+    return CAN_JOIN ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+}
 
 template <Quads QUADS, bool TO_ALL> INLINE void fetch(u32 to, const TensorMap& map, int outer, int k, int matrix, Barrier& arrival) {
     copy_box<TO_ALL>(to, map, QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
@@ -63,7 +69,7 @@ INLINE void produce(const Arguments& arguments, Room& room) {
     const u32 rank = blockIdx.x % CLUSTER;
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
-        const auto [output, top, left, is_needed] = TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+        const auto [output, top, left, is_needed] = tile_at(p, index);
         if (!is_needed) continue;
         const Slice slice(p, output);
         const u32 a_matrix = p.a.matrix_for(quotient(output, p.slices)), b_matrix = p.b.matrix_for(quotient(output, p.slices));
@@ -89,21 +95,24 @@ INLINE void produce(const Arguments& arguments, Room& room) {
 }
 
 // Starts the product of one plane of A and one of B over a stage.
-INLINE void multiply_planes(f32 (&sums)[WIDTH / 2], u32 stage, int a_plane, int b_plane, bool adds) {
-    const u32 a = stage + a_plane * (A_BYTES + B_BYTES) + __shfl_sync(WHOLE_WARP, threadIdx.x / 128, 0) * BOX_BYTES;
+INLINE void multiply_planes(f32 (&sums)[WIDTH / 2], u32 stage, u32 box, int a_plane, int b_plane, bool adds) {
+    const u32 a = stage + a_plane * (A_BYTES + B_BYTES) + box * BOX_BYTES;
     const u32 b = stage + b_plane * (A_BYTES + B_BYTES) + A_BYTES;
 #pragma unroll
     for (int quarter = 0; quarter < 4; quarter++) start_product<A_QUADS, B_QUADS>(sums, describe<A_QUADS>(a, quarter), describe<B_QUADS>(b, quarter), adds || quarter > 0);
 }
 
 INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>& turn) {
+    const u32 box = HEIGHT == 64 ? 0 : uniform(threadIdx.x / 128);
+    const u32 stages = uniform(shared_address(room.stages));
+    turn = {uniform(turn.stage), uniform(turn.parity)}, depth = uniform(depth);
     if constexpr (PLANES == 1) {
         u32 last_stage = 0;
 #pragma unroll 1
         for (u32 k = 0; k < depth; k += DEPTH, last_stage = turn.stage, turn.advance()) {
             room.filled[turn.stage].wait(turn.parity);
             open_products();
-            multiply_planes(sums, shared_address(room.stages[turn.stage]), 0, 0, k > 0);
+            multiply_planes(sums, stages + turn.stage * STAGE_BYTES, box, 0, 0, k > 0);
             close_products();
             wait_for_products<1>();
             if (k > 0) room.emptied[last_stage].release();
@@ -123,7 +132,7 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>
 #pragma unroll
             for (int order = 2; order >= 0; order--) {
 #pragma unroll
-                for (int plane = 0; plane <= order; plane++) multiply_planes(part, shared_address(room.stages[turn.stage]), plane, order - plane, order < 2 || plane > 0);
+                for (int plane = 0; plane <= order; plane++) multiply_planes(part, stages + turn.stage * STAGE_BYTES, box, plane, order - plane, order < 2 || plane > 0);
             }
             close_products();
             wait_for_products<0>();
@@ -135,8 +144,23 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>
     }
 }
 
+// The sums take the place of the stages, once every warp has done with those.
+INLINE void join(const Params& p, const TilePlace& tile, const f32 (&sums)[WIDTH / 2], Room& room) {
+    constexpr int PITCH = WIDTH + 8;
+    static_assert(!CAN_JOIN || HEIGHT * PITCH * sizeof(f32) <= sizeof(room.stages));
+    f32* const held = reinterpret_cast<f32*>(room.stages);
+    const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+    asm volatile("bar.sync 1, %0;" ::"n"(32 * WARPS) : "memory");
+#pragma unroll
+    for (int i = 0; i < WIDTH / 2; i += 2) {
+        *reinterpret_cast<Pair<f32>*>(held + (row + i % 4 * 4) * PITCH + i / 4 * 8 + threadIdx.x % 4 * 2) = {sums[i], sums[i + 1]};
+    }
+    finish_joined<32 * WARPS, PITCH>(p, tile, held);
+}
+
 // Sums a warp's rows of a tile, and finishes them.
-INLINE void compute(const Params& p, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
+INLINE void compute(const Params& p, const TilePlace& tile, Room& room, Turn<STAGES>& turn) {
+    const u32 output = tile.output, top = tile.top + blockIdx.x % CLUSTER * HEIGHT + uniform(threadIdx.x / 32) * 16, left = tile.left;
     char* const patch = room.patches[threadIdx.x / 32];
     f32 sums[WIDTH / 2];
 #if FUSES_HALVES
@@ -153,9 +177,12 @@ INLINE void compute(const Params& p, u32 output, u32 top, u32 left, Room& room, 
 #else
     const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0;
     const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
-    prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
+    const bool is_joined = CAN_JOIN && p.is_joined;
+    if (!is_joined) prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
     sum_tile(sums, Slice(p, output).depth, room, turn);
-    if (!stores_halves) {
+    if (is_joined) {
+        join(p, tile, sums, room);
+    } else if (!stores_halves) {
         finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(patch));
     } else if (p.out.format == F16) {
         store_halves<f16>(p, output, top, left, sums, patch);
@@ -168,12 +195,12 @@ INLINE void compute(const Params& p, u32 output, u32 top, u32 left, Room& room, 
 INLINE void consume(const Arguments& arguments, Room& room) {
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
-        const auto [output, top, left, is_needed] = TilePlace(arguments.p, index, CLUSTER * HEIGHT, WIDTH);
-        if (is_needed) compute(arguments.p, output, top + blockIdx.x % CLUSTER * HEIGHT + threadIdx.x / 32 * 16, left, room, turn);
+        const TilePlace tile = tile_at(arguments.p, index);
+        if (tile.is_needed) compute(arguments.p, tile, room, turn);
     }
 }
 
-extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ Arguments arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ Arguments arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     start_ring(room, WARPS);
@@ -182,9 +209,10 @@ extern "C" __global__ void __cluster_dims__(CLUSTER) __launch_bounds__(THREADS, 
     follow_last_kernel();
     if (is_called_off(arguments.p)) return;
     // Two warpgroups of sums need more than an equal share of the registers.
-    if (threadIdx.x >= 32 * WARPS) {
+    const u32 warp = uniform(threadIdx.x / 32);
+    if (warp >= WARPS) {
         if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-        if (threadIdx.x == 32 * WARPS) produce(arguments, room);
+        if (warp == WARPS && is_elected()) produce(arguments, room);
         __syncwarp();
     } else {
         if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");

@@ -1,7 +1,8 @@
-// Hopper's instructions: barriers in shared memory, tensor copies, and `wgmma`.
+// Hopper's instructions: barriers in shared memory and tensor copies, which feed `wgmma`.
 #pragma once
 #include "common/async.cuh"
 #include "gemm/fragments.cuh"
+#include "gemm/wgmma.cuh"
 
 struct alignas(64) TensorMap {
     u64 opaque[16];
@@ -32,11 +33,22 @@ struct Barrier {
     // Waits for the end of a phase of this parity. After many seconds, an error is better than a hung card.
     INLINE void wait(u32 parity) {
         asm volatile("{\n.reg .pred done;\n.reg .u32 tries;\nmov.u32 tries, 0;\n"
-                     "AGAIN:\nmbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n@done bra.uni DONE;\n"
-                     "add.u32 tries, tries, 1;\nsetp.lt.u32 done, tries, 0x1000000;\n@done bra.uni AGAIN;\ntrap;\nDONE:\n}"
+                     "AGAIN:\nmbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n@done bra DONE;\n"
+                     "add.u32 tries, tries, 1;\nsetp.eq.u32 done, tries, 0x1000000;\n@done trap;\nbra AGAIN;\nDONE:\n}"
                      ::"r"(shared_address(this)), "r"(parity) : "memory");
     }
 };
+
+// `value`, which a whole warp shares. Knowing that, the compiler keeps it, and what is counted under a
+// branch on it, in the warp's own registers, from which tensor copies and `wgmma` take their operands.
+INLINE u32 uniform(u32 value) { return __shfl_sync(WHOLE_WARP, value, 0); }
+
+// A whole warp calls it, and it is true for one lane.
+INLINE bool is_elected() {
+    u32 is_chosen;
+    asm volatile("{\n.reg .pred chosen;\nelect.sync _|chosen, 0xffffffff;\nselp.u32 %0, 1, 0, chosen;\n}" : "=r"(is_chosen));
+    return is_chosen;
+}
 
 // A place in a ring of stages.
 template <int COUNT> struct Turn {
@@ -82,51 +94,3 @@ template <Quads QUADS> INLINE u64 describe(u32 address, int quarter) {
     constexpr u64 SWIZZLE_128 = 1ull << 62, GROUPS_APART = u64(1024 / 16) << 32, BOXES_APART = (QUADS == INNER ? 1 : BOX_BYTES / 16) << 16;
     return SWIZZLE_128 | GROUPS_APART | ((address & 0x3ffff) / 16 + u32(BOXES_APART + quarter * (QUADS == INNER ? 2 : 128)));
 }
-
-#define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
-#define SUMS_32(at) SUMS_8(at), SUMS_8(at + 8), SUMS_8(at + 16), SUMS_8(at + 24)
-#define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
-#define NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9" TEN(1) TEN(2) ", %30, %31"
-#define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63"
-#define NAMES_128 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
-#if IS_TF32
-#define SHAPE "k8.f32.tf32.tf32"
-#define TRANSPOSES(a, b)
-#else
-#define SHAPE "k16.f32." TEXT(INPUT) "." TEXT(INPUT)
-#define TRANSPOSES(a, b) ", %" #a ", %" #b
-#endif
-#define WGMMA(names, left, right, adds, rest) \
-    "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds, 1, 1" rest ";\n}"
-// `emit` is given the sums' names, the numbers of the next six operands, and the sums.
-#if WIDTH == 256
-#define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
-#elif WIDTH == 128
-#define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
-#else
-#define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
-#endif
-
-// Starts a warpgroup's product of 64 rows by WIDTH columns, which replaces `sums` unless it `adds`.
-template <Quads LEFT, Quads RIGHT> INLINE void start_product(f32 (&sums)[WIDTH / 2], u64 a, u64 b, bool adds) {
-#define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, ...) \
-    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == OUTER)), "n"(int(RIGHT == OUTER)))
-    WITH_SUMS(FROM_SHARED);
-}
-
-// The same, always adding, with a fragment of 16-bit elements on the left and k contiguous on the right.
-INLINE void start_product(f32 (&sums)[WIDTH / 2], const u32 (&a)[4], u64 b) {
-#define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, ...) \
-    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 0") : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1))
-    WITH_SUMS(FROM_REGISTERS);
-}
-
-// Keeps the compiler from moving its own uses of `sums` across this point.
-INLINE void pin(f32 (&sums)[WIDTH / 2]) {
-#pragma unroll
-    for (int i = 0; i < WIDTH / 2; i++) asm volatile("" : "+f"(sums[i])::"memory");
-}
-
-INLINE void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-INLINE void close_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int LEFT> INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory"); }

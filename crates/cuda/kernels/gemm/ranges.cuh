@@ -5,6 +5,9 @@
 #pragma once
 #include "common/formats.cuh"
 
+// With products between these, no sum comes near overflow, and no product of parts that matters underflows.
+constexpr int HIGHEST_SPLIT_EXPONENT = 96, LOWEST_SPLIT_EXPONENT = -100;
+
 // Both start at 0, and only grow.
 struct Range {
     // The bits of the largest magnitude, with NaN on top.
@@ -21,6 +24,5 @@ INLINE bool can_split(const Range* ranges) {
         if (high > 126 || (low < -102 && ranges[factor].largest != 0)) return false;
         highest += high, lowest += ranges[factor].largest != 0 ? low : 127;
     }
-    // No sum comes near overflow, and no product of parts that matters underflows.
-    return highest <= 96 && lowest >= -100;
+    return highest <= HIGHEST_SPLIT_EXPONENT && lowest >= LOWEST_SPLIT_EXPONENT;
 }

@@ -82,8 +82,8 @@ INLINE void decode(const Group (&groups)[2], int half, u32 (&fragments)[4][4]) {
 }
 
 INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& room, u32& rounds) {
-    // Shuffled values can live in the registers that a warp shares, and so are not spilled.
-    u32 parity = __shfl_sync(WHOLE_WARP, rounds, 0) % 2;
+    // Uniform values are not spilled.
+    u32 parity = uniform(rounds) % 2;
     rounds += (depth + SPAN - 1) / SPAN;
     Group fetched[2][2] = {};
     columns.fetch(fetched[0], 0), columns.fetch(fetched[1], 1);
@@ -97,10 +97,10 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& r
             decode(fetched[stage / 2], stage % 2, fragments);
             if (stage % 2 == 1) columns.fetch(fetched[stage / 2], stage / 2);
             room.filled[stage].wait(parity);
-            const u32 a = __shfl_sync(WHOLE_WARP, shared_address(room.stages[stage]), 0);
+            const u32 a = uniform(shared_address(room.stages[stage]));
             open_products();
 #pragma unroll
-            for (int quarter = 0; quarter < 4; quarter++) start_product(sums, fragments[quarter], describe<INNER>(a, quarter));
+            for (int quarter = 0; quarter < 4; quarter++) start_product(sums, fragments[quarter], describe<INNER>(a, quarter), true);
             close_products();
             wait_for_products<1>();
             if (stage > 0 || k > 0) room.emptied[(stage + STAGES - 1) % STAGES].release();
@@ -129,7 +129,7 @@ template <class T> INLINE void store_pairs(const Params& p, u32 output, u32 top,
 
 INLINE void consume(const Arguments& arguments, Room& room) {
     const Params& p = arguments.p;
-    const int warp = threadIdx.x / 32;
+    const int warp = uniform(threadIdx.x / 32);
     u32 rounds = 0;
     for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
         const TilePlace tile(p, index, WIDTH, COLUMNS);
@@ -151,8 +151,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) quant_hopper(const __gr
     start_ring(room, WARPS);
     __syncthreads();
     follow_last_kernel();
-    // The shuffle tells the compiler that a warp stays together, so counters can live in its shared registers.
-    if (__shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0) >= WARPS) {
+    if (uniform(threadIdx.x / 32) >= WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
         if (threadIdx.x == 32 * WARPS) produce(arguments, room);
     } else {

@@ -14,6 +14,7 @@ use crate::Result;
 const DECLARED_SHARED_BYTES: u32 = 1;
 const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
 const COOPERATIVE: u32 = 2;
+const CLUSTER_DIMENSION: u32 = 4;
 const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 /// The first driver whose graphs can hold an early start.
 const CAPTURES_EARLY_STARTS: i32 = 12030;
@@ -33,6 +34,8 @@ pub struct Grid {
 pub enum Start {
     /// During the last kernel, where the card allows: see `follow_last_kernel` in `common/formats.cuh`.
     Early,
+    /// Likewise, in clusters of this many. It needs `sm_90`.
+    InClusters(usize),
     /// After the last kernel, which spreads small blocks evenly over the processors.
     Late,
     /// All at once, since they wait for one another.
@@ -86,17 +89,25 @@ impl Function {
         let context = &self.context;
         let can_start_early = (context.card().capability >= 90 && !context.is_background())
             && (!context.was_capturing() || context.driver().version >= CAPTURES_EARLY_STARTS);
-        let attribute = LaunchAttribute {
-            id: if start == Start::Together { COOPERATIVE } else { PROGRAMMATIC_STREAM_SERIALIZATION },
-            value: [1, 0, 0, 0, 0, 0, 0, 0],
+        let attribute = |id: u32, [a, b]: [u64; 2]| LaunchAttribute { id, value: [a, b, 0, 0, 0, 0, 0, 0] };
+        let early = || attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [can_start_early.into(), 0]);
+        let (attributes, attribute_count) = match start {
+            Start::Early => ([early(), early()], can_start_early.into()),
+            // Three 32-bit dimensions.
+            Start::InClusters(size) => (
+                [attribute(CLUSTER_DIMENSION, [1 << 32 | size as u64, 1]), early()],
+                1 + u32::from(can_start_early),
+            ),
+            Start::Late => ([early(), early()], 0),
+            Start::Together => ([attribute(COOPERATIVE, [1, 0]), early()], 1),
         };
         let config = LaunchConfig {
             grid: [blocks as u32, 1, 1],
             block: [threads as u32, 1, 1],
             shared_bytes: shared_bytes as u32,
             stream: context.stream,
-            attributes: &attribute,
-            attribute_count: (start == Start::Together || (start == Start::Early && can_start_early)).into(),
+            attributes: attributes.as_ptr(),
+            attribute_count,
         };
         let mut arguments = [ptr::from_ref(params).cast::<c_void>().cast_mut()];
         // SAFETY: the caller's promise. The driver copies the argument before it returns.

@@ -1,5 +1,6 @@
 //! Matrix products: on a pipelined kernel where `plan` has one, and elsewhere on those that `tiling` chooses.
 
+mod cost;
 mod ordinary;
 mod params;
 mod pipelined;
@@ -47,9 +48,7 @@ impl Launcher {
         let [batch, m, n, k] = op.dimensions();
         let params = |writing: &GemmOp<'_>| Params {
             dimensions: op.dimensions().map(|len| len as u32),
-            slices: slices as u32,
-            slice_depth: slice_depth.min(i32::MAX as usize) as u32,
-            ..Params::new(writing, guard)
+            ..Params::new(writing, guard).sliced((slices, slice_depth))
         };
         if slices == 1 {
             return launch(self, params(op));
@@ -58,8 +57,12 @@ impl Launcher {
         let workspace = self.prepare_slices(op, slices)?;
         let sums = View::quad_aligned(workspace.memory(), real, shape);
         launch(self, params(&op.partial_sums(0..k, 0.0, sums)))?;
-        let blocks = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);
+        let quads = batch * m * n.div_ceil(4);
+        let members = plan::finishing_members(quads, slices, &self.card);
+        let teams = ELEMENTWISE_THREADS / members;
+        let params =
+            Params { a: sums.into(), members: members as u32, member_step: teams as u32, ..params(op) };
         // SAFETY: `sums` has a matrix for each slice, with rows aligned to quads.
-        unsafe { self.launch(Kernel::Finish(op.real()), blocks, &Params { a: sums.into(), ..params(op) }) }
+        unsafe { self.launch(Kernel::Finish(op.real()), quads.div_ceil(teams), &params) }
     }
 }

@@ -30,6 +30,7 @@ pub struct Params {
     pub is_plain: u32,
     pub has_quads: u32,
     pub is_split: u32,
+    pub is_joined: u32,
 }
 
 impl Params {
@@ -57,5 +58,10 @@ impl Params {
             is_split: guard.is_split.into(),
             ..Self::default()
         }
+    }
+
+    /// The same, with k cut into `slices` of `slice_depth`.
+    pub fn sliced(self, (slices, slice_depth): (usize, usize)) -> Self {
+        Self { slices: slices as u32, slice_depth: slice_depth.min(i32::MAX as usize) as u32, ..self }
     }
 }

@@ -106,16 +106,19 @@ impl Launcher {
         lines: [Input<'_>; 2],
         guard: Guard,
     ) -> Result<()> {
-        let Plan { kernel, repacks: _, slices, slice_depth } = *plan;
+        let Plan { kernel, repacks: _, slices, slice_depth, is_joined } = *plan;
         let [a, b] = [0, 1].map(|side| lines[side].map(|lines| as_lines(lines, kernel.quads[side])).into());
         let (tiles, cluster) = (plan.tiles(op), kernel.tile.cluster);
         let grid = Grid {
             blocks: tiles,
             threads: kernel.threads(),
             shared_bytes: kernel.stages().1,
-            start: Start::Early,
+            start: match if is_joined { slices } else { cluster } {
+                1 => Start::Early,
+                size => Start::InClusters(size),
+            },
         };
-        self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
+        let launch = |launcher: &mut Self, params: Params| {
             let params = Params { a, b, ..params };
             if kernel.engine != Engine::Hopper {
                 // SAFETY: the kernel was planned for these views.
@@ -141,9 +144,15 @@ impl Launcher {
             };
             // In the background, a block gives its processor up after each tile, so that a panel can have it.
             let staying = (launcher.card.processors * kernel.residents() / cluster).max(1);
-            let blocks = cluster * if launcher.context.is_background() { tiles } else { tiles.min(staying) };
+            let blocks = cluster
+                * if is_joined || launcher.context.is_background() { tiles } else { tiles.min(staying) };
             // SAFETY: as above.
             unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &Grid { blocks, ..grid }, &arguments) }
-        })
+        };
+        if is_joined {
+            launch(self, Params { is_joined: 1, ..Params::new(op, guard).sliced((slices, slice_depth)) })
+        } else {
+            self.in_slices(op, (slices, slice_depth), guard, launch)
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Whether a product runs on a pipelined kernel, and on which. It depends only on its arguments.
 
+use std::iter;
+
 use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
 use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
 
@@ -10,7 +12,7 @@ use crate::launcher::WORKSPACE_BYTES;
 /// The most that a repacked or split copy of one factor holds. A larger product is cut.
 pub const REPACKED_BYTES: usize = 256 << 20;
 /// Up to this many rows, a product may be bound by reading its weights.
-const FEW_ROWS: usize = 64;
+pub const FEW_ROWS: usize = 64;
 /// Slices of k start at multiples of this, which every kernel's stage divides.
 const SLICE_UNIT: usize = 64;
 
@@ -22,6 +24,13 @@ pub struct Plan {
     pub repacks: [bool; 2],
     pub slices: usize,
     pub slice_depth: usize,
+    /// Whether a cluster adds the slices up, and not a second kernel.
+    pub is_joined: bool,
+}
+
+/// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
+pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
+    1 << (512 * card.processors / quads).min(slices / 8).clamp(1, 32).ilog2()
 }
 
 /// The axis along which a factor, whose columns run along k, can be read as it lies.
@@ -76,7 +85,7 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
     let streams = m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6;
     // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
     let suits_gemv = match a.format.bytes() {
-        2 => m <= 2 && n < 8192 && (b.runs_along_rows() || k < 8192),
+        2 => m <= 2 && n < 8192 && (b.runs_along_rows() || k < if capability == 90 { 4096 } else { 8192 }),
         _ => m <= 2 && b.runs_along_rows(),
     };
     if streams && suits_gemv {
@@ -90,9 +99,16 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
     {
         return None;
     }
+    // On Hopper, a sum of bf16 parts is more accurate than a plain one, unless it is short.
+    let may_split = capability == 90 && !op.may_round_inputs && k >= 256;
+    let (work, reuse) = ((batch * m * n) as f64 * k as f64, m * n / (m + n));
+    let splits_in_place = may_split
+        && if streams { m > GEMV_ROWS } else { reuse >= 48 && work >= 1.2e8 && (reuse < 320 || work < 3e9) }
+        && [a, b].iter().all(|factor| lies_along(factor).is_some());
     Some(match a.format {
         Format::F16 => (best, Inputs::F16),
         Format::Bf16 => (best, Inputs::Bf16),
+        Format::F32 if splits_in_place => (Engine::Splitting, Inputs::F32),
         Format::F32 if streams && (m <= GEMV_ROWS || !op.may_round_inputs) => (Engine::FewRows, Inputs::F32),
         Format::F32 if thinnest == 1 => return None,
         // Transposing a factor for `wgmma` pays only if it is then used many times.
@@ -102,15 +118,8 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
             (best, Inputs::Tf32)
         }
         Format::F32 if op.may_round_inputs => (Engine::Mma, Inputs::Tf32),
-        // Below these sizes, splitting costs more than it saves, or is no more accurate than a plain sum.
-        Format::F32
-            if capability == 90
-                && k >= 256
-                && m * n >= 160 * (m + n)
-                && (batch * m * n) as f64 * k as f64 >= 5e8 =>
-        {
-            (best, Inputs::Split)
-        }
+        // Below these sizes, a pass that splits costs more than it saves.
+        Format::F32 if may_split && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
         Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
         // The other cards have few f64 units of either kind.
         Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),
@@ -153,9 +162,11 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
                 repacks,
                 slices: k.div_ceil(slice_depth),
                 slice_depth,
+                is_joined: false,
             }
         })
     });
+    let plans = plans.flat_map(|plan| iter::once(plan).chain(plan.joined(op, card)));
     let (_, mut plan) = plans.map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0))?;
     plan.kernel.fuses_halves =
         plan.slices == 1 && plan.kernel.can_fuse_halves() && has_epilogue_of_halves(op);
@@ -163,51 +174,22 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
 }
 
 impl Plan {
+    /// The same in clusters, if they all run at once. Those of more than two blocks can't use every processor.
+    fn joined(self, op: &GemmOp<'_>, card: &Card) -> Option<Self> {
+        let room = match self.slices {
+            2 => card.processors * self.kernel.residents(),
+            3..=8 => card.processors * 3 / 4,
+            _ => 0,
+        };
+        let can_join =
+            card.capability == 90 && self.kernel.engine != Engine::Mma && self.kernel.tile.cluster == 1;
+        (can_join && self.tiles(op) <= room).then_some(Self { is_joined: true, ..self })
+    }
+
     /// For the whole batch, counting a cluster's as one.
     pub fn tiles(&self, op: &GemmOp<'_>) -> usize {
         let ([batch, m, n, _], Tile { height, width, cluster }) = (op.dimensions(), self.kernel.tile);
         batch * self.slices * m.div_ceil(height * cluster) * n.div_ceil(width)
-    }
-
-    /// About how long it takes. A tile is bound by its arithmetic, or by what the cache can bring to one processor.
-    fn clocks(&self, op: &GemmOp<'_>, card: &Card) -> f64 {
-        const BYTES_A_CLOCK: f64 = 36.0;
-        const MEMORY_BYTES_A_CLOCK: f64 = 12.5;
-        let overlapped = |a: f64, b: f64| a.max(b) + 0.1 * a.min(b);
-        let ([batch, m, n, k], PipelinedKernel { engine, inputs, tile: Tile { height, width, cluster }, .. }) =
-            (op.dimensions(), self.kernel);
-        let (bytes, area) = ((inputs.planes() * inputs.format().bytes()) as f64, (height * width) as f64);
-        let share = match engine {
-            Engine::FewRows => 0.75,
-            Engine::Mma if inputs.format() != Format::F64 => 0.55,
-            Engine::Mma | Engine::Hopper => 0.9,
-        };
-        // A line that straddles two of the cache's takes twice as long to copy.
-        let straddles = [op.a.view, op.b.view]
-            .iter()
-            .any(|view| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64));
-        let bytes_a_clock =
-            if straddles && self.repacks == [false; 2] { BYTES_A_CLOCK / 2.0 } else { BYTES_A_CLOCK };
-        let step = overlapped(
-            area / (share * inputs.peak()),
-            (height.min(m) + (width / cluster).min(n)) as f64 * bytes / bytes_a_clock,
-        );
-        let waves = self.tiles(op).div_ceil((card.processors / cluster).max(1)) as f64;
-        let streaming =
-            (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * card.processors as f64);
-        let finishing = if self.slices > 1 {
-            4000.0 + (self.slices * op.out.len()) as f64 * 0.5 / card.processors as f64
-        } else {
-            0.0
-        };
-        let summing = waves * (step * self.slice_depth.min(k) as f64 + 500.0 + area / 16.0);
-        // With few rows, memory is kept busy only if each processor has a block's copies in flight.
-        let idleness = if m <= FEW_ROWS && engine == Engine::Hopper {
-            (card.processors as f64 / self.tiles(op) as f64).max(1.0).powf(0.25)
-        } else {
-            1.0
-        };
-        overlapped(summing, streaming * idleness) + finishing
     }
 }
 

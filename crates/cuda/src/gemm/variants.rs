@@ -10,6 +10,8 @@ pub enum Engine {
     FewRows,
     /// `mma.sync`, fed by `cp.async`.
     Mma,
+    /// `wgmma` on `f32` that it splits as it goes, fed by `cp.async`.
+    Splitting,
     /// `wgmma`, fed by tensor copies.
     Hopper,
 }
@@ -97,7 +99,8 @@ impl PipelinedKernel {
             (Engine::FewRows, Inputs::F32) => {
                 const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] }
             }
-            (Engine::FewRows, _)
+            (Engine::Splitting, Inputs::F32) => const { &[tile(64, 128, 1)] },
+            (Engine::FewRows | Engine::Splitting, _)
             | (_, Inputs::F32)
             | (Engine::Mma, Inputs::Split)
             | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
@@ -116,7 +119,7 @@ impl PipelinedKernel {
     #[cfg(any(test, feature = "internals"))]
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
-        for engine in [Engine::FewRows, Engine::Mma, Engine::Hopper] {
+        for engine in [Engine::FewRows, Engine::Mma, Engine::Splitting, Engine::Hopper] {
             for inputs in [
                 Inputs::F16,
                 Inputs::Bf16,
@@ -158,7 +161,7 @@ impl PipelinedKernel {
     /// A block's threads.
     pub fn threads(&self) -> usize {
         match self.engine {
-            Engine::FewRows | Engine::Mma => 2 * self.tile.width,
+            Engine::FewRows | Engine::Mma | Engine::Splitting => 2 * self.tile.width,
             // A warp fills the stages, but registers can only be handed over by a whole warpgroup.
             Engine::Hopper => 2 * self.tile.height + if self.residents() == 1 { 128 } else { 32 },
         }
@@ -172,7 +175,7 @@ impl PipelinedKernel {
     /// The steps of k in a stage.
     pub fn depth(&self) -> usize {
         match (self.engine, self.inputs.format().bytes()) {
-            (Engine::FewRows, _) | (Engine::Mma, 2) => 32,
+            (Engine::FewRows | Engine::Splitting, _) | (Engine::Mma, 2) => 32,
             (Engine::Mma, _) => 16,
             (Engine::Hopper, bytes) => 128 / bytes,
         }
@@ -184,6 +187,10 @@ impl PipelinedKernel {
         let (stage, most, other) = match self.engine {
             Engine::FewRows | Engine::Mma => {
                 (lines * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0)
+            }
+            // With three planes of A's parts.
+            Engine::Splitting => {
+                (lines * (self.depth() + 4) * bytes, 90 << 10, 3 * 2 * self.tile.height * self.depth())
             }
             Engine::Hopper => (
                 lines * 128 * self.inputs.planes(),
@@ -200,7 +207,7 @@ impl PipelinedKernel {
 pub fn reads(engine: Engine, inputs: Inputs, side: usize, quads: Quads) -> bool {
     match engine {
         Engine::FewRows => quads == Quads::Inner || side == 1,
-        Engine::Mma => true,
+        Engine::Mma | Engine::Splitting => true,
         Engine::Hopper => quads == Quads::Inner || inputs != Inputs::Tf32,
     }
 }

@@ -1,0 +1,55 @@
+// Hopper's products, which a warpgroup starts and later waits for. Each has 64 rows and PRODUCT_WIDTH columns.
+#pragma once
+#include "gemm/epilogue.cuh"
+
+#ifndef PRODUCT_WIDTH
+#define PRODUCT_WIDTH WIDTH
+#endif
+
+#define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
+#define SUMS_32(at) SUMS_8(at), SUMS_8(at + 8), SUMS_8(at + 16), SUMS_8(at + 24)
+#define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
+#define NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9" TEN(1) TEN(2) ", %30, %31"
+#define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63"
+#define NAMES_128 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
+#if IS_TF32
+#define SHAPE "k8.f32.tf32.tf32"
+#define TRANSPOSES(a, b)
+#else
+#define SHAPE "k16.f32." TEXT(INPUT) "." TEXT(INPUT)
+#define TRANSPOSES(a, b) ", %" #a ", %" #b
+#endif
+#define WGMMA(names, left, right, adds, rest) \
+    "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(PRODUCT_WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds, 1, 1" rest ";\n}"
+// `emit` is given the sums' names, the numbers of the next six operands, and the sums.
+#if PRODUCT_WIDTH == 256
+#define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
+#elif PRODUCT_WIDTH == 128
+#define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
+#else
+#define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
+#endif
+
+// Starts a product, which replaces `sums` unless it `adds`.
+template <Quads LEFT, Quads RIGHT> INLINE void start_product(f32 (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
+#define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, ...) \
+    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == OUTER)), "n"(int(RIGHT == OUTER)))
+    WITH_SUMS(FROM_SHARED);
+}
+
+// The same, with a fragment of 16-bit elements on the left and k contiguous on the right.
+INLINE void start_product(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
+#define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, ...) \
+    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 0") : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)))
+    WITH_SUMS(FROM_REGISTERS);
+}
+
+// Keeps the compiler from moving its own uses of `sums` across this point.
+INLINE void pin(f32 (&sums)[PRODUCT_WIDTH / 2]) {
+#pragma unroll
+    for (int i = 0; i < PRODUCT_WIDTH / 2; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+INLINE void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void close_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int LEFT> INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory"); }
