@@ -14,6 +14,9 @@ pub struct Options {
     /// Only the kernels whose names contain this
     #[arg(long, default_value = "")]
     only: String,
+    /// Skips the optimiser where nothing is checked that depends on it. Registers and spills are then not the real ones
+    #[arg(long)]
+    quick: bool,
     /// A folder to write the cubins to, for a disassembler
     #[arg(long)]
     save: Option<PathBuf>,
@@ -28,8 +31,12 @@ fn figure(log: &str, unit: &str) -> usize {
 
 fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Result<String> {
     let name = format!("{kernel:?}");
-    let compiled =
-        nvrtc.compile(kernel, capability).map_err(|log| anyhow!("{name} for sm_{capability}: {log}"))?;
+    // Only the optimiser finds out whether `wgmma`s can overlap.
+    let has_wgmma = !kernel.runs_on(100);
+    let more: &[_] = if options.quick && !has_wgmma { &["--Ofast-compile=max"] } else { &[] };
+    let compiled = nvrtc
+        .compile(kernel, capability, more)
+        .map_err(|log| anyhow!("{name} for sm_{capability}: {log}"))?;
     // The assembler only remarks on it when it makes a kernel many times slower.
     ensure!(
         !["warning", "Performance Loss"].iter().any(|word| compiled.log.contains(word)),

@@ -36,7 +36,7 @@ impl Compiler {
         }
         let compiled = self
             .nvrtc
-            .compile(kernel, self.capability)
+            .compile(kernel, self.capability, &[])
             .map_err(|log| error::backend(format_args!("{kernel:?} did not compile: {log}")))?;
         log::debug!("compiled {kernel:?}: {}", compiled.log);
         self.cache.put(&key, &compiled.cubin);

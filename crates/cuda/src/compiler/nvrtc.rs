@@ -152,13 +152,14 @@ impl Nvrtc {
         format!("{}.{}", self.version[0], self.version[1])
     }
 
-    /// Compiles `kernel` for cards of `capability`, such as 90. The error is the compiler's log.
-    pub fn compile(&self, kernel: Kernel, capability: u32) -> Result<Compiled, String> {
+    /// Compiles `kernel` for cards of `capability`, such as 90, with any `more` options. The error is the compiler's log.
+    pub fn compile(&self, kernel: Kernel, capability: u32, more: &[&str]) -> Result<Compiled, String> {
         let main: Strings =
             [format!("#include \"{}\"", kernel.recipe().file), "kernel.cu".into()].into_iter().collect();
         let (names, texts): (Strings, Strings) =
             (FILES.iter().map(|file| file.0).collect(), FILES.iter().map(|file| file.1).collect());
-        let options: Strings = options(kernel, capability).into_iter().collect();
+        let options: Strings =
+            options(kernel, capability).iter().map(String::as_str).chain(more.iter().copied()).collect();
         let (api, mut handle) = (self.api, ptr::null_mut());
         // SAFETY: every array holds as many valid strings as its count says, and outlives the calls.
         let (program, outcome) = unsafe {
