@@ -1,6 +1,6 @@
 //! `f32` products large enough for a backend to sum them from `bf16` parts, which must not show.
 
-use orthant::{DType, Matrix, matmul};
+use orthant::{DType, Device, Matrix, matmul};
 
 use super::oracle::Product;
 use crate::placed::{Arrangement, matrix, values};
@@ -11,10 +11,17 @@ checks! {
 }
 
 fn extreme_values_pass_through_the_identity(on: &On) {
-    const N: usize = 1024;
+    const N: usize = 2048;
     let identity = matrix::<f32>(&on.device, [N, N], (0..N * N).map(|at| f64::from(at / N == at % N)));
+    // CUDA splits the first two as it multiplies, and the last beforehand.
+    for rows in [40, 200, 768] {
+        pass_extreme_values(&on.device, &identity, [rows, N]);
+    }
+}
+
+fn pass_extreme_values(device: &Device, identity: &Matrix<f32>, [rows, n]: [usize; 2]) {
     let mut random = fastrand::Rng::with_seed(1);
-    let ordinary: Vec<_> = (0..N * N).map(|_| random.f32() * 8.0 + 0.1).collect();
+    let ordinary: Vec<_> = (0..rows * n).map(|_| random.f32() * 8.0 + 0.1).collect();
     for extreme in [
         1024.5,
         f32::MAX,
@@ -26,22 +33,22 @@ fn extreme_values_pass_through_the_identity(on: &On) {
         f32::NAN,
     ] {
         let mut given = ordinary.clone();
-        given[5 * N + 700] = extreme;
-        let a = Matrix::from_slice(&on.device, [N, N], &given).unwrap();
-        let (right, left) = (matmul(&a, &identity).unwrap(), matmul(&identity, a.t()).unwrap());
+        given[5 * n + 700] = extreme;
+        let a = Matrix::from_slice(device, [rows, n], &given).unwrap();
+        let (right, left) = (matmul(&a, identity).unwrap(), matmul(identity, a.t()).unwrap());
         for got in [right.to_vec().unwrap(), left.t().to_vec().unwrap()] {
             let is_right = |at: usize| {
-                if extreme.is_finite() || at / N != 5 { got[at] == given[at] } else { !got[at].is_finite() }
+                if extreme.is_finite() || at / n != 5 { got[at] == given[at] } else { !got[at].is_finite() }
             };
-            assert_eq!((0..N * N).find(|&at| !is_right(at)), None, "with {extreme:e}");
+            assert_eq!((0..rows * n).find(|&at| !is_right(at)), None, "{rows} rows with {extreme:e}");
         }
     }
 }
 
 fn long_sums_are_no_less_accurate_than_a_plain_loop(on: &On) {
-    for (n, k, lowest) in
-        [(1536, 256, 0.0), (1536, 256, -1.0), (512, 4096, 0.0), (384, 1 << 16, 0.0), (384, 1 << 16, -1.0)]
-    {
+    // CUDA splits the first three as it multiplies, and the others beforehand.
+    let sizes = [(1536, 256), (512, 4096), (384, 1 << 16), (3584, 256), (1024, 4096), (640, 1 << 16)];
+    for ((n, k), lowest) in sizes.into_iter().flat_map(|size| [(size, 0.0), (size, -1.0)]) {
         let mut random = fastrand::Rng::with_seed(2);
         let [a, b] =
             [(); 2].map(|()| (0..n * k).map(|_| lowest + random.f32() * (1.0 - lowest)).collect::<Vec<_>>());

@@ -10,7 +10,7 @@ use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_pipelined_kernel, every_quant_kernel, every_factor_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_pipelined_kernel, every_way_to_add_slices, every_quant_kernel, every_factor_kernel],
 }
 
 /// Each tile, with several to a block, on a device of four processors.
@@ -24,6 +24,7 @@ fn reach_every_pipelined_kernel(device: &Device) {
     let sizes = [
         (1, [509, 333, 500]),
         (3, [125, 900, 120]),
+        (4, [125, 333, 190]),
         (5, [31, 70, 61]),
         (4, [61, 70, 125]),
         (1, [20, 3000, 40]),
@@ -42,21 +43,57 @@ fn reach_every_pipelined_kernel(device: &Device) {
     for (index, (dtype, precision, (batch, size))) in cases.into_iter().enumerate() {
         for (turn, &[a, b]) in layouts.iter().enumerate() {
             let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
-            match (index + turn) % 4 {
-                0 => product,
-                1 => product.fused(),
-                2 => Product { out: Stored::new(dtype, ROWS.misaligned()), alpha: -2.0, ..product },
-                _ => Product { out: Stored::new(dtype, ROWS.misaligned()), ..product }.fused(),
-            }
-            .check(device);
+            with_an_ending(product, index + turn).check(device);
+        }
+    }
+    // Factors that must be copied anyway are split by that pass.
+    let misaligned = [ROWS.misaligned(), COLUMNS.misaligned()];
+    for (turn, [a, b]) in misaligned.into_iter().flat_map(|a| misaligned.map(|b| [a, b])).enumerate() {
+        let product =
+            Product { batch: 2, ..Product::plain(DType::F32, [700, 530, 690], [a, b, ROWS.aligned()]) };
+        with_an_ending(product, turn).check(device);
+    }
+}
+
+/// With or without an epilogue and an aligned output, in turns of four.
+fn with_an_ending(product: Product, turn: usize) -> Product {
+    let out = Stored::new(product.out.dtype, ROWS.misaligned());
+    match turn % 4 {
+        0 => product,
+        1 => product.fused(),
+        2 => Product { out, alpha: -2.0, ..product },
+        _ => Product { out, ..product }.fused(),
+    }
+}
+
+/// Few tiles on many processors: their slices of k are added by clusters of several sizes, or by teams of threads.
+fn every_way_to_add_slices(_: &On) {
+    let sizes = [
+        (1, [3, 4100, 1001]),
+        (1, [15, 2100, 2001]),
+        (3, [61, 1500, 1001]),
+        (1, [250, 2100, 251]),
+        (1, [61, 40_000, 59]),
+    ];
+    let kinds =
+        [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast), (DType::F32, Precision::Full)];
+    for processors in [48, 132] {
+        let device = cuda_as(cuda::internals::capability().unwrap(), processors).unwrap();
+        for ((dtype, precision), (batch, size)) in
+            kinds.into_iter().flat_map(|kind| sizes.map(|size| (kind, size)))
+        {
+            let product = Product::plain(dtype, size, [ROWS.aligned(), COLUMNS.aligned(), ROWS.aligned()]);
+            (0..4).for_each(|turn| {
+                with_an_ending(Product { batch, precision, ..product }, turn).check(&device)
+            });
         }
     }
 }
 
-/// Each mix of steps that Hopper finishes in 16 bits, on ragged tiles of both widths, and one that it must not.
+/// Each mix of steps that Hopper finishes in 16 bits, on ragged tiles of each width, and one that it must not.
 fn reach_every_epilogue_of_halves(device: &Device) {
     let rows = ROWS.aligned();
-    let sizes = [(1, [509, 333, 440]), (4, [125, 900, 120]), (2, [1000, 70, 1096])];
+    let sizes = [(1, [509, 333, 440]), (4, [125, 333, 184]), (4, [125, 900, 120]), (2, [1000, 70, 1096])];
     for dtype in [DType::F16, DType::Bf16] {
         for (b, (batch, size)) in
             [rows, COLUMNS.aligned()].into_iter().flat_map(|b| sizes.map(|size| (b, size)))

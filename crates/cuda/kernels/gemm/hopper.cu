@@ -16,7 +16,7 @@
 constexpr int DEPTH = IS_TF32 ? 32 : 64;
 constexpr int WARPS = HEIGHT / 16;
 constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTES, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
-constexpr bool CAN_JOIN = CLUSTER == 1 && !FUSES_HALVES;
+constexpr bool CAN_JOIN = CLUSTER == 1 && WIDTH <= 128 && !FUSES_HALVES;
 
 struct Arguments {
     TensorMap a, b, gate, addend;

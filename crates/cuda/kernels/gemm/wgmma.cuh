@@ -11,7 +11,8 @@
 #define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
 #define NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9" TEN(1) TEN(2) ", %30, %31"
 #define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63"
-#define NAMES_128 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define NAMES_96 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) ", %90, %91, %92, %93, %94, %95"
+#define NAMES_128 NAMES_96 ", %96, %97, %98, %99" TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
 #if IS_TF32
 #define SHAPE "k8.f32.tf32.tf32"
 #define TRANSPOSES(a, b)
@@ -24,6 +25,8 @@
 // `emit` is given the sums' names, the numbers of the next six operands, and the sums.
 #if PRODUCT_WIDTH == 256
 #define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
+#elif PRODUCT_WIDTH == 192
+#define WITH_SUMS(emit) emit(NAMES_96, 96, 97, 98, 99, 100, 101, SUMS_32(0), SUMS_32(32), SUMS_32(64))
 #elif PRODUCT_WIDTH == 128
 #define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
 #else

@@ -153,7 +153,11 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
     let most_slices = WORKSPACE_BYTES / op.real().format().bytes() / (batch * m * n.next_multiple_of(4));
-    let plans = PipelinedKernel::tiles(engine, inputs).iter().flat_map(|&tile| {
+    // Ordinary cores are too slow to hide a second reading of the weights.
+    let tiles = PipelinedKernel::tiles(engine, inputs)
+        .iter()
+        .filter(|tile| engine != Engine::FewRows || tile.height >= m);
+    let plans = tiles.flat_map(|&tile| {
         let wanted = [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128].into_iter();
         wanted.take_while(|&slices| slices == 1 || slices <= most_slices.min(k / 128)).map(move |slices| {
             let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
@@ -181,8 +185,10 @@ impl Plan {
             3..=8 => card.processors * 3 / 4,
             _ => 0,
         };
-        let can_join =
-            card.capability == 90 && self.kernel.engine != Engine::Mma && self.kernel.tile.cluster == 1;
+        let can_join = card.capability == 90
+            && self.kernel.engine != Engine::Mma
+            && self.kernel.tile.cluster == 1
+            && self.kernel.tile.width <= 128;
         (can_join && self.tiles(op) <= room).then_some(Self { is_joined: true, ..self })
     }
 
@@ -218,6 +224,42 @@ mod tests {
             let inputs = plan(capability, Format::F32, [4096; 3], false).map(|plan| plan.kernel.inputs);
             assert_eq!(inputs, (capability == 90).then_some(Inputs::Split));
             assert_eq!(plan(capability, Format::Bf16, [8, 4096, 50_257], false), None);
+        }
+    }
+
+    #[test]
+    fn f32_is_split_beforehand_only_where_each_factor_is_used_many_times() {
+        let engine = |size| plan(90, Format::F32, size, false).map(|plan| plan.kernel.engine);
+        assert_eq!(
+            [[16, 4096, 4096], [64, 4096, 4096], [1024; 3], [2048; 3], [4096, 128, 4096]].map(engine),
+            [
+                Some(Engine::FewRows),
+                Some(Engine::Splitting),
+                Some(Engine::Splitting),
+                Some(Engine::Hopper),
+                None
+            ]
+        );
+    }
+
+    #[test]
+    fn tiles_that_nearly_fill_the_card_are_not_sliced() {
+        for (size, width) in
+            [([512, 4096, 4096], 128), ([384, 4096, 4096], 128), ([1536; 3], 192), ([4096; 3], 256)]
+        {
+            let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
+            assert_eq!((kernel.tile.height, kernel.tile.width, slices), (128, width, 1), "{size:?}");
+        }
+    }
+
+    #[test]
+    fn few_tiles_are_joined_on_hopper_alone() {
+        for (format, size) in
+            [(Format::Bf16, [3, 4104, 1000]), (Format::F32, [15, 2104, 2008]), (Format::F32, [700, 536, 704])]
+        {
+            let is_joined =
+                |capability| plan(capability, format, size, false).is_some_and(|plan| plan.is_joined);
+            assert_eq!([80, 90].map(is_joined), [false, true], "{format:?} {size:?}");
         }
     }
 

@@ -110,7 +110,15 @@ impl PipelinedKernel {
             }
             (Engine::Hopper, Inputs::Split) => const { &[tile(128, 128, 2)] },
             (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
-                const { &[tile(128, 256, 2), tile(128, 128, 1), tile(64, 128, 1), tile(64, 64, 1)] }
+                const {
+                    &[
+                        tile(128, 256, 2),
+                        tile(128, 192, 1),
+                        tile(128, 128, 1),
+                        tile(64, 128, 1),
+                        tile(64, 64, 1),
+                    ]
+                }
             }
         }
     }
@@ -194,7 +202,7 @@ impl PipelinedKernel {
             }
             Engine::Hopper => (
                 lines * 128 * self.inputs.planes(),
-                (192 << 10) / self.residents(),
+                (200 << 10) / self.residents(),
                 self.tile.height * 160 + 1280,
             ),
         };
