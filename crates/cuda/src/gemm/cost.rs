@@ -58,70 +58,84 @@ impl Rates {
     }
 }
 
-impl Plan {
+/// What one kernel costs for one product, however k is sliced. Times are in clocks.
+pub struct Costs {
+    kernel: PipelinedKernel,
+    rates: Rates,
+    depth: usize,
+    area: f64,
+    /// The tiles of one slice, for each processor.
+    load: f64,
+    /// One step of k in one tile.
+    step: f64,
+    /// Reading the factors from memory.
+    streaming: f64,
+    /// Writing one slice's sums, and reading them back.
+    sums: f64,
+    has_few_rows: bool,
+}
+
+impl Costs {
+    /// `whole` has one slice. The factors' lines may each `straddle` two of the cache's, which doubles their cost.
+    pub fn new(op: &GemmOp<'_>, card: &Card, whole: &Plan, straddle: bool) -> Self {
+        let ([batch, m, n, k], kernel, processors) = (op.dimensions(), whole.kernel, card.processors as f64);
+        let (Tile { height, width, cluster }, rates) = (kernel.tile, Rates::of(&kernel));
+        let (area, bytes) =
+            ((height * width) as f64, (kernel.inputs.planes() * kernel.inputs.format().bytes()) as f64);
+        let lines = (height.min(m) + (width / cluster).min(n)) * (1 + usize::from(straddle));
+        Self {
+            kernel,
+            depth: k,
+            area,
+            load: whole.tiles(op) as f64 / (card.processors / cluster).max(1) as f64,
+            step: rates.overlapped(
+                area / (rates.share * kernel.inputs.peak()),
+                lines as f64 * bytes / rates.bytes_a_clock,
+            ),
+            streaming: (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * processors),
+            sums: 0.45 * (batch * m * n) as f64 / processors,
+            has_few_rows: m <= FEW_ROWS,
+            rates,
+        }
+    }
+
     /// It is bound by its tiles or by memory, and then has its slices to add.
-    pub fn clocks(&self, op: &GemmOp<'_>, card: &Card) -> f64 {
-        let rates = Rates::of(&self.kernel);
-        let adding = if self.is_joined {
-            1850.0 + 900.0 * self.slices as f64 + 0.17 * self.area()
-        } else if self.slices > 1 {
-            rates.second_kernel + 0.45 * (self.slices * op.out.len()) as f64 / card.processors as f64
-        } else {
-            0.0
-        };
-        rates.overlapped(self.summing(op, card, &rates), self.streaming(op, card)) + adding
+    pub fn of(&self, plan: &Plan) -> f64 {
+        let load = self.load * plan.slices as f64;
+        // With few rows, memory is kept busy only if each processor has a block's copies in flight.
+        let is_starved = self.has_few_rows && self.kernel.engine == Engine::Hopper && load < 1.0;
+        let streaming = if is_starved { self.streaming / load.sqrt().sqrt() } else { self.streaming };
+        self.rates.overlapped(self.summing(load, plan.slice_depth.min(self.depth) as f64), streaming)
+            + self.adding(plan.slices, plan.is_joined)
     }
 
-    fn area(&self) -> f64 {
-        (self.kernel.tile.height * self.kernel.tile.width) as f64
+    /// No plan with this many `slices`, or more, costs less.
+    pub fn least(&self, slices: usize) -> f64 {
+        self.rates.overlapped(self.load * self.step * self.depth as f64, self.streaming)
+            + self.adding(slices, false).min(self.adding(slices, true))
     }
 
-    fn element_bytes(&self) -> f64 {
-        (self.kernel.inputs.planes() * self.kernel.inputs.format().bytes()) as f64
-    }
-
-    /// One step of k, which is bound by its arithmetic or by what the cache can bring.
-    fn step(&self, op: &GemmOp<'_>, rates: &Rates) -> f64 {
-        let ([_, m, n, _], Tile { height, width, cluster }) = (op.dimensions(), self.kernel.tile);
-        // A line that straddles two of the cache's takes twice as long to copy.
-        let straddles = self.repacks == [false; 2]
-            && [op.a.view, op.b.view]
-                .iter()
-                .any(|view| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64));
-        let lines = (height.min(m) + (width / cluster).min(n)) * (1 + usize::from(straddles));
-        rates.overlapped(
-            self.area() / (rates.share * self.kernel.inputs.peak()),
-            lines as f64 * self.element_bytes() / rates.bytes_a_clock,
-        )
-    }
-
-    /// The busiest processor's tiles.
-    fn summing(&self, op: &GemmOp<'_>, card: &Card, rates: &Rates) -> f64 {
-        let (kernel, depth) = (self.kernel, self.slice_depth.min(op.dimensions()[3]) as f64);
-        let each = self.tiles(op) as f64 / (card.processors / kernel.tile.cluster).max(1) as f64;
-        let waves = each.ceil();
-        let tile = self.step(op, rates) * depth * (1.0 + rates.crowding * each / waves)
+    /// The busiest processor's tiles, each of `depth`.
+    fn summing(&self, load: f64, depth: f64) -> f64 {
+        // Less a little, so that rounding never adds a wave to a full one.
+        let (rates, waves) = (&self.rates, (load - 1e-9) as usize + 1);
+        let tile = self.step * depth * (1.0 + rates.crowding * load / waves as f64)
             + rates.tile[0]
-            + rates.tile[1] * self.area();
+            + rates.tile[1] * self.area;
         // These blocks rely on a neighbour to hide their waits, and an odd one has none.
-        let waiting = match kernel.engine {
+        let waiting = match self.kernel.engine {
             Engine::Splitting => 0.45 * tile,
-            Engine::Hopper if kernel.residents() == 2 => 116.0 * depth / kernel.depth() as f64,
+            Engine::Hopper if self.kernel.residents() == 2 => 116.0 * depth / self.kernel.depth() as f64,
             Engine::Hopper | Engine::FewRows | Engine::Mma => 0.0,
         };
-        waves * tile + waves % 2.0 * waiting
+        waves as f64 * tile + (waves % 2) as f64 * waiting
     }
 
-    /// Reading the factors from memory.
-    fn streaming(&self, op: &GemmOp<'_>, card: &Card) -> f64 {
-        let ([batch, m, n, k], processors) = (op.dimensions(), card.processors as f64);
-        // With few rows, memory is kept busy only if each processor has a block's copies in flight.
-        let idleness = if m <= FEW_ROWS && self.kernel.engine == Engine::Hopper {
-            (processors / self.tiles(op) as f64).max(1.0).powf(0.25)
-        } else {
-            1.0
-        };
-        (batch * (m + n)) as f64 * k as f64 * self.element_bytes() * idleness
-            / (MEMORY_BYTES_A_CLOCK * processors)
+    fn adding(&self, slices: usize, is_joined: bool) -> f64 {
+        match slices {
+            1 => 0.0,
+            _ if is_joined => 1850.0 + 900.0 * slices as f64 + 0.17 * self.area,
+            _ => self.rates.second_kernel + slices as f64 * self.sums,
+        }
     }
 }

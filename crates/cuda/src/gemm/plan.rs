@@ -5,6 +5,7 @@ use std::iter;
 use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
 use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
 
+use super::cost::Costs;
 use super::variants::{Engine, Inputs, PipelinedKernel, Tile, reads};
 use crate::driver::Card;
 use crate::launcher::WORKSPACE_BYTES;
@@ -129,7 +130,7 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
 
 /// The plan for `op`, unless it is better off on one of `tiling`'s kernels.
 pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
-    let ((engine, inputs), [batch, m, n, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
+    let ((engine, inputs), [_, m, _, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
     let factors = [op.a.view, op.b.view.t()];
     let in_place = [0, 1].map(|side| {
         lies_along(&factors[side])
@@ -152,29 +153,49 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     };
     let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
-    let most_slices = WORKSPACE_BYTES / op.real().format().bytes() / (batch * m * n.next_multiple_of(4));
     // Ordinary cores are too slow to hide a second reading of the weights.
     let tiles = PipelinedKernel::tiles(engine, inputs)
         .iter()
         .filter(|tile| engine != Engine::FewRows || tile.height >= m);
-    let plans = tiles.flat_map(|&tile| {
-        let wanted = [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128].into_iter();
-        wanted.take_while(|&slices| slices == 1 || slices <= most_slices.min(k / 128)).map(move |slices| {
-            let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
-            Plan {
-                kernel: PipelinedKernel { engine, inputs, tile, quads, fuses_halves: false },
-                repacks,
-                slices: k.div_ceil(slice_depth),
-                slice_depth,
-                is_joined: false,
-            }
-        })
+    let unsliced = tiles.map(|&tile| Plan {
+        kernel: PipelinedKernel { engine, inputs, tile, quads, fuses_halves: false },
+        repacks,
+        slices: 1,
+        slice_depth: k.next_multiple_of(SLICE_UNIT),
+        is_joined: false,
     });
-    let plans = plans.flat_map(|plan| iter::once(plan).chain(plan.joined(op, card)));
-    let (_, mut plan) = plans.map(|plan| (plan.clocks(op, card), plan)).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let mut plan = cheapest(op, card, unsliced)?;
     plan.kernel.fuses_halves =
         plan.slices == 1 && plan.kernel.can_fuse_halves() && has_epilogue_of_halves(op);
     Some(plan)
+}
+
+/// The best slicing of any of the `unsliced`. This is much of a small call's time, so hopeless ones are skipped.
+fn cheapest(op: &GemmOp<'_>, card: &Card, unsliced: impl Iterator<Item = Plan>) -> Option<Plan> {
+    let [batch, m, n, k] = op.dimensions();
+    let room = WORKSPACE_BYTES / op.real().format().bytes() / (batch * m * n.next_multiple_of(4));
+    let most_slices = room.min(k / 128).max(1);
+    let straddle = [op.a.view, op.b.view]
+        .iter()
+        .any(|view| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64));
+    let (mut best, mut least) = (None, f64::INFINITY);
+    for whole in unsliced {
+        let costs = Costs::new(op, card, &whole, straddle && whole.repacks == [false; 2]);
+        for slices in [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128] {
+            if slices > most_slices || costs.least(slices) >= least {
+                break;
+            }
+            let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
+            let sliced = Plan { slices: k.div_ceil(slice_depth), slice_depth, ..whole };
+            for plan in iter::once(sliced).chain(sliced.joined(op, card)) {
+                let clocks = costs.of(&plan);
+                if clocks < least {
+                    (best, least) = (Some(plan), clocks);
+                }
+            }
+        }
+    }
+    best
 }
 
 impl Plan {
@@ -183,7 +204,7 @@ impl Plan {
         let room = match self.slices {
             2 => card.processors * self.kernel.residents(),
             3..=8 => card.processors * 3 / 4,
-            _ => 0,
+            _ => return None,
         };
         let can_join = card.capability == 90
             && self.kernel.engine != Engine::Mma
