@@ -40,8 +40,10 @@ impl Rates {
         match kernel.engine {
             Engine::Hopper => Self { crowding: 0.42, ..usual },
             Engine::Splitting => Self { share: 1.35, ..usual },
-            // Reading B from shared memory takes as long as six more rows would.
-            Engine::FewRows => Self { share: 0.57 / (1.0 + 6.0 / kernel.tile.height as f64), ..usual },
+            // Reading B from shared memory takes as long as six more rows would, and each block starts with an empty ring.
+            Engine::FewRows => {
+                Self { share: 0.57 / (1.0 + 6.0 / kernel.tile.height as f64), tile: [2000.0, 0.32], ..usual }
+            }
             Engine::Mma => Self {
                 share: if kernel.inputs.format() == Format::F64 { 0.9 } else { 0.55 },
                 crowding: 0.0,
