@@ -135,6 +135,8 @@ const MODULES: &[&[Check]] = &[
     #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]
+    crate::kernels::pipelined::CHECKS,
+    #[cfg(feature = "cuda")]
     crate::interop::cuda::CHECKS,
     #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
     crate::interop::webgpu::CHECKS,

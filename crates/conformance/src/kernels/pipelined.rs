@@ -1,0 +1,202 @@
+//! Every pipelined CUDA kernel, in parts that are short enough for racecheck.
+//!
+//! A device of four processors gives each block several tiles.
+
+use orthant::{Activation, DType, Device, Precision, cuda};
+
+use super::{COLUMNS, ROWS, assert_launches, named};
+use crate::gemm::oracle::{Product, Stored};
+use crate::placed::Arrangement;
+use crate::suite::{On, Scope, checks};
+use crate::target::{Backend, cuda_as};
+
+checks! {
+    Scope::Only(Backend::Cuda) => [
+        every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel, every_fused_f16_kernel, every_fused_bf16_kernel,
+        every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_way_to_add_slices,
+    ],
+}
+
+/// A batch, and m, k and n.
+type Size = (usize, [usize; 3]);
+
+const ONE_FOR_EACH_TILE: [Size; 6] = [
+    (1, [509, 333, 500]),
+    (3, [125, 900, 120]),
+    (4, [125, 333, 190]),
+    (5, [31, 70, 61]),
+    (4, [61, 70, 125]),
+    (1, [20, 3000, 40]),
+];
+const LARGE_ENOUGH_TO_SPLIT: Size = (2, [700, 530, 690]);
+const ALIGNED: [Arrangement; 2] = [ROWS.aligned(), COLUMNS.aligned()];
+
+fn capability() -> u32 {
+    cuda::internals::capability().unwrap()
+}
+
+/// Fails unless `run` launches each kernel of this card whose name `is_wanted`. It is given a device for each of `capabilities`.
+fn assert_reaches(is_wanted: impl Fn(&str) -> bool, capabilities: &[u32], run: impl Fn(&Device)) {
+    let mut kernels = cuda::internals::Kernel::all();
+    kernels.retain(|kernel| kernel.runs_on(capability()));
+    let wanted: Vec<_> = named(kernels, &["Pipelined", "Split"]).filter(|name| is_wanted(name)).collect();
+    let run_on_each = || capabilities.iter().for_each(|&capability| run(&cuda_as(capability, 4).unwrap()));
+    // Other cards lack Hopper's kernels, but must get the same products right.
+    if wanted.is_empty() && capability() != 90 {
+        run_on_each()
+    } else {
+        assert_launches(wanted.into_iter(), run_on_each)
+    }
+}
+
+/// Each size with each pair of `arrangements`, and with one pair that must be copied.
+fn check_each(
+    device: &Device,
+    dtype: DType,
+    precision: Precision,
+    sizes: &[Size],
+    arrangements: [Arrangement; 2],
+) {
+    for (index, &(batch, size)) in sizes.iter().enumerate() {
+        let pairs = arrangements.into_iter().flat_map(|a| arrangements.map(|b| [a, b]));
+        for (turn, [a, b]) in pairs.chain([[COLUMNS.misaligned(), ROWS.misaligned()]]).enumerate() {
+            let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
+            with_an_ending(product, index + turn).check(device);
+        }
+    }
+}
+
+fn every_tile(dtype: DType, inputs: &str) {
+    let is_wanted =
+        |name: &str| name.contains(&format!("{inputs}, tile")) && name.contains("fuses_halves: false");
+    assert_reaches(is_wanted, &[80, capability()], |device| {
+        check_each(device, dtype, Precision::Fast, &ONE_FOR_EACH_TILE, ALIGNED);
+    });
+}
+
+fn every_f16_kernel(_: &On) {
+    every_tile(DType::F16, "F16");
+}
+
+fn every_bf16_kernel(_: &On) {
+    every_tile(DType::Bf16, "Bf16");
+}
+
+fn every_tf32_kernel(_: &On) {
+    every_tile(DType::F32, "Tf32");
+}
+
+fn every_f64_kernel(_: &On) {
+    // Only some cards use the wider instruction.
+    every_tile(DType::F64, if capability() == 90 { "F64" } else { "NarrowF64" });
+}
+
+fn every_fused_tile(dtype: DType) {
+    let is_wanted =
+        |name: &str| name.contains(&format!("{dtype:?}, tile")) && name.contains("fuses_halves: true");
+    assert_reaches(is_wanted, &[capability()], |device| reach_every_epilogue_of_halves(device, dtype));
+}
+
+fn every_fused_f16_kernel(_: &On) {
+    every_fused_tile(DType::F16);
+}
+
+fn every_fused_bf16_kernel(_: &On) {
+    every_fused_tile(DType::Bf16);
+}
+
+fn every_few_rows_kernel(_: &On) {
+    let sizes = [(1, [3, 4100, 1000]), (2, [15, 2001, 1001]), (1, [30, 4100, 1000]), (1, [61, 4100, 1000])];
+    assert_reaches(
+        |name| name.contains("FewRows"),
+        &[80],
+        |device| {
+            check_each(device, DType::F32, Precision::Full, &sizes, ALIGNED);
+        },
+    );
+}
+
+fn every_splitting_kernel(_: &On) {
+    assert_reaches(
+        |name| name.contains("Splitting"),
+        &[capability()],
+        |device| {
+            check_each(
+                device,
+                DType::F32,
+                Precision::Full,
+                &[(2, [300, 730, 290]), (1, [30, 4100, 1000])],
+                ALIGNED,
+            );
+        },
+    );
+}
+
+fn every_kernel_that_splits_first(_: &On) {
+    // Factors that must be copied anyway are split by that pass.
+    let misaligned = [ROWS.misaligned(), COLUMNS.misaligned()];
+    assert_reaches(
+        |name| name.contains("Split") && !name.contains("Splitting"),
+        &[capability()],
+        |device| {
+            check_each(device, DType::F32, Precision::Full, &[LARGE_ENOUGH_TO_SPLIT], misaligned);
+        },
+    );
+}
+
+/// With or without an epilogue and an aligned output, in turns of four.
+fn with_an_ending(product: Product, turn: usize) -> Product {
+    let out = Stored::new(product.out.dtype, ROWS.misaligned());
+    match turn % 4 {
+        0 => product,
+        1 => product.fused(),
+        2 => Product { out, alpha: -2.0, ..product },
+        _ => Product { out, ..product }.fused(),
+    }
+}
+
+/// Few tiles on many processors: their slices of k are added by clusters of several sizes, or by teams of threads.
+fn every_way_to_add_slices(_: &On) {
+    let sizes = [
+        (1, [3, 4100, 1001]),
+        (1, [15, 2100, 2001]),
+        (3, [61, 1500, 1001]),
+        (1, [250, 2100, 251]),
+        (1, [61, 40_000, 59]),
+    ];
+    let kinds =
+        [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast), (DType::F32, Precision::Full)];
+    for processors in [48, 132] {
+        let device = cuda_as(capability(), processors).unwrap();
+        for ((dtype, precision), (batch, size)) in
+            kinds.into_iter().flat_map(|kind| sizes.map(|size| (kind, size)))
+        {
+            let product = Product::plain(dtype, size, [ROWS.aligned(), COLUMNS.aligned(), ROWS.aligned()]);
+            (0..4).for_each(|turn| {
+                with_an_ending(Product { batch, precision, ..product }, turn).check(&device)
+            });
+        }
+    }
+}
+
+/// Each mix of steps that Hopper finishes in 16 bits, on ragged tiles of each width, and one that it must not.
+fn reach_every_epilogue_of_halves(device: &Device, dtype: DType) {
+    let rows = ROWS.aligned();
+    let sizes = [(1, [509, 333, 440]), (4, [125, 333, 184]), (4, [125, 900, 120]), (2, [1000, 70, 1096])];
+    for (b, (batch, size)) in [rows, COLUMNS.aligned()].into_iter().flat_map(|b| sizes.map(|size| (b, size)))
+    {
+        let plain = Product { batch, ..Product::plain(dtype, size, [rows, b, rows]) };
+        let fused = Product { beta: 0.0, ..plain.fused() };
+        let [bias, gate, residual] = fused.terms;
+        let shared = gate.map(|gate| Stored { group: batch.min(2), ..gate });
+        let products = [
+            fused,
+            Product { terms: [bias, None, None], activation: Some(Activation::Gelu), ..fused },
+            Product { terms: [None, shared, None], ..plain },
+            Product { terms: [None, None, residual], ..plain },
+            Product { terms: [bias, None, None], beta: -1.5, ..plain },
+            Product { terms: [gate, bias, None], ..plain },
+        ];
+        products.iter().for_each(|product| product.check(device));
+    }
+}
