@@ -28,6 +28,11 @@ const PROGRAMS: [(&str, &str, &str); 8] = [
 
 /// Packages every published crate and unpacks it in `folder`. It gives the manifest's lines that stand in for a registry.
 fn unpack(folder: &Path, target: &Path) -> Result<String> {
+    // Cargo 1.94 writes over an old archive without truncating it, which leaves the tail of a longer one.
+    let archives = target.join("package");
+    if archives.exists() {
+        fs::remove_dir_all(archives)?;
+    }
     // Building the programs is what verifies them.
     let mut package = cargo(&["package", "--quiet", "--allow-dirty", "--no-verify"]);
     succeed(package.args(PUBLISHED.iter().flat_map(|name| ["-p", name])).arg("--target-dir").arg(target))?;
