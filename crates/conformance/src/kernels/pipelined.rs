@@ -14,6 +14,7 @@ checks! {
     Scope::Only(Backend::Cuda) => [
         every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel, every_fused_f16_kernel, every_fused_bf16_kernel,
         every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_way_to_add_slices,
+        few_rows_across_wide_weights,
     ],
 }
 
@@ -175,6 +176,18 @@ fn every_way_to_add_slices(_: &On) {
             (0..4).for_each(|turn| {
                 with_an_ending(Product { batch, precision, ..product }, turn).check(&device)
             });
+        }
+    }
+}
+
+/// These get a tile of 128 rows, whose lower half lies wholly outside A.
+fn few_rows_across_wide_weights(_: &On) {
+    let device = cuda_as(capability(), 4).unwrap();
+    for dtype in [DType::F16, DType::Bf16] {
+        for (batch, size) in [(1, [1, 520, 8200]), (2, [37, 200, 2184])] {
+            let plain = Product { batch, ..Product::plain(dtype, size, [ROWS.aligned(); 3]) };
+            (0..4).for_each(|turn| with_an_ending(plain, turn).check(&device));
+            Product { beta: 0.0, ..plain.fused() }.check(&device);
         }
     }
 }

@@ -130,7 +130,7 @@ fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs
 
 /// The plan for `op`, unless it is better off on one of `tiling`'s kernels.
 pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
-    let ((engine, inputs), [_, m, _, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
+    let ((engine, inputs), [_, m, n, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
     let factors = [op.a.view, op.b.view.t()];
     let in_place = [0, 1].map(|side| {
         lies_along(&factors[side])
@@ -153,10 +153,14 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     };
     let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
-    // Ordinary cores are too slow to hide a second reading of the weights.
-    let tiles = PipelinedKernel::tiles(engine, inputs)
-        .iter()
-        .filter(|tile| engine != Engine::FewRows || tile.height >= m);
+    let crosses_wide_weights = m <= FEW_ROWS && n >= 512 * card.processors && quads[1] == Quads::Outer;
+    let tiles = PipelinedKernel::tiles(engine, inputs).iter().filter(|tile| match engine {
+        // Ordinary cores are too slow to hide a second reading of the weights.
+        Engine::FewRows => tile.height >= m,
+        // Over many waves this tile gets more from memory, which `Costs` doesn't model.
+        Engine::Hopper if crosses_wide_weights => (tile.height, tile.width) == (128, 128),
+        Engine::Hopper | Engine::Mma | Engine::Splitting => true,
+    });
     let unsliced = tiles.map(|&tile| Plan {
         kernel: PipelinedKernel { engine, inputs, tile, quads, fuses_halves: false },
         repacks,
@@ -271,6 +275,18 @@ mod tests {
             let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
             assert_eq!((kernel.tile.height, kernel.tile.width, slices), (128, width, 1), "{size:?}");
         }
+    }
+
+    #[test]
+    fn few_rows_cross_wide_weights_in_large_tiles() {
+        let tile = |size| {
+            let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
+            (kernel.tile.height, kernel.tile.width, slices)
+        };
+        assert_eq!(
+            [[1, 3584, 152_064], [64, 4096, 128_256], [1, 4096, 14_336]].map(tile),
+            [(128, 128, 1), (128, 128, 1), (64, 64, 1)]
+        );
     }
 
     #[test]
