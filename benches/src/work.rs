@@ -125,6 +125,13 @@ const OUTPUT_LAYER: &str = "3584x152064";
 pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
     let both_ways =
         |op: &'static str, size: String| ["NN", "NT"].map(|layout| format!("{op}:{dtype}:{layout}:{size}"));
+    let on_weights = |rows: &[usize]| -> Vec<_> {
+        WEIGHTS
+            .into_iter()
+            .chain(on_gpu.then_some(OUTPUT_LAYER))
+            .flat_map(|size| rows.iter().flat_map(move |rows| both_ways("gemm", format!("{rows}x{size}"))))
+            .collect()
+    };
     let cube = if on_gpu { "4096x4096x4096" } else { "2048x2048x2048" };
     let each_method = |sizes: &str| -> Vec<_> {
         sizes
@@ -158,14 +165,10 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .split_whitespace()
             .map(|shape| format!("gemm:{dtype}:{shape}"))
             .collect(),
-        "gemv" => WEIGHTS
-            .into_iter()
-            .chain(on_gpu.then_some(OUTPUT_LAYER))
-            .flat_map(|size| both_ways("gemm", format!("1x{size}")))
-            .collect(),
+        "gemv" => on_weights(&[1]),
+        "rows" if on_gpu => on_weights(&[2, 4, 8, 16, 32, 64]),
         "rows" => [2, 4, 8, 16]
             .into_iter()
-            .chain([32, 64].into_iter().filter(|_| on_gpu))
             .flat_map(|rows| both_ways("gemm", format!("{rows}x{}", WEIGHTS[1])))
             .collect(),
         _ => vec![name.into()],
