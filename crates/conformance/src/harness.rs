@@ -70,5 +70,11 @@ pub fn trials() -> Vec<Trial> {
             trials.push(trial.with_ignored_flag(is_missing || is_too_long));
         }
     }
+    // Neighbours in the list share a device and wait for each other's compilations, so they are scattered.
+    fastrand::Rng::with_seed(0).shuffle(&mut trials);
+    // The longest start first, so that none is left to run alone at the end.
+    trials.sort_by_key(|trial| {
+        !["::kernels::", "::endurance::"].iter().any(|long| trial.name().contains(long))
+    });
     trials
 }
