@@ -137,6 +137,8 @@ const MODULES: &[&[Check]] = &[
     #[cfg(feature = "cuda")]
     crate::kernels::pipelined::CHECKS,
     #[cfg(feature = "cuda")]
+    crate::kernels::skewed::CHECKS,
+    #[cfg(feature = "cuda")]
     crate::interop::cuda::CHECKS,
     #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
     crate::interop::webgpu::CHECKS,

@@ -6,7 +6,7 @@ use orthant_core::ops::quant::teams::QuantGemv;
 use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
 use orthant_core::ops::{Format, Real};
 
-use crate::factor::{RowKernel, columns};
+use crate::factor::{CyclicKernel, RowKernel, columns};
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 
@@ -28,6 +28,7 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/operand.cuh",
     "copy.cu",
     "factor/chain.cu",
+    "factor/cholesky_cyclic.cu",
     "factor/cholesky_rows.cu",
     "factor/determinant.cu",
     "factor/elementwise.cu",
@@ -36,6 +37,7 @@ pub const FILES: &[(&str, &str)] = &files![
     "factor/lu_tile.cu",
     "factor/notes.cuh",
     "factor/numbers.cuh",
+    "factor/pivot.cuh",
     "factor/qr_columns.cu",
     "factor/qr_tile.cu",
     "factor/rank.cu",
@@ -106,6 +108,8 @@ pub enum Kernel {
     },
     /// Factors small matrices, or panels, in registers.
     FactorRows(RowKernel),
+    /// Factors by Cholesky matrices whose rows are too long for that.
+    FactorCyclic(CyclicKernel),
     /// Factors small matrices, or panels, in shared memory.
     FactorTile {
         /// LU or QR.
@@ -171,7 +175,9 @@ impl Kernel {
                 Self::Determinant,
             ]
             .map(|step| step(real));
-            rows.chain(tiles.into_iter().flatten()).chain(steps)
+            rows.chain(CyclicKernel::all(real).map(Self::FactorCyclic))
+                .chain(tiles.into_iter().flatten())
+                .chain(steps)
         });
         tiling::Kernel::all()
             .into_iter()
@@ -275,7 +281,7 @@ impl Kernel {
                 recipe! { "copy.cu", "copy", ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
             Self::Pipelined(
-                kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], fuses_halves },
+                kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], has_skewed_b, fuses_halves },
             ) => {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
                 let input = match inputs {
@@ -314,6 +320,7 @@ impl Kernel {
                 };
                 recipe.definitions.extend(own.into_iter().chain(definitions! {
                     INPUT = input,
+                    B_IS_SKEWED = has_skewed_b,
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
                     STAGES = stages,
@@ -333,6 +340,9 @@ impl Kernel {
                 let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
                 recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
+            Self::FactorCyclic(CyclicKernel { real, down }) => recipe! {
+                "factor/cholesky_cyclic.cu", "factor", CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
+            },
             Self::QrColumns(real) => of_real("factor/qr_columns.cu", "factor", columns::threads(64), real),
             Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
             Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),

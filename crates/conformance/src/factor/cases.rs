@@ -98,6 +98,7 @@ fn a_value_that_is_not_finite_is_a_status(on: &On) {
             (3, [1, 1], f64::NAN),
             (3, [2, 0], f64::INFINITY),
             (20, [19, 19], f64::NEG_INFINITY),
+            (100, [99, 17], f64::INFINITY),
             (130, [129, 70], f64::NAN),
         ] {
             // The zero pivot comes first, and still doesn't hide it.
@@ -111,7 +112,7 @@ fn a_value_that_is_not_finite_is_a_status(on: &On) {
 }
 
 fn an_overflow_in_the_factors_is_a_status(on: &On) {
-    for n in [2, 130] {
+    for n in [2, 70, 130] {
         let corner = |values: [f64; 4]| {
             from_fn::<f32>(&on.device, n, |row, col| {
                 if row.max(col) < 2 { values[2 * row + col] } else { f64::from(row == col) }

@@ -34,7 +34,7 @@ fn every_ordinary_product_kernel(on: &On) {
 fn every_factor_kernel(on: &On) {
     // With so few processors, a panel's tiles outgrow shared memory.
     let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
-    let problems = each_method([3, 7, 9, 30, 50, 100, 140].map(|n| [3, n, n]).into_iter().chain([
+    let problems = each_method([3, 7, 9, 30, 50, 70, 100, 140].map(|n| [3, n, n]).into_iter().chain([
         [1, 1025, 70],
         [1, 1100, 20],
         [1, 1000, 130],

@@ -4,6 +4,8 @@
 pub mod cuda;
 #[cfg(feature = "cuda")]
 pub mod pipelined;
+#[cfg(feature = "cuda")]
+pub mod skewed;
 #[cfg(feature = "wgpu")]
 pub mod wgsl;
 

@@ -4,6 +4,7 @@
 
 use orthant::{Activation, DType, Device, Precision, cuda};
 
+use super::skewed::is_skewed;
 use super::{COLUMNS, ROWS, assert_launches, named};
 use crate::gemm::oracle::{Product, Stored};
 use crate::placed::Arrangement;
@@ -14,15 +15,16 @@ checks! {
     Scope::Only(Backend::Cuda) => [
         every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel, every_fused_f16_kernel, every_fused_bf16_kernel,
         every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_way_to_add_slices,
-        few_rows_across_wide_weights,
+        boxes_that_end_at_an_edge,
     ],
 }
 
 /// A batch, and m, k and n.
 type Size = (usize, [usize; 3]);
 
-const ONE_FOR_EACH_TILE: [Size; 6] = [
+const ONE_FOR_EACH_TILE: [Size; 7] = [
     (1, [509, 333, 500]),
+    (1, [509, 333, 376]),
     (3, [125, 900, 120]),
     (4, [125, 333, 190]),
     (5, [31, 70, 61]),
@@ -32,12 +34,12 @@ const ONE_FOR_EACH_TILE: [Size; 6] = [
 const LARGE_ENOUGH_TO_SPLIT: Size = (2, [700, 530, 690]);
 const ALIGNED: [Arrangement; 2] = [ROWS.aligned(), COLUMNS.aligned()];
 
-fn capability() -> u32 {
+pub(super) fn capability() -> u32 {
     cuda::internals::capability().unwrap()
 }
 
 /// Fails unless `run` launches each kernel of this card whose name `is_wanted`. It is given a device for each of `capabilities`.
-fn assert_reaches(is_wanted: impl Fn(&str) -> bool, capabilities: &[u32], run: impl Fn(&Device)) {
+pub(super) fn assert_reaches(is_wanted: impl Fn(&str) -> bool, capabilities: &[u32], run: impl Fn(&Device)) {
     let mut kernels = cuda::internals::Kernel::all();
     kernels.retain(|kernel| kernel.runs_on(capability()));
     let wanted: Vec<_> = named(kernels, &["Pipelined", "Split"]).filter(|name| is_wanted(name)).collect();
@@ -68,8 +70,9 @@ fn check_each(
 }
 
 fn every_tile(dtype: DType, inputs: &str) {
-    let is_wanted =
-        |name: &str| name.contains(&format!("{inputs}, tile")) && name.contains("fuses_halves: false");
+    let is_wanted = |name: &str| {
+        name.contains(&format!("{inputs}, tile")) && name.contains("fuses_halves: false") && !is_skewed(name)
+    };
     assert_reaches(is_wanted, &[80, capability()], |device| {
         check_each(device, dtype, Precision::Fast, &ONE_FOR_EACH_TILE, ALIGNED);
     });
@@ -109,7 +112,7 @@ fn every_fused_bf16_kernel(_: &On) {
 fn every_few_rows_kernel(_: &On) {
     let sizes = [(1, [3, 4100, 1000]), (2, [15, 2001, 1001]), (1, [30, 4100, 1000]), (1, [61, 4100, 1000])];
     assert_reaches(
-        |name| name.contains("FewRows"),
+        |name| name.contains("FewRows") && !is_skewed(name),
         &[80],
         |device| {
             check_each(device, DType::F32, Precision::Full, &sizes, ALIGNED);
@@ -119,7 +122,7 @@ fn every_few_rows_kernel(_: &On) {
 
 fn every_splitting_kernel(_: &On) {
     assert_reaches(
-        |name| name.contains("Splitting"),
+        |name| name.contains("Splitting") && !is_skewed(name),
         &[capability()],
         |device| {
             check_each(
@@ -146,7 +149,7 @@ fn every_kernel_that_splits_first(_: &On) {
 }
 
 /// With or without an epilogue and an aligned output, in turns of four.
-fn with_an_ending(product: Product, turn: usize) -> Product {
+pub(super) fn with_an_ending(product: Product, turn: usize) -> Product {
     let out = Stored::new(product.out.dtype, ROWS.misaligned());
     match turn % 4 {
         0 => product,
@@ -180,15 +183,19 @@ fn every_way_to_add_slices(_: &On) {
     }
 }
 
-/// These get a tile of 128 rows, whose lower half lies wholly outside A.
-fn few_rows_across_wide_weights(_: &On) {
+/// Hopper copies only what exists of a tile: a short box, fewer boxes, or none of A for the lower block of a cluster.
+fn boxes_that_end_at_an_edge(_: &On) {
     let device = cuda_as(capability(), 4).unwrap();
-    for dtype in [DType::F16, DType::Bf16] {
-        for (batch, size) in [(1, [1, 520, 8200]), (2, [37, 200, 2184])] {
-            let plain = Product { batch, ..Product::plain(dtype, size, [ROWS.aligned(); 3]) };
-            (0..4).for_each(|turn| with_an_ending(plain, turn).check(&device));
-            Product { beta: 0.0, ..plain.fused() }.check(&device);
-        }
+    let sizes = [
+        (1, [1, 520, 8200]),
+        (2, [37, 200, 2184]),
+        (2, [65, 130, 321]),
+        (1, [320, 200, 520]),
+        (1, [1153, 70, 1032]),
+        (1, [1090, 330, 585]),
+    ];
+    for (dtype, precision) in [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast)] {
+        check_each(&device, dtype, precision, &sizes, ALIGNED);
     }
 }
 

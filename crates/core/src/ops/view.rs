@@ -112,10 +112,15 @@ impl<'a> View<'a> {
     pub fn has_rows_aligned_to(&self, elements: usize) -> bool {
         let aligned = |axis: usize| self.shape[axis] <= 1 || self.strides[axis] % elements as isize == 0;
         (self.has_contiguous_rows() && self.offset.is_multiple_of(elements) && aligned(0) && aligned(1))
-            && match self.memory {
-                Memory::Device(allocation) => allocation.is_aligned_to(elements * self.format.bytes()),
-                Memory::Host(_) => true,
-            }
+            && self.has_memory_aligned_to(elements * self.format.bytes())
+    }
+
+    /// Whether an aligned load of `bytes` that holds any of its elements stays inside its memory.
+    pub fn has_memory_aligned_to(&self, bytes: usize) -> bool {
+        match self.memory {
+            Memory::Device(allocation) => allocation.is_aligned_to(bytes),
+            Memory::Host(_) => true,
+        }
     }
 
     /// Whether the elements lie in row-major order with no gaps.

@@ -3,6 +3,7 @@
 // A block's first WIDTH threads factor the panel's top square, and its others carry rows from below
 // through the same steps. So every block works out the square for itself, and none waits for another.
 // The last block to have read the square is the one that overwrites it.
+#include "factor/pivot.cuh"
 #include "factor/rows.cuh"
 
 constexpr int GRAIN = WIDTH >= 64 ? 16 : WIDTH >= 8 ? 8 : 4;
@@ -23,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) facto
     const u32 skipped = team.index * (p.members - WIDTH);
     Real row[WIDTH];
     team.load<true>(row, [&](int member) { return member < WIDTH ? member : skipped + member; });
-    Real pivot = team.staged[0], poison = 0;
+    Real diagonal = team.staged[0], poison = 0;
     if (p.is_whole) {
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) poison = i <= member ? fma(row[i], Real(0), poison) : poison;
@@ -39,19 +40,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) facto
     const int reach = min(int(p.cols), (member | 31) + 1);
 #pragma unroll 1
     for (int step = 0; step < p.cols; step++) {
-        const bool is_sound = pivot > 0 && isfinite(pivot);
-        if (!is_sound) team.status = max(team.status, failure_at(p.first + step) + !isfinite(pivot));
-        // One step of Newton's method takes each estimate to within rounding.
-        const Real inverse = is_sound ? rsqrt(pivot) : not_a_number(), near = pivot * inverse, quotient = row[0] * inverse;
-        const Real root = fma(fma(-near, near, pivot), inverse / 2, near);
-        const Real element = member == step ? root : fma(fma(-quotient, root, row[0]), inverse, quotient);
+        const Pivot pivot(diagonal);
+        if (!pivot.is_sound) team.status = max(team.status, pivot.failure(p.first + step));
+        const Real quotient = pivot.divide(row[0]), element = member == step ? pivot.root : quotient;
         // The column from below the diagonal, after the next diagonal element as it stands.
         Real* const lead = reinterpret_cast<Real*>(team.own + step % 2 * PACKS);
         if (member > step && member < WIDTH) lead[member - step] = element;
         if (member == step + 1) lead[0] = row[1];
         team.finished()[step] = element;
         team.sync();
-        pivot = fma(-lead[1], lead[1], lead[0]);
+        diagonal = fma(-lead[1], lead[1], lead[0]);
         if (step < reach) eliminate_live<WIDTH>(reach - step, row, element, team.own + step % 2 * PACKS);
     }
     if (p.tiles > 1) {

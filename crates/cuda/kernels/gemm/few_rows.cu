@@ -12,8 +12,11 @@ constexpr int PATCHES_ACROSS = WIDTH / (ACROSS * COLS), PATCHES = HEIGHT / (DOWN
 constexpr int SHARES = THREADS / 32 / PATCHES, QUADS_OF_K = DEPTH / 4 / SHARES;
 static_assert(SHARES * HEIGHT * WIDTH * sizeof(f32) <= SHARED_BYTES && WIDTH == 128 && A_QUADS == INNER);
 
-// From a lane's first column. Lanes take neighbouring lines of B if those run along k, and else neighbouring quads of one line.
-constexpr int column_at(int index) { return B_QUADS == INNER ? ACROSS * index : index / 4 * 4 * ACROSS + index % 4; }
+// Whether lanes take neighbouring quads of one line of B. Else they take neighbouring columns.
+constexpr bool HAS_QUADS_ACROSS = B_QUADS == OUTER && !B_IS_SKEWED;
+
+// From a lane's first column.
+constexpr int column_at(int index) { return HAS_QUADS_ACROSS ? index / 4 * 4 * ACROSS + index % 4 : ACROSS * index; }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const __grid_constant__ Params p) {
     extern __shared__ Stage stages[];
@@ -22,7 +25,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const 
     if (!tile.is_needed) return;
     const int lane = threadIdx.x % 32, share = threadIdx.x / 32 / PATCHES, patch = threadIdx.x / 32 % PATCHES;
     const int top = patch / PATCHES_ACROSS * DOWN * ROWS + lane / ACROSS;
-    const int left = patch % PATCHES_ACROSS * ACROSS * COLS + lane % ACROSS * (B_QUADS == INNER ? 1 : 4);
+    const int left = patch % PATCHES_ACROSS * ACROSS * COLS + lane % ACROSS * (HAS_QUADS_ACROSS ? 4 : 1);
+    const Skews skews = skews_of_b(p, tile);
     f32 sums[ROWS][COLS] = {};
     for_each_stage(p, tile, stages, [](const Stage&) {}, [&](const Stage& stage) {
 #pragma unroll 1
@@ -31,7 +35,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const 
             Quad lines[COLS];
 #pragma unroll
             for (int i = 0; i < COLS; i++) {
-                lines[i] = reinterpret_cast<const Quad&>(B_QUADS == INNER ? stage.b.element(left + column_at(i), k) : stage.b.element(left + column_at(i / 4 * 4), k + i % 4));
+                auto at = [&](int col, int step) -> const f32& { return stage.b.element(left + column_at(col), k + step, skews); };
+                if constexpr (B_IS_SKEWED) lines[i] = {at(i, 0), at(i, 1), at(i, 2), at(i, 3)};
+                else lines[i] = reinterpret_cast<const Quad&>(HAS_QUADS_ACROSS ? at(i / 4 * 4, i % 4) : at(i, 0));
             }
 #pragma unroll
             for (int row = 0; row < ROWS; row++) {
@@ -39,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const 
 #pragma unroll
                 for (int step = 0; step < 4; step++) {
 #pragma unroll
-                    for (int col = 0; col < COLS; col++) sums[row][col] += x[step] * (B_QUADS == INNER ? lines[col][step] : lines[col / 4 * 4 + step][col % 4]);
+                    for (int col = 0; col < COLS; col++) sums[row][col] += x[step] * (HAS_QUADS_ACROSS ? lines[col / 4 * 4 + step][col % 4] : lines[col][step]);
                 }
             }
         }
@@ -54,8 +60,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const 
         Quad total = {};
 #pragma unroll
         for (int i = 0; i < 4 * SHARES; i++) total[i % 4] += reinterpret_cast<const Quad*>(partial[i / 4][row])[lane][i % 4];
-        if (p.is_joined) reinterpret_cast<Quad*>(partial[0][row])[lane] = total;
-        else finish(p, tile.output, tile.top + row, tile.left + lane * 4, total);
+        reinterpret_cast<Quad*>(partial[0][row])[lane] = total;
     }
-    if (p.is_joined) finish_joined<THREADS, WIDTH>(p, tile, partial[0][0]);
+    finish_tile<WIDTH>(p, tile, partial[0][0]);
 }

@@ -1,9 +1,9 @@
 // The tensor-core GEMM for Hopper: f16, bf16, tf32, and f32 as three PLANES of bf16.
 //
-// A block stays for many tiles of HEIGHT×WIDTH. One thread fills a ring of STAGES stages by tensor
+// A block stays for many tiles of HEIGHT×WIDTH. One warp fills a ring of STAGES stages by tensor
 // copies, 128 bytes of k each, and runs ahead into the next tile. A warpgroup for each 64 rows
 // multiplies them by `wgmma`. In a CLUSTER of two, the blocks take tiles one above the other, and each
-// copies half of B for both. The tensor maps fill edges with zeros, so it assumes nothing about sizes.
+// copies every other box of B for both. The tensor maps stop at edges, so it assumes nothing about sizes.
 //
 // Split f32 sums the six largest of the nine products of parts, the smallest first. Tensor cores
 // round their sums towards zero, so each stage's sum is added to the total by an ordinary addition.
@@ -19,12 +19,11 @@ constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTE
 constexpr bool CAN_JOIN = CLUSTER == 1 && WIDTH <= 128 && !FUSES_HALVES;
 
 struct Arguments {
-    TensorMap a, b, gate, addend;
+    Maps a, b;
+    TensorMap gate, addend;
     Params p;
     // The matrices in one plane of A and of B, and the tiles for all the clusters.
     u32 a_batch, b_batch, tiles;
-    // With few rows, A's boxes have only those. The rest of the box then holds anything, and feeds no output.
-    u32 a_box_bytes;
 };
 
 struct Room {
@@ -39,9 +38,24 @@ INLINE TilePlace tile_at(const Params& p, u32 index) {
     return CAN_JOIN ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
 }
 
-template <Quads QUADS, bool TO_ALL> INLINE void fetch(u32 to, const TensorMap& map, int outer, int k, int matrix, Barrier& arrival) {
-    copy_box<TO_ALL>(to, map, QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
-}
+// A tile's share of a factor: up to LEN of its rows, from `first`.
+template <Quads QUADS, int LEN> struct Share {
+    const Maps& maps;
+    int first, len;
+
+    INLINE Share(const Maps& maps, u32 first, int rows) : maps(maps), first(first), len(first < rows ? min(LEN, rows - int(first)) : 0) {
+        // Only a cluster's lower tile can be wholly outside.
+        if constexpr (CLUSTER == 1) __builtin_assume(len > 0);
+    }
+
+    // What its boxes bring to a stage.
+    INLINE u32 bytes() const { return 128 * (QUADS == INNER ? len : (len + 63) / 64 * 64); }
+
+    template <bool TO_ALL> INLINE void fetch(u32 to, int box, int k, int matrix, Barrier& arrival) const {
+        const int outer = first + 64 * box;
+        if (64 * box < len) copy_box<TO_ALL>(to + box * BOX_BYTES, maps.box(64 * box + 64 <= len), QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+    }
+};
 
 // Sends a block's boxes of the gate and the addend through the ring.
 INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
@@ -52,6 +66,7 @@ INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 lef
     for (u32 col = left; count > 0 && col < min(left + WIDTH, p.n); col += 64, turn.advance()) {
         Barrier& filled = room.filled[turn.stage];
         room.emptied[turn.stage].wait(turn.parity ^ 1);
+        if (!is_elected()) continue;
         filled.expect(count * A_BYTES);
         auto copy = [&](const Operand& term, const TensorMap& map, char* to) {
 #pragma unroll
@@ -64,34 +79,38 @@ INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 lef
     }
 }
 
+// A whole warp runs this, so that all it counts stays in the warp's own registers. A small tile waits for its loop.
 INLINE void produce(const Arguments& arguments, Room& room) {
     const Params& p = arguments.p;
     const u32 rank = blockIdx.x % CLUSTER;
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
         const auto [output, top, left, is_needed] = tile_at(p, index);
-        if (!is_needed) continue;
+        if (!uniform(is_needed)) continue;
         const Slice slice(p, output);
-        const u32 a_matrix = p.a.matrix_for(quotient(output, p.slices)), b_matrix = p.b.matrix_for(quotient(output, p.slices));
-        for (u32 k = 0; k < slice.depth; k += DEPTH, turn.advance()) {
+        const u32 matrix = quotient(output, p.slices), a_matrix = uniform(p.a.matrix_for(matrix)), b_matrix = uniform(p.b.matrix_for(matrix));
+        const Share<A_QUADS, HEIGHT> a(arguments.a, uniform(top + rank * HEIGHT), p.m);
+        const Share<B_QUADS, WIDTH> b(arguments.b, uniform(left), p.n);
+        turn = {uniform(turn.stage), uniform(turn.parity)};
+#pragma unroll 1
+        for (u32 k = uniform(slice.begin), end = uniform(slice.begin + slice.depth); k < end; k += DEPTH, turn.advance()) {
             Barrier& filled = room.filled[turn.stage];
             room.emptied[turn.stage].wait(turn.parity ^ 1);
-            filled.expect(PLANES * (HEIGHT / 64 * arguments.a_box_bytes + B_BYTES));
+            if (!is_elected()) continue;
+            filled.expect(PLANES * (a.bytes() + b.bytes()));
 #pragma unroll
             for (int plane = 0; plane < PLANES; plane++) {
-                const u32 a = shared_address(room.stages[turn.stage]) + plane * (A_BYTES + B_BYTES);
+                const u32 to = shared_address(room.stages[turn.stage]) + plane * (A_BYTES + B_BYTES);
 #pragma unroll
-                for (int box = 0; box < HEIGHT / 64; box++) {
-                    fetch<A_QUADS, false>(a + box * BOX_BYTES, arguments.a, top + rank * HEIGHT + 64 * box, slice.begin + k, plane * arguments.a_batch + a_matrix, filled);
-                }
+                for (int box = 0; box < HEIGHT / 64; box++) a.fetch<false>(to, box, k, plane * arguments.a_batch + a_matrix, filled);
 #pragma unroll
-                for (int box = rank, i = 0; i < WIDTH / 64 / CLUSTER; i++, box += CLUSTER) {
-                    fetch<B_QUADS, (CLUSTER > 1)>(a + A_BYTES + box * BOX_BYTES, arguments.b, left + 64 * box, slice.begin + k, plane * arguments.b_batch + b_matrix, filled);
-                }
+                for (int box = 0; box < WIDTH / 64; box += CLUSTER) b.fetch<(CLUSTER > 1)>(to + A_BYTES, box + rank, k, plane * arguments.b_batch + b_matrix, filled);
             }
         }
         if constexpr (FUSES_HALVES) stage_terms(arguments, output, top + rank * HEIGHT, left, room, turn);
     }
+    // A block must outlast its twin's arrivals at its barriers.
+    for (int i = 0; CLUSTER > 1 && i < STAGES; i++, turn.advance()) room.emptied[turn.stage].wait(turn.parity ^ 1);
 }
 
 // Starts the product of one plane of A and one of B over a stage.
@@ -204,7 +223,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     start_ring(room, WARPS);
-    if (threadIdx.x == 32 * WARPS) asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&arguments.a), "l"(&arguments.b));
+    if (threadIdx.x == 32 * WARPS) arguments.a.prefetch(), arguments.b.prefetch();
     sync_cluster();
     follow_last_kernel();
     if (is_called_off(arguments.p)) return;
@@ -212,12 +231,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __
     const u32 warp = uniform(threadIdx.x / 32);
     if (warp >= WARPS) {
         if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-        if (warp == WARPS && is_elected()) produce(arguments, room);
+        if (warp == WARPS) produce(arguments, *static_cast<Room*>(__cvta_shared_to_generic(uniform(shared_address(&room)))));
         __syncwarp();
     } else {
         if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
         consume(arguments, room);
     }
-    // A block must outlast its twin's arrivals at its barriers.
-    if constexpr (CLUSTER > 1) sync_cluster();
 }

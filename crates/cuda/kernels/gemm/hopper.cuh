@@ -8,6 +8,15 @@ struct alignas(64) TensorMap {
     u64 opaque[16];
 };
 
+// A copy is slow to fill lines past a factor's edge with zeros, so a factor's last box has only the lines that
+// exist, unless they are steps of k. The rest of its room then holds anything, and feeds no output.
+struct Maps {
+    TensorMap whole, edge;
+
+    INLINE const TensorMap& box(bool is_whole) const { return is_whole ? whole : edge; }
+    INLINE void prefetch() const { asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&whole), "l"(&edge)); }
+};
+
 struct Barrier {
     u64 state;
 
@@ -67,12 +76,10 @@ template <class Room> INLINE void start_ring(Room& room, u32 warps) {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
+// After `start_ring`, whose fence is all that the other blocks need.
 INLINE void sync_cluster() {
-    if constexpr (CLUSTER == 1) {
-        __syncthreads();
-    } else {
-        asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
-    }
+    __syncthreads();
+    if constexpr (CLUSTER > 1) asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
 
 // Copies one box of `map`, to this block or to the same place in each of the cluster's.

@@ -1,6 +1,6 @@
-// Slices of k that are added up without a second kernel, from `sm_90` on.
+// Finishes a tile whose sums wait in shared memory. From `sm_90` on, its slices of k may be joined there, with no second kernel.
 //
-// A cluster has a block for each slice of one tile. Each block leaves its sums in its own shared memory.
+// A cluster then has a block for each slice of one tile. Each block leaves its sums in its own shared memory.
 // They then share the tile's rows out, and add up each one's slices in order.
 #pragma once
 #include "common/async.cuh"
@@ -64,4 +64,26 @@ template <int CALLERS, int PITCH> INLINE void finish_joined(const Params& p, con
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 #endif
+}
+
+// The whole block calls it, once it has written `sums`, whether or not the slices are joined. A warp takes a row of 128.
+template <int PITCH> INLINE void finish_tile(const Params& p, const TilePlace& tile, const f32* sums) {
+    if (p.is_joined) return finish_joined<THREADS, PITCH>(p, tile, sums);
+    __syncthreads();
+    const u32 lane = threadIdx.x % 32;
+#pragma unroll 1
+    for (int row = threadIdx.x / 32; row < min(HEIGHT, p.m - int(tile.top)); row += THREADS / 32) {
+        const f32* const line = sums + row * PITCH;
+        if (p.out.has_quads || !only_scales_sums(p)) {
+            finish(p, tile.output, tile.top + row, tile.left + 4 * lane, reinterpret_cast<const Quad*>(line)[lane]);
+            continue;
+        }
+        // Lanes take neighbouring columns, so that stores coalesce however they are aligned.
+        with_element<f32>(p.out, tile.output, tile.top + row, tile.left, [&]<class T>(T* first) {
+#pragma unroll
+            for (u32 i = 0, col = lane; i < 4; i++, col += 32) {
+                if (tile.left + col < p.n) first[col * p.out.col_stride] = Nearest<T>::of(f32(p.alpha) * line[col]);
+            }
+        });
+    }
 }

@@ -41,9 +41,16 @@ INLINE u32 as_input(f32 value) {
 }
 
 // 16 rows by REACH steps: the top and the bottom half for the first steps, and then for the last.
-template <Quads QUADS, int LEN, class T> INLINE void load_fragment(T (&fragment)[4], const Staged<QUADS, LEN>& from, int outer, int k) {
+template <Quads QUADS, int LEN, bool IS_SKEWED, class T> INLINE void load_fragment(T (&fragment)[4], const Staged<QUADS, LEN, IS_SKEWED>& from, int outer, int k, Skews skews = {}) {
     const int lane = threadIdx.x % 32;
-    if constexpr (IS_HALF && QUADS == INNER) {
+    if constexpr (IS_HALF && IS_SKEWED) {
+        // `ldmatrix` needs aligned lines.
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            auto half = [&](int step) { return reinterpret_cast<const u16&>(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 * 2 + i / 2 * 8 + step, skews)); };
+            fragment[i] = __byte_perm(half(0), half(1), 0x5410);
+        }
+    } else if constexpr (IS_HALF && QUADS == INNER) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                      : "r"(shared_address(&from.element(outer + lane % 16, k + lane / 16 * 8))) : "memory");
@@ -53,7 +60,7 @@ template <Quads QUADS, int LEN, class T> INLINE void load_fragment(T (&fragment)
                      : "r"(shared_address(&from.element(outer + lane / 8 % 2 * 8, k + lane % 8 + lane / 16 * 8))) : "memory");
     } else {
 #pragma unroll
-        for (int i = 0; i < 4; i++) fragment[i] = as_input(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4));
+        for (int i = 0; i < 4; i++) fragment[i] = as_input(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4, skews));
     }
 }
 
@@ -64,11 +71,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) mma(const __gri
     if (!tile.is_needed) return;
     prefetch_terms(p, tile.output, tile.top, tile.left, HEIGHT, WIDTH, threadIdx.x, THREADS);
     const int warp = threadIdx.x / 32, top = warp / (WIDTH / 32) * WARP_HEIGHT, left = warp % (WIDTH / 32) * 32;
+    const Skews skews = skews_of_b(p, tile);
     Real sums[WARP_HEIGHT] = {};
     auto add_steps = [&](const Stage& stage, int k) {
         Held right[2][4];
 #pragma unroll
-        for (int i = 0; i < 2; i++) load_fragment(right[i], stage.b, left + 16 * i, k);
+        for (int i = 0; i < 2; i++) load_fragment(right[i], stage.b, left + 16 * i, k, skews);
 #pragma unroll
         for (int patch = 0; patch < WARP_HEIGHT / 16; patch++) {
             Held fragment[4];

@@ -1,10 +1,10 @@
 // The f32 GEMM for Hopper that splits its factors into three bf16s as they stream through the ring of
 // `pipeline.cuh`. It suits factors that are used too few times to repay `split.cu`'s pass over memory.
 //
-// `wgmma` takes only its left factor from registers, so a block computes the transpose of its 64×128 tile,
-// 64 columns to a warpgroup. A lane splits two columns of B for itself, and eight elements of A for the
-// whole block. As in `hopper.cu`, six products of parts make a stage's sum, which an ordinary addition
-// adds to the total. A stage that holds an extreme value is summed by ordinary multiply-adds instead.
+// `wgmma` takes only its left factor from registers, so a block computes the transpose of its HEIGHT×128
+// tile, 64 columns to a warpgroup. A lane splits two columns of B for itself, and up to eight elements of A
+// for the whole block. As in `hopper.cu`, six products of parts make a stage's sum, which an ordinary
+// addition adds to the total. A stage that holds an extreme value is summed by ordinary multiply-adds instead.
 #define PRODUCT_WIDTH HEIGHT
 #include "gemm/join.cuh"
 #include "gemm/pipeline.cuh"
@@ -17,7 +17,7 @@ struct Room {
     uint4 planes[3][RUNS][HEIGHT];
     Stage stages[STAGES];
 };
-static_assert(sizeof(Room) <= SHARED_BYTES && THREADS == RUNS * HEIGHT && THREADS == 2 * WIDTH);
+static_assert(sizeof(Room) <= SHARED_BYTES && THREADS >= RUNS * HEIGHT && THREADS == 2 * WIDTH);
 static_assert(HEIGHT * PITCH * sizeof(f32) <= sizeof(Room::stages));
 
 // The step of a run that is one `half` of a pair. Any order would do, and this one spares B bank conflicts.
@@ -46,6 +46,7 @@ struct Splitter {
 
 INLINE void split_a(const Stage& stage, Room& room, Splitter& splitter) {
     const int row = threadIdx.x % HEIGHT, run = threadIdx.x / HEIGHT;
+    if (THREADS > RUNS * HEIGHT && run >= RUNS) return;
     Quad quads[2];
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -62,10 +63,13 @@ INLINE void split_a(const Stage& stage, Room& room, Splitter& splitter) {
 }
 
 // A fragment's rows `i` and `i + 8` are the columns `col` and `col + 1`.
-INLINE void split_b(const Stage& stage, int col, u32 (&fragments)[3][RUNS / 2][4], Splitter& splitter) {
+INLINE void split_b(const Stage& stage, int col, Skews skews, u32 (&fragments)[3][RUNS / 2][4], Splitter& splitter) {
 #pragma unroll
     for (int run = 0; run < RUNS; run++) {
-        auto two = [&](int col, int half) { return reinterpret_cast<const float2&>(stage.b.element(col, 8 * run + step_of(threadIdx.x % 4, half))); };
+        auto two = [&](int col, int half) {
+            const f32* const first = &stage.b.element(col, 8 * run + step_of(threadIdx.x % 4, half), skews);
+            return B_IS_SKEWED ? float2{first[0], first[1]} : *reinterpret_cast<const float2*>(first);
+        };
         const float2 near = two(col, 0), far = B_QUADS == INNER ? two(col + 1, 0) : two(col, 1);
         const float2 pairs[2] = {{near.x, B_QUADS == INNER ? near.y : far.x}, {B_QUADS == INNER ? far.x : near.y, far.y}};
 #pragma unroll
@@ -98,13 +102,13 @@ INLINE void sum_parts(f32 (&part)[SUMS], const u32 (&fragments)[3][RUNS / 2][4],
 // The row of a lane's `i`-th sum, whose column is `col + i / 2 % 2`.
 INLINE int row_of(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
-INLINE void sum_whole(f32 (&part)[SUMS], const Stage& stage, int col) {
+INLINE void sum_whole(f32 (&part)[SUMS], const Stage& stage, int col, Skews skews) {
 #pragma unroll
     for (int i = 0; i < SUMS; i++) part[i] = 0;
 #pragma unroll 2
     for (int k = 0; k < DEPTH; k++) {
 #pragma unroll
-        for (int i = 0; i < SUMS; i++) part[i] += stage.a.element(row_of(i), k) * stage.b.element(col + i / 2 % 2, k);
+        for (int i = 0; i < SUMS; i++) part[i] += stage.a.element(row_of(i), k) * stage.b.element(col + i / 2 % 2, k, skews);
     }
 }
 
@@ -115,13 +119,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) splitting(const
     follow_last_kernel();
     if (!tile.is_needed) return;
     const int col = threadIdx.x / 4 * 2;
+    const Skews skews = skews_of_b(p, tile);
     f32 sums[SUMS] = {}, part[SUMS];
     for_each_stage(p, tile, room.stages, [](const Stage&) {}, [&](const Stage& stage) {
         Splitter splitter;
         u32 fragments[3][RUNS / 2][4];
         split_a(stage, room, splitter);
-        split_b(stage, col, fragments, splitter);
-        if (__syncthreads_or(splitter.saw_extremes())) sum_whole(part, stage, col);
+        split_b(stage, col, skews, fragments, splitter);
+        if (__syncthreads_or(splitter.saw_extremes())) sum_whole(part, stage, col, skews);
         else sum_parts(part, fragments, room);
 #pragma unroll
         for (int i = 0; i < SUMS; i++) sums[i] += part[i];
@@ -132,10 +137,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) splitting(const
     for (int i = 0; i < SUMS; i++) {
         if (i % 4 < 2) *reinterpret_cast<float2*>(held + row_of(i) * PITCH + col) = {sums[i], sums[i + 2]};
     }
-    if (p.is_joined) return finish_joined<THREADS, PITCH>(p, tile, held);
-    __syncthreads();
-#pragma unroll 1
-    for (int row = threadIdx.x / 32; row < HEIGHT; row += THREADS / 32) {
-        finish(p, tile.output, tile.top + row, tile.left + threadIdx.x % 32 * 4, reinterpret_cast<const Quad*>(held + row * PITCH)[threadIdx.x % 32]);
-    }
+    finish_tile<PITCH>(p, tile, held);
 }

@@ -9,7 +9,8 @@
 #define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
 #define SUMS_32(at) SUMS_8(at), SUMS_8(at + 8), SUMS_8(at + 16), SUMS_8(at + 24)
 #define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
-#define NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9" TEN(1) TEN(2) ", %30, %31"
+#define NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define NAMES_32 NAMES_16 ", %16, %17, %18, %19" TEN(2) ", %30, %31"
 #define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63"
 #define NAMES_96 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) ", %90, %91, %92, %93, %94, %95"
 #define NAMES_128 NAMES_96 ", %96, %97, %98, %99" TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
@@ -29,8 +30,10 @@
 #define WITH_SUMS(emit) emit(NAMES_96, 96, 97, 98, 99, 100, 101, SUMS_32(0), SUMS_32(32), SUMS_32(64))
 #elif PRODUCT_WIDTH == 128
 #define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
-#else
+#elif PRODUCT_WIDTH == 64
 #define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
+#else
+#define WITH_SUMS(emit) emit(NAMES_16, 16, 17, 18, 19, 20, 21, SUMS_8(0), SUMS_8(8))
 #endif
 
 // Starts a product, which replaces `sums` unless it `adds`.

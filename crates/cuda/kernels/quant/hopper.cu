@@ -12,7 +12,7 @@ constexpr int COLUMNS = 128, WARPS = COLUMNS / 16, STAGES = 4, SPAN = 64 * STAGE
 constexpr int STAGE_BYTES = WIDTH / 64 * BOX_BYTES;
 
 struct Arguments {
-    TensorMap a;
+    Maps a;
     Params p;
     Operand scales;
     u32 tiles;
@@ -31,11 +31,11 @@ INLINE void produce(const Arguments& arguments, Room& room) {
     for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
         const TilePlace tile(p, index, WIDTH, COLUMNS);
         const Slice slice(p, tile.output);
-        const u32 a_matrix = p.a.matrix_for(quotient(tile.output, p.slices));
+        const u32 a_matrix = p.a.matrix_for(quotient(tile.output, p.slices)), rows = min(WIDTH, p.m - int(tile.top));
         for (u32 k = slice.begin, end = k + (slice.depth + SPAN - 1) / SPAN * SPAN; k < end; k += 64, turn.advance()) {
             room.emptied[turn.stage].wait(turn.parity ^ 1);
-            room.filled[turn.stage].expect(STAGE_BYTES);
-            copy_box<false>(shared_address(room.stages[turn.stage]), arguments.a, k, tile.top, a_matrix, room.filled[turn.stage]);
+            room.filled[turn.stage].expect(128 * rows);
+            copy_box<false>(shared_address(room.stages[turn.stage]), arguments.a.box(rows == WIDTH), k, tile.top, a_matrix, room.filled[turn.stage]);
         }
     }
 }

@@ -12,6 +12,7 @@ const BFLOAT16: u32 = 9;
 const TFLOAT32: u32 = 11;
 const NO_INTERLEAVE: u32 = 0;
 const SWIZZLE_128_BYTES: u32 = 3;
+const PROMOTE_128_BYTES: u32 = 2;
 const PROMOTE_256_BYTES: u32 = 3;
 const FILL_WITH_ZEROS: u32 = 0;
 
@@ -26,6 +27,8 @@ pub struct TensorMap([u64; 16]);
 
 impl Context {
     /// Rows are contiguous. `start` and the strides of the axes longer than 1 are multiples of 16 bytes.
+    ///
+    /// One that `streams` from memory has the cache fetch 256 bytes at a time. That slows the copies of any other.
     pub fn tensor_map(
         &self,
         start: u64,
@@ -33,6 +36,7 @@ impl Context {
         [batch, rows, cols]: [usize; 3],
         [batch_stride, row_stride]: [isize; 2],
         box_rows: usize,
+        streams: bool,
     ) -> Result<TensorMap> {
         let data_type = match format {
             Format::F16 => FLOAT16,
@@ -63,7 +67,7 @@ impl Context {
                     [1; 3].as_ptr(),
                     NO_INTERLEAVE,
                     SWIZZLE_128_BYTES,
-                    PROMOTE_256_BYTES,
+                    if streams { PROMOTE_256_BYTES } else { PROMOTE_128_BYTES },
                     FILL_WITH_ZEROS,
                 )
             )?;

@@ -2,6 +2,7 @@
 
 mod chain;
 pub mod columns;
+mod cyclic;
 mod elementwise;
 mod exchange;
 mod rows;
@@ -14,6 +15,7 @@ use orthant_core::ops::factor::{
 use orthant_core::ops::teams::Limits;
 use orthant_core::ops::{Band, FactorOps, Input, Real, View, blocked};
 
+pub use self::cyclic::CyclicKernel;
 pub use self::exchange::Exchange;
 pub use self::rows::RowKernel;
 use self::rows::Rows;
@@ -56,6 +58,9 @@ impl FactorOps for Cuda {
         let (real, shape) = (op.factors.format.real(), op.matrices().shape);
         if let Some(rows) = Rows::plan(&self.card, op.method, real, shape).filter(Rows::is_alone) {
             return self.launcher()?.factor_whole_rows(op, rows);
+        }
+        if let Some(kernel) = CyclicKernel::plan(op, &self.card) {
+            return self.launcher()?.factor_cyclic(op, kernel);
         }
         if columns::takes(op) {
             return self.launcher()?.factor_columns(op);

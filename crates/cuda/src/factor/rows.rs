@@ -41,13 +41,12 @@ pub struct RowKernel {
 impl RowKernel {
     /// Those for one method and type, from the narrowest.
     pub fn all(method: Method, real: Real) -> impl Iterator<Item = Self> {
-        let widest = match (method, real) {
-            (Method::Lu, _) => 32,
-            (Method::Cholesky, Real::F32) => 128,
-            (Method::Cholesky, Real::F64) => 64,
-            (Method::Qr, _) => 0,
+        let widest = match method {
+            Method::Lu => 32,
+            Method::Cholesky => 64,
+            Method::Qr => 0,
         };
-        [4, 8, 16, 32, 64, 128].into_iter().take_while(move |&width| width <= widest).map(move |width| Self {
+        [4, 8, 16, 32, 64].into_iter().take_while(move |&width| width <= widest).map(move |width| Self {
             method,
             real,
             width,

@@ -2,9 +2,11 @@
 //!
 //! The constants are fitted to an H100's times for every tile and count of slices, over many shapes.
 
+use orthant_core::ops::tiling::Quads;
 use orthant_core::ops::{Format, GemmOp};
 
-use super::plan::{FEW_ROWS, Plan};
+use super::engine::FEW_ROWS;
+use super::plan::Plan;
 use super::variants::{Engine, PipelinedKernel, Tile};
 use crate::driver::Card;
 
@@ -25,6 +27,8 @@ struct Rates {
     tile: [f64; 2],
     /// For a kernel that adds up slices.
     second_kernel: f64,
+    /// For each slice that a cluster adds up.
+    joined_slice: f64,
 }
 
 impl Rates {
@@ -36,9 +40,10 @@ impl Rates {
             unhidden: 0.2,
             tile: [220.0, 0.32],
             second_kernel: 10_500.0,
+            joined_slice: 900.0,
         };
         match kernel.engine {
-            Engine::Hopper => Self { crowding: 0.42, ..usual },
+            Engine::Hopper => Self { crowding: 0.42, joined_slice: 1150.0, ..usual },
             Engine::Splitting => Self { share: 1.35, ..usual },
             // Reading B from shared memory takes as long as six more rows would, and each block starts with an empty ring.
             Engine::FewRows => {
@@ -46,11 +51,11 @@ impl Rates {
             }
             Engine::Mma => Self {
                 share: if kernel.inputs.format() == Format::F64 { 0.9 } else { 0.55 },
-                crowding: 0.0,
                 bytes_a_clock: 36.0,
                 unhidden: 0.1,
                 tile: [500.0, 0.0625],
                 second_kernel: 4000.0,
+                ..usual
             },
         }
     }
@@ -85,16 +90,21 @@ impl Costs {
         let (area, bytes) =
             ((height * width) as f64, (kernel.inputs.planes() * kernel.inputs.format().bytes()) as f64);
         let lines = (height.min(m) + (width / cluster).min(n)) * (1 + usize::from(straddle));
+        let load = whole.tiles(op) as f64 / (card.processors / cluster).max(1) as f64;
+        // Memory is read 256 bytes at a time, and blocks that share those drift apart over a long k.
+        let shares_reads = kernel.quads[1] == Quads::Outer && (width as f64) * bytes < 256.0;
+        let drifts = m <= FEW_ROWS && shares_reads && load > 1.0 && k >= 2048;
         Self {
             kernel,
             depth: k,
             area,
-            load: whole.tiles(op) as f64 / (card.processors / cluster).max(1) as f64,
+            load,
             step: rates.overlapped(
                 area / (rates.share * kernel.inputs.peak()),
                 lines as f64 * bytes / rates.bytes_a_clock,
             ),
-            streaming: (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * processors),
+            streaming: (batch * (m + n)) as f64 * k as f64 * bytes * if drifts { 1.1 } else { 1.0 }
+                / (MEMORY_BYTES_A_CLOCK * processors),
             sums: 0.45 * (batch * m * n) as f64 / processors,
             has_few_rows: m <= FEW_ROWS,
             rates,
@@ -121,6 +131,8 @@ impl Costs {
     fn summing(&self, load: f64, depth: f64) -> f64 {
         // Less a little, so that rounding never adds a wave to a full one.
         let (rates, waves) = (&self.rates, (load - 1e-9) as usize + 1);
+        // A skewed factor takes so many instructions that a block alone is no quicker than one among neighbours.
+        let waves = if self.kernel.has_skewed_b { waves.max(self.kernel.residents()) } else { waves };
         let tile = self.step * depth * (1.0 + rates.crowding * load / waves as f64)
             + rates.tile[0]
             + rates.tile[1] * self.area;
@@ -130,13 +142,14 @@ impl Costs {
             Engine::Hopper if self.kernel.residents() == 2 => 116.0 * depth / self.kernel.depth() as f64,
             Engine::Hopper | Engine::FewRows | Engine::Mma => 0.0,
         };
-        waves as f64 * tile + (waves % 2) as f64 * waiting
+        let starting = if self.kernel.tile.cluster > 1 { 2000.0 } else { 0.0 };
+        starting + waves as f64 * tile + (waves % 2) as f64 * waiting
     }
 
     fn adding(&self, slices: usize, is_joined: bool) -> f64 {
         match slices {
             1 => 0.0,
-            _ if is_joined => 1850.0 + 900.0 * slices as f64 + 0.17 * self.area,
+            _ if is_joined => 1850.0 + self.rates.joined_slice * slices as f64 + 0.17 * self.area,
             _ => self.rates.second_kernel + slices as f64 * self.sums,
         }
     }

@@ -1,6 +1,8 @@
 //! Matrix products: on a pipelined kernel where `plan` has one, and elsewhere on those that `tiling` chooses.
 
 mod cost;
+mod engine;
+mod maps;
 mod ordinary;
 mod params;
 mod pipelined;
@@ -22,7 +24,7 @@ use crate::launcher::{Launcher, Slot};
 
 impl Launcher {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
-        let op = if plan::prefers_transpose(op) { &op.t() } else { op };
+        let op = if engine::prefers_transpose(op) { &op.t() } else { op };
         match plan::choose(op, &self.card) {
             Some(plan) => self.run_pipelined(op, plan),
             None => self.run_ordinary(op),

@@ -3,6 +3,7 @@
 use orthant_core::ops::tiling::{self, Quads};
 use orthant_core::ops::{GemmOp, Input, View, all_or_nothing, is_rehearsing};
 
+use super::maps::Maps;
 use super::params::{Guard, Params};
 use super::plan::{self, Plan, REPACKED_BYTES};
 use super::repack::{as_lines, repacked_bytes};
@@ -11,21 +12,22 @@ use crate::Result;
 use crate::driver::{Grid, Start, TensorMap};
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
-use crate::params::address;
 
 /// The lines of a box in `gemm/hopper.cuh`.
 const BOX_ROWS: usize = 64;
+/// A factor whose elements are each used no more often than this keeps a kernel waiting for memory.
+const STREAMING_USES: usize = 256;
 /// The size of a `Range` in `gemm/ranges.cuh`.
 const RANGE_BYTES: usize = 8;
 
 /// `Arguments` in `gemm/hopper.cu`.
 #[repr(C)]
 struct HopperArguments {
-    maps: [TensorMap; 4],
+    factors: [Maps; 2],
+    terms: [TensorMap; 2],
     params: Params,
     batches: [u32; 2],
     tiles: u32,
-    a_box_bytes: u32,
 }
 
 /// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
@@ -38,12 +40,6 @@ fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
 }
 
 impl Launcher {
-    /// For tensor copies of `lines`, in boxes of `box_rows`.
-    pub(super) fn map_of(&self, lines: &View<'_>, box_rows: usize) -> Result<TensorMap> {
-        let strides = [lines.strides[0], lines.strides[1]];
-        self.context.tensor_map(address(lines), lines.format, lines.shape, strides, box_rows)
-    }
-
     pub(super) fn run_pipelined(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
         let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
         let bytes = [0, 1].map(|side| {
@@ -124,23 +120,26 @@ impl Launcher {
                 // SAFETY: the kernel was planned for these views.
                 return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
             }
-            let a_box_rows =
-                if kernel.quads[0] == Quads::Inner { op.out.rows().min(BOX_ROWS) } else { BOX_ROWS };
             let term_map = |term: Option<View<'_>>| {
                 term.filter(|_| kernel.fuses_halves)
-                    .map_or(Ok(TensorMap::default()), |term| launcher.map_of(&term, BOX_ROWS))
+                    .map_or(Ok(TensorMap::default()), |term| launcher.map_of(&term, BOX_ROWS, false))
             };
-            let map = |Input { view, .. }: Input<'_>, box_rows: usize| {
-                let shape = [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()];
-                launcher.map_of(&View { shape, ..view }, box_rows)
+            let maps = |side: usize, uses: usize| {
+                let (view, streams) = (lines[side].view, uses <= STREAMING_USES);
+                let planes =
+                    View { shape: [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()], ..view };
+                match kernel.quads[side] {
+                    Quads::Inner => launcher.maps_of(&planes, BOX_ROWS, streams),
+                    Quads::Outer => launcher.map_of(&planes, BOX_ROWS, streams).map(Maps::filling),
+                }
             };
             let [gate, addend] = plan::gate_and_addend(op).map(term_map);
             let arguments = HopperArguments {
-                maps: [map(lines[0], a_box_rows)?, map(lines[1], BOX_ROWS)?, gate?, addend?],
+                factors: [maps(0, op.out.cols())?, maps(1, op.out.rows())?],
+                terms: [gate?, addend?],
                 params,
                 batches: lines.map(|lines| lines.view.batch() as u32),
                 tiles: tiles as u32,
-                a_box_bytes: 128 * a_box_rows as u32,
             };
             // In the background, a block gives its processor up after each tile, so that a panel can have it.
             let staying = (launcher.card.processors * kernel.residents() / cluster).max(1);

@@ -1,19 +1,18 @@
-//! Whether a product runs on a pipelined kernel, and on which. It depends only on its arguments.
+//! The tile and the slices of k for a product on a pipelined kernel. They depend only on its arguments.
 
 use std::iter;
 
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
-use orthant_core::ops::{Epilogue, Format, GemmOp, Input, View};
+use orthant_core::ops::tiling::{GEMV_ROWS, Quads};
+use orthant_core::ops::{Epilogue, GemmOp, Input, View};
 
 use super::cost::Costs;
+use super::engine::{FEW_ROWS, engine_and_inputs, lies_along, skewed_along};
 use super::variants::{Engine, Inputs, PipelinedKernel, Tile, reads};
 use crate::driver::Card;
 use crate::launcher::WORKSPACE_BYTES;
 
 /// The most that a repacked or split copy of one factor holds. A larger product is cut.
 pub const REPACKED_BYTES: usize = 256 << 20;
-/// Up to this many rows, a product may be bound by reading its weights.
-pub const FEW_ROWS: usize = 64;
 /// Slices of k start at multiples of this, which every kernel's stage divides.
 const SLICE_UNIT: usize = 64;
 
@@ -32,20 +31,6 @@ pub struct Plan {
 /// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
 pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
     1 << (512 * card.processors / quads).min(slices / 8).clamp(1, 32).ilog2()
-}
-
-/// The axis along which a factor, whose columns run along k, can be read as it lies.
-fn lies_along(factor: &View<'_>) -> Option<Quads> {
-    let has_lines = |view: View<'_>| {
-        let [batch, rows, cols] = view.shape;
-        view.has_rows_aligned_to(16 / view.format.bytes())
-            && (rows == 1 || view.strides[1] >= cols as isize)
-            && (batch == 1 || view.strides[0] >= 0)
-    };
-    [(Quads::Inner, *factor), (Quads::Outer, factor.t())]
-        .into_iter()
-        .find(|(_, view)| has_lines(*view))
-        .map(|(quads, _)| quads)
 }
 
 /// What `finish_halves` in `gemm/halves.cuh` multiplies by, and what it adds last.
@@ -73,69 +58,15 @@ fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
         && gate_and_addend(op).iter().flatten().all(has_boxes)
 }
 
-/// Whether `op` runs better as its transpose, which has its few rows in A.
-pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
-    let [_, m, n, k] = op.dimensions();
-    if m.min(n) <= FEW_ROWS && m.max(n) >= 512 && k >= 1024 { n < m } else { tiling::prefers_transpose(op) }
-}
-
-fn engine_and_inputs(op: &GemmOp<'_>, capability: u32) -> Option<(Engine, Inputs)> {
-    let ([batch, m, n, k], a, b) = (op.dimensions(), op.a.view, op.b.view.t());
-    let (thinnest, best) = (m.min(n), if capability == 90 { Engine::Hopper } else { Engine::Mma });
-    // Weights that are worth a ring of copies, however few rows use them.
-    let streams = m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6;
-    // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
-    let suits_gemv = match a.format.bytes() {
-        2 => m <= 2 && n < 8192 && (b.runs_along_rows() || k < if capability == 90 { 4096 } else { 8192 }),
-        _ => m <= 2 && b.runs_along_rows(),
-    };
-    if streams && suits_gemv {
-        return None;
-    }
-    if capability < 80
-        || a.format != b.format
-        || (thinnest == 1 && !streams)
-        || k < 16
-        || (m.max(n) <= 32 && k <= 64)
-    {
-        return None;
-    }
-    // On Hopper, a sum of bf16 parts is more accurate than a plain one, unless it is short.
-    let may_split = capability == 90 && !op.may_round_inputs && k >= 256;
-    let (work, reuse) = ((batch * m * n) as f64 * k as f64, m * n / (m + n));
-    let splits_in_place = may_split
-        && if streams { m > GEMV_ROWS } else { reuse >= 48 && work >= 1.2e8 && (reuse < 320 || work < 3e9) }
-        && [a, b].iter().all(|factor| lies_along(factor).is_some());
-    Some(match a.format {
-        Format::F16 => (best, Inputs::F16),
-        Format::Bf16 => (best, Inputs::Bf16),
-        Format::F32 if splits_in_place => (Engine::Splitting, Inputs::F32),
-        Format::F32 if streams && (m <= GEMV_ROWS || !op.may_round_inputs) => (Engine::FewRows, Inputs::F32),
-        Format::F32 if thinnest == 1 => return None,
-        // Transposing a factor for `wgmma` pays only if it is then used many times.
-        Format::F32
-            if op.may_round_inputs && (thinnest >= 1024 || [a, b].iter().all(View::runs_along_rows)) =>
-        {
-            (best, Inputs::Tf32)
-        }
-        Format::F32 if op.may_round_inputs => (Engine::Mma, Inputs::Tf32),
-        // Below these sizes, a pass that splits costs more than it saves.
-        Format::F32 if may_split && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
-        Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
-        // The other cards have few f64 units of either kind.
-        Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),
-        Format::F32 | Format::F64 => return None,
-    })
-}
-
 /// The plan for `op`, unless it is better off on one of `tiling`'s kernels.
 pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
-    let ((engine, inputs), [_, m, n, k]) = (engine_and_inputs(op, card.capability)?, op.dimensions());
-    let factors = [op.a.view, op.b.view.t()];
-    let in_place = [0, 1].map(|side| {
-        lies_along(&factors[side])
-            .filter(|&quads| inputs != Inputs::Split && reads(engine, inputs, side, quads))
-    });
+    let (skewed, [_, m, _, k]) = (skewed_along(op), op.dimensions());
+    let (factors, has_skewed_b) = ([op.a.view, op.b.view.t()], skewed.is_some());
+    let (engine, inputs) = engine_and_inputs(op, card.capability, has_skewed_b)?;
+    let reads = |side, quads| reads(engine, inputs, has_skewed_b, side, quads);
+    let lying = [lies_along(&factors[0]), skewed.or_else(|| lies_along(&factors[1]))];
+    let in_place =
+        [0, 1].map(|side| lying[side].filter(|&quads| inputs != Inputs::Split && reads(side, quads)));
     let repacks = in_place.map(|quads| quads.is_none());
     // A GEMV never copies its weights, and a copy must have room for some whole tiles.
     let row_bytes = inputs.planes() * inputs.format().bytes() * (k + 64);
@@ -145,7 +76,7 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
         return None;
     }
     let copied = |side: usize| {
-        if factors[side].runs_along_rows() || !reads(engine, inputs, side, Quads::Outer) {
+        if factors[side].runs_along_rows() || !reads(side, Quads::Outer) {
             Quads::Inner
         } else {
             Quads::Outer
@@ -153,16 +84,13 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     };
     let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
-    let crosses_wide_weights = m <= FEW_ROWS && n >= 512 * card.processors && quads[1] == Quads::Outer;
-    let tiles = PipelinedKernel::tiles(engine, inputs).iter().filter(|tile| match engine {
-        // Ordinary cores are too slow to hide a second reading of the weights.
-        Engine::FewRows => tile.height >= m,
-        // Over many waves this tile gets more from memory, which `Costs` doesn't model.
-        Engine::Hopper if crosses_wide_weights => (tile.height, tile.width) == (128, 128),
-        Engine::Hopper | Engine::Mma | Engine::Splitting => true,
+    let kernels = PipelinedKernel::each(engine, inputs, quads, has_skewed_b).filter(|kernel| match engine {
+        // These are too slow to hide a second reading of the weights.
+        Engine::FewRows | Engine::Splitting => kernel.tile.height >= m.min(FEW_ROWS),
+        Engine::Hopper | Engine::Mma => true,
     });
-    let unsliced = tiles.map(|&tile| Plan {
-        kernel: PipelinedKernel { engine, inputs, tile, quads, fuses_halves: false },
+    let unsliced = kernels.map(|kernel| Plan {
+        kernel,
         repacks,
         slices: 1,
         slice_depth: k.next_multiple_of(SLICE_UNIT),
@@ -228,7 +156,7 @@ impl Plan {
 mod tests {
     use std::ptr::NonNull;
 
-    use orthant_core::ops::{HostPointer, Memory};
+    use orthant_core::ops::{Allocation, Format, HostPointer, Memory};
 
     use super::*;
 
@@ -244,12 +172,45 @@ mod tests {
     }
 
     #[test]
-    fn full_precision_is_never_tf32_and_a_gemv_never_copies_its_weights() {
+    fn full_precision_is_never_tf32() {
         for capability in [75, 80, 86, 90, 120] {
             let inputs = plan(capability, Format::F32, [4096; 3], false).map(|plan| plan.kernel.inputs);
             assert_eq!(inputs, (capability == 90).then_some(Inputs::Split));
-            assert_eq!(plan(capability, Format::Bf16, [8, 4096, 50_257], false), None);
         }
+    }
+
+    #[test]
+    fn few_rows_stream_misaligned_weights_without_a_copy() {
+        for (capability, m) in
+            [80, 90].into_iter().flat_map(|capability| [2, 17, 64].map(|m| (capability, m)))
+        {
+            for (format, is_fast) in [(Format::Bf16, false), (Format::F32, false), (Format::F32, true)] {
+                let plan = plan(capability, format, [m, 768, 50_257], is_fast).unwrap();
+                assert!(plan.kernel.has_skewed_b && plan.repacks == [false; 2], "{plan:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_line_is_copied_from_before_the_callers_memory() {
+        #[derive(Debug)]
+        struct Borrowed(usize);
+        impl Allocation for Borrowed {
+            fn memory(&self) -> Memory<'_> {
+                Memory::Device(self)
+            }
+
+            fn is_aligned_to(&self, bytes: usize) -> bool {
+                self.0.is_multiple_of(bytes)
+            }
+        }
+        let is_skewed = |address| {
+            let borrowed = Borrowed(address);
+            let view = |rows, cols| View::dense(borrowed.memory(), Format::Bf16, [1, rows, cols]);
+            skewed_along(&GemmOp::scaled(1.0, view(8, 768), view(768, 50_257), 0.0, view(8, 50_257)))
+                .is_some()
+        };
+        assert_eq!([4096, 4098].map(is_skewed), [true, false]);
     }
 
     #[test]
@@ -278,14 +239,14 @@ mod tests {
     }
 
     #[test]
-    fn few_rows_cross_wide_weights_in_large_tiles() {
+    fn few_rows_cross_wide_weights_in_wide_tiles() {
         let tile = |size| {
             let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
             (kernel.tile.height, kernel.tile.width, slices)
         };
         assert_eq!(
-            [[1, 3584, 152_064], [64, 4096, 128_256], [1, 4096, 14_336]].map(tile),
-            [(128, 128, 1), (128, 128, 1), (64, 64, 1)]
+            [[1, 3584, 152_064], [64, 4096, 128_256], [8, 2048, 8192]].map(tile),
+            [(64, 128, 1), (64, 128, 1), (64, 64, 1)]
         );
     }
 

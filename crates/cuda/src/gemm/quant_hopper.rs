@@ -4,10 +4,11 @@ use orthant_core::ops::quant::{Quant, QuantOp};
 use orthant_core::ops::tiling::{self, GEMV_ROWS, Gpu};
 use orthant_core::ops::{Allocation, Format, View};
 
+use super::maps::Maps;
 use super::params::{Guard, Params};
 use super::plan::REPACKED_BYTES;
 use crate::Result;
-use crate::driver::{Card, Grid, Start, TensorMap};
+use crate::driver::{Card, Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
 use crate::params::{Operand, address};
@@ -31,7 +32,7 @@ struct PermuteParams {
 /// `Arguments` in `quant/hopper.cu`.
 #[repr(C)]
 struct Arguments {
-    map: TensorMap,
+    maps: Maps,
     params: Params,
     scales: Operand,
     tiles: u32,
@@ -128,7 +129,7 @@ impl Launcher {
         // SAFETY: these are the kernel's parameters, and the workspace holds the permuted A.
         unsafe { self.launch(Kernel::QuantPermute, blocks, &permuting) }?;
 
-        let map = self.map_of(&permuted, kernel.rows)?;
+        let maps = self.maps_of(&permuted, kernel.rows, false)?;
         let grid = Grid {
             blocks: tiles.min(self.card.processors),
             threads: QuantHopper::THREADS,
@@ -143,7 +144,7 @@ impl Launcher {
                 let [a, b] = [product.a.map(|_| permuted), product.b.map(|_| codes)].map(Operand::from);
                 let scales = product.b.map(|_| scales).into();
                 let arguments =
-                    Arguments { map, params: Params { a, b, ..params }, scales, tiles: tiles as u32 };
+                    Arguments { maps, params: Params { a, b, ..params }, scales, tiles: tiles as u32 };
                 // SAFETY: the kernel was planned for these views.
                 unsafe { launcher.launch_grid(Kernel::QuantHopper(kernel), &grid, &arguments) }
             },

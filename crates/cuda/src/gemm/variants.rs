@@ -88,18 +88,35 @@ pub struct PipelinedKernel {
     pub tile: Tile,
     /// The axis along which each of A and B is contiguous.
     pub quads: [Quads; 2],
+    /// Whether B's lines may start anywhere, and not only on 16 bytes.
+    pub has_skewed_b: bool,
     /// Whether its epilogue is the quicker one for an output and terms in its inputs' 16-bit format.
     pub fuses_halves: bool,
 }
 
 impl PipelinedKernel {
-    /// Those that `engine` has for `inputs`.
-    pub fn tiles(engine: Engine, inputs: Inputs) -> &'static [Tile] {
+    /// One for each tile that `engine` has for such factors, with the usual epilogue.
+    pub(super) fn each(
+        engine: Engine,
+        inputs: Inputs,
+        quads: [Quads; 2],
+        has_skewed_b: bool,
+    ) -> impl Iterator<Item = Self> {
+        let tiles = Self::tiles(engine, inputs, quads[0], has_skewed_b).iter();
+        tiles.map(move |&tile| Self { engine, inputs, tile, quads, has_skewed_b, fuses_halves: false })
+    }
+
+    fn tiles(engine: Engine, inputs: Inputs, a_quads: Quads, has_skewed_b: bool) -> &'static [Tile] {
         match (engine, inputs) {
             (Engine::FewRows, Inputs::F32) => {
                 const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] }
             }
-            (Engine::Splitting, Inputs::F32) => const { &[tile(64, 128, 1)] },
+            (Engine::Splitting, Inputs::F32) if a_quads == Quads::Outer => const { &[tile(64, 128, 1)] },
+            (Engine::Splitting, Inputs::F32) => const { &[tile(64, 128, 1), tile(32, 128, 1)] },
+            (Engine::Mma, Inputs::F16 | Inputs::Bf16) if has_skewed_b => {
+                const { &[tile(64, 128, 1), tile(16, 128, 1)] }
+            }
+            _ if has_skewed_b => &[],
             (Engine::FewRows | Engine::Splitting, _)
             | (_, Inputs::F32)
             | (Engine::Mma, Inputs::Split)
@@ -113,6 +130,7 @@ impl PipelinedKernel {
                 const {
                     &[
                         tile(128, 256, 2),
+                        tile(128, 192, 2),
                         tile(128, 192, 1),
                         tile(128, 128, 1),
                         tile(64, 128, 1),
@@ -138,16 +156,14 @@ impl PipelinedKernel {
                 Inputs::NarrowF64,
             ] {
                 let pairs = Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b]));
-                let pairs = pairs.filter(|quads| (0..2).all(|side| reads(engine, inputs, side, quads[side])));
-                all.extend(pairs.flat_map(|quads| {
-                    Self::tiles(engine, inputs).iter().map(move |&tile| Self {
-                        engine,
-                        inputs,
-                        tile,
-                        quads,
-                        fuses_halves: false,
-                    })
-                }));
+                let ways = pairs.flat_map(|quads| [(quads, false), (quads, true)]).filter(
+                    |&(quads, has_skewed_b)| {
+                        (0..2).all(|side| reads(engine, inputs, has_skewed_b, side, quads[side]))
+                    },
+                );
+                all.extend(
+                    ways.flat_map(|(quads, has_skewed_b)| Self::each(engine, inputs, quads, has_skewed_b)),
+                );
             }
         }
         let fusing = all.iter().filter(|kernel| kernel.can_fuse_halves());
@@ -161,15 +177,16 @@ impl PipelinedKernel {
             && self.quads[0] == Quads::Inner
     }
 
-    /// The rows that one warp of an `Mma` kernel computes, by 32 columns.
+    /// The rows that one warp of an `Mma` kernel computes, by 32 columns. A skewed B is slow to load, so only one warp does.
     pub fn warp_height(&self) -> usize {
-        self.tile.height / 2
+        if self.has_skewed_b { self.tile.height } else { self.tile.height / 2 }
     }
 
     /// A block's threads.
     pub fn threads(&self) -> usize {
         match self.engine {
-            Engine::FewRows | Engine::Mma | Engine::Splitting => 2 * self.tile.width,
+            Engine::FewRows | Engine::Splitting => 2 * self.tile.width,
+            Engine::Mma => self.tile.height / self.warp_height() * self.tile.width,
             // A warp fills the stages, but registers can only be handed over by a whole warpgroup.
             Engine::Hopper => 2 * self.tile.height + if self.residents() == 1 { 128 } else { 32 },
         }
@@ -177,7 +194,13 @@ impl PipelinedKernel {
 
     /// The blocks that share a processor.
     pub fn residents(&self) -> usize {
-        if self.engine == Engine::Hopper && self.tile.height == 128 { 1 } else { 2 }
+        match self.engine {
+            Engine::Hopper if self.tile.height == 128 => 1,
+            Engine::Mma if self.has_skewed_b => 3,
+            Engine::FewRows if self.tile.height == 4 => 3,
+            Engine::Splitting if self.tile.height == 32 => 3,
+            Engine::FewRows | Engine::Mma | Engine::Splitting | Engine::Hopper => 2,
+        }
     }
 
     /// The steps of k in a stage.
@@ -212,10 +235,11 @@ impl PipelinedKernel {
 }
 
 /// Whether a kernel can read A, which is `side` 0, or B along `quads`. `wgmma` transposes only 16-bit types.
-pub fn reads(engine: Engine, inputs: Inputs, side: usize, quads: Quads) -> bool {
+pub fn reads(engine: Engine, inputs: Inputs, has_skewed_b: bool, side: usize, quads: Quads) -> bool {
     match engine {
-        Engine::FewRows => quads == Quads::Inner || side == 1,
-        Engine::Mma | Engine::Splitting => true,
+        Engine::Mma | Engine::Splitting if !has_skewed_b => true,
+        // These have few rows, so a copy of A costs little.
+        Engine::FewRows | Engine::Mma | Engine::Splitting => quads == Quads::Inner || side == 1,
         Engine::Hopper => quads == Quads::Inner || inputs != Inputs::Tf32,
     }
 }

@@ -1,0 +1,97 @@
+//! Which way round a product runs, and on which instructions. That depends only on the arguments.
+
+use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
+use orthant_core::ops::{Format, GemmOp, View};
+
+use super::repack::as_lines;
+use super::variants::{Engine, Inputs};
+
+/// Up to this many rows, a product may be bound by reading its weights.
+pub const FEW_ROWS: usize = 64;
+
+/// The axis along which a factor, whose columns run along k, can be read as it lies.
+pub fn lies_along(factor: &View<'_>) -> Option<Quads> {
+    let has_lines = |view: View<'_>| {
+        let [batch, rows, cols] = view.shape;
+        view.has_rows_aligned_to(16 / view.format.bytes())
+            && (rows == 1 || view.strides[1] >= cols as isize)
+            && (batch == 1 || view.strides[0] >= 0)
+    };
+    [(Quads::Inner, *factor), (Quads::Outer, factor.t())]
+        .into_iter()
+        .find(|(_, view)| has_lines(*view))
+        .map(|(quads, _)| quads)
+}
+
+/// Whether `op` runs better as its transpose, which has its few rows in A.
+pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
+    let [_, m, n, k] = op.dimensions();
+    if m.min(n) <= FEW_ROWS && m.max(n) >= 512 && k >= 1024 { n < m } else { tiling::prefers_transpose(op) }
+}
+
+/// Whether `op` has few rows, and weights that are worth a ring of copies.
+fn streams_weights(op: &GemmOp<'_>) -> bool {
+    let [batch, m, n, k] = op.dimensions();
+    m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6
+}
+
+/// The contiguous axis of weights that must stream, but whose lines don't start on 16 bytes.
+pub fn skewed_along(op: &GemmOp<'_>) -> Option<Quads> {
+    let b = op.b.view.t();
+    let is_skewed = streams_weights(op)
+        && b.format != Format::F64
+        && lies_along(&b).is_none()
+        && b.has_memory_aligned_to(16);
+    Quads::ALL.into_iter().find(|&quads| is_skewed && as_lines(b, quads).has_contiguous_rows())
+}
+
+/// How `op` is multiplied, unless it is better off on one of `tiling`'s kernels.
+pub fn engine_and_inputs(op: &GemmOp<'_>, capability: u32, has_skewed_b: bool) -> Option<(Engine, Inputs)> {
+    let ([batch, m, n, k], a, b) = (op.dimensions(), op.a.view, op.b.view.t());
+    let best = if capability == 90 && !has_skewed_b { Engine::Hopper } else { Engine::Mma };
+    let (thinnest, streams) = (m.min(n), streams_weights(op));
+    // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
+    let suits_gemv = match a.format.bytes() {
+        2 if !has_skewed_b && capability == 90 => {
+            n < 8192 && if b.runs_along_rows() { m == 1 } else { k < 4096 }
+        }
+        2 if !has_skewed_b => n < 8192 && (b.runs_along_rows() || k < 8192),
+        _ => b.runs_along_rows(),
+    };
+    if streams && m <= 2 && suits_gemv {
+        return None;
+    }
+    if capability < 80
+        || a.format != b.format
+        || (thinnest == 1 && !streams)
+        || k < 16
+        || (m.max(n) <= 32 && k <= 64)
+    {
+        return None;
+    }
+    let may_round = op.may_round_inputs && !has_skewed_b;
+    // On Hopper, a sum of bf16 parts is more accurate than a plain one, unless it is short.
+    let may_split = capability == 90 && !may_round && k >= 256;
+    let (work, reuse) = ((batch * m * n) as f64 * k as f64, m * n / (m + n));
+    let splits_in_place = may_split
+        && if streams { m > GEMV_ROWS } else { reuse >= 48 && work >= 1.2e8 && (reuse < 320 || work < 3e9) }
+        && (has_skewed_b || [a, b].iter().all(|factor| lies_along(factor).is_some()));
+    Some(match a.format {
+        Format::F16 => (best, Inputs::F16),
+        Format::Bf16 => (best, Inputs::Bf16),
+        Format::F32 if splits_in_place => (Engine::Splitting, Inputs::F32),
+        Format::F32 if streams && (m <= GEMV_ROWS || !may_round) => (Engine::FewRows, Inputs::F32),
+        Format::F32 if thinnest == 1 => return None,
+        // Transposing a factor for `wgmma` pays only if it is then used many times.
+        Format::F32 if may_round && (thinnest >= 1024 || [a, b].iter().all(View::runs_along_rows)) => {
+            (best, Inputs::Tf32)
+        }
+        Format::F32 if may_round => (Engine::Mma, Inputs::Tf32),
+        // Below these sizes, a pass that splits costs more than it saves.
+        Format::F32 if may_split && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
+        Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
+        // The other cards have few f64 units of either kind.
+        Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),
+        Format::F32 | Format::F64 => return None,
+    })
+}
