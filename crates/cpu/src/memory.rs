@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::Mutex;
 
 use orthant_core::ops::{
-    Allocation, Contents, Fault, Format, HostPointer, Memory, Stored, View, error, lock,
+    Allocation, Contents, Fault, Format, HostPointer, Memory, Stored, View, error, exceeds_host, lock,
 };
 
 use crate::Result;
@@ -25,7 +25,7 @@ impl Buffer {
         let failed = || error::out_of_memory(format_args!("{bytes} bytes on the host"));
         // Aligned by hand: asked for a large alignment, the allocator clears every page at once.
         let layout = Layout::from_size_align(bytes.saturating_add(CACHE_LINE), 1).map_err(|_| failed())?;
-        if Fault::Allocation.strikes() {
+        if Fault::Allocation.strikes() || exceeds_host(bytes) {
             return Err(failed());
         }
         // SAFETY: the size is not zero.

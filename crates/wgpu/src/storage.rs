@@ -1,6 +1,6 @@
 //! A matrix's storage: one buffer, or as many as its size needs, each small enough to bind whole.
 
-use orthant_core::ops::{Allocation, Format, Memory, View, error};
+use orthant_core::ops::{Allocation, Format, Memory, View, error, exceeds_host};
 
 use crate::Result;
 use crate::driver::{Buffer, Class, Queue};
@@ -45,7 +45,7 @@ impl Chunks {
         let host_lacks =
             cfg!(not(target_family = "wasm")) && adapter.class != Class::Discrete && bytes > 1 << 30 && {
                 let mut probe = Vec::<u8>::new();
-                let refused = probe.try_reserve_exact(bytes).is_err();
+                let refused = exceeds_host(bytes) || probe.try_reserve_exact(bytes).is_err();
                 std::hint::black_box(&probe);
                 refused
             };

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use super::memory::checked_len;
-use super::{Format, HostPointer, Memory, Stored, View, error};
+use super::{Format, HostPointer, Memory, Stored, View, zeroed};
 use crate::error::require;
 use crate::{Device, Element, Layout, MatMut, MatRef, Result, with_stored_type};
 
@@ -32,10 +32,7 @@ pub struct HostValues {
 impl HostValues {
     pub(crate) fn zeros(format: Format, shape: [usize; 3]) -> Result<Self> {
         let len = checked_len(format, shape)?;
-        with_stored_type!(format, T => match bytemuck::try_zeroed_vec::<T>(len) {
-            Ok(values) => Ok(Self { format, values: Box::new(values) }),
-            Err(()) => Err(error::out_of_memory(format_args!("{} bytes on the host", len * format.bytes()))),
-        })
+        with_stored_type!(format, T => Ok(Self { format, values: Box::new(zeroed::<T>(len)?) }))
     }
 
     /// The elements, aligned for their format.

@@ -8,6 +8,7 @@
 pub mod activation;
 mod backend;
 pub mod blocked;
+mod capacity;
 pub mod error;
 pub mod factor;
 mod faults;
@@ -26,6 +27,8 @@ mod wait;
 
 pub use activation::Activation;
 pub use backend::{Backend, OpenDevices, device};
+pub use capacity::exceeds_host;
+pub(crate) use capacity::zeroed;
 pub use factor::FactorOps;
 pub use faults::Fault;
 pub use format::{Format, Real, Stored};

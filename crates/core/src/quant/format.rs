@@ -3,8 +3,8 @@ use std::fmt;
 use super::{blocks, fit};
 use crate::Result;
 use crate::error::{call, require};
-use crate::ops::error;
 use crate::ops::quant::Quant;
+use crate::ops::{error, zeroed};
 
 /// One of GGUF's block layouts. A block holds neighbouring weights of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,13 +59,6 @@ impl QuantFormat {
             Ok(bytes)
         })
     }
-}
-
-/// Zeros on the host, or an error.
-pub(super) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        error::out_of_memory(format_args!("{} bytes on the host", len.saturating_mul(size_of::<T>())))
-    })
 }
 
 impl fmt::Display for QuantFormat {

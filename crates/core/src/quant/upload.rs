@@ -3,10 +3,9 @@
 use half::f16;
 
 use super::blocks::{self, Block};
-use super::format::zeroed;
 use crate::Result;
 use crate::ops::quant::{GROUP, Quant, Weights};
-use crate::ops::{Backend, chunks};
+use crate::ops::{Backend, chunks, zeroed};
 
 /// About how much of the file is on the host at once.
 const PIECE_BYTES: usize = 2 << 20;
