@@ -135,6 +135,8 @@ const MODULES: &[&[Check]] = &[
     #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]
+    crate::kernels::hopper::CHECKS,
+    #[cfg(feature = "cuda")]
     crate::kernels::pipelined::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::skewed::CHECKS,

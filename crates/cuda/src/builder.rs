@@ -3,6 +3,7 @@ use orthant_core::ops::{self, OpenDevices, error};
 use crate::backend::Cuda;
 use crate::compiler::Compiler;
 use crate::driver::{Context, Driver, Gpu};
+use crate::gemm::tiles::Tile;
 use crate::{Device, Error, Result};
 
 /// Options for a new CUDA device, which has a stream and a memory pool of its own.
@@ -12,6 +13,7 @@ pub struct Builder {
     index: usize,
     processors: Option<usize>,
     capability: Option<u32>,
+    only_tile: Option<Tile>,
 }
 
 impl Builder {
@@ -35,6 +37,7 @@ impl Builder {
         let mut card = gpu.card.clone();
         let context = Context::open(gpu).map_err(|reason| unavailable(self.index, reason))?;
         card.processors = card.processors.min(self.processors.unwrap_or(usize::MAX));
+        card.only_tile = self.only_tile;
         if let Some(older) = self.capability.filter(|&older| older < card.capability) {
             // The least that a card of that generation has.
             (card.capability, card.shared_bytes) = (older, if older < 80 { 64 << 10 } else { 99 << 10 });
@@ -76,6 +79,12 @@ pub fn with_processors(builder: Builder, processors: usize) -> Builder {
 #[cfg(feature = "internals")]
 pub fn with_capability(builder: Builder, capability: u32) -> Builder {
     Builder { capability: Some(capability), ..builder }
+}
+
+/// Leaves Hopper's GEMM one tile, so that tests can run it on any shape.
+#[cfg(feature = "internals")]
+pub fn with_tile(builder: Builder, tile: Tile) -> Builder {
+    Builder { only_tile: Some(tile), ..builder }
 }
 
 /// The compute capability of the first GPU.

@@ -324,7 +324,7 @@ impl Kernel {
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
                     STAGES = stages,
-                    RESIDENTS = kernel.residents(),
+                    RESIDENTS = tile.residents,
                     SHARED_BYTES = shared_bytes,
                     A_QUADS = quads_name(Some(a)),
                     B_QUADS = quads_name(Some(b))

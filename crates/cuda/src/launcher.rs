@@ -10,6 +10,7 @@ use crate::Result;
 use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer, Function, Grid, Start};
 use crate::factor::Exchange;
+use crate::gemm::KnownPlans;
 use crate::kernel::Kernel;
 use crate::transfer::Staging;
 
@@ -41,6 +42,7 @@ pub struct Launcher {
     pub staging: Staging,
     pub exchange: Option<Exchange>,
     pub compiler: Compiler,
+    pub known_plans: KnownPlans,
     functions: HashMap<Kernel, Function>,
     workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
 }
@@ -61,6 +63,7 @@ impl Launcher {
             staging: Staging::default(),
             exchange: None,
             compiler,
+            known_plans: KnownPlans::default(),
             functions: HashMap::new(),
             workspaces: Default::default(),
         }

@@ -50,7 +50,10 @@ pub mod by_name {
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::builder::{capability, precompiler, reserved_bytes, with_capability, with_processors};
+    pub use crate::builder::{
+        capability, precompiler, reserved_bytes, with_capability, with_processors, with_tile,
+    };
     pub use crate::compiler::{Compiled, Nvrtc};
+    pub use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
     pub use crate::kernel::Kernel;
 }

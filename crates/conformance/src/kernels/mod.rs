@@ -3,6 +3,8 @@
 #[cfg(feature = "cuda")]
 pub mod cuda;
 #[cfg(feature = "cuda")]
+pub mod hopper;
+#[cfg(feature = "cuda")]
 pub mod pipelined;
 #[cfg(feature = "cuda")]
 pub mod skewed;

@@ -1,8 +1,8 @@
-//! Every pipelined CUDA kernel, in parts that are short enough for racecheck.
+//! The pipelined CUDA kernels as the planner reaches them, in parts that are short enough for racecheck.
 //!
 //! A device of four processors gives each block several tiles.
 
-use orthant::{Activation, DType, Device, Precision, cuda};
+use orthant::{DType, Device, Precision, cuda};
 
 use super::skewed::is_skewed;
 use super::{COLUMNS, ROWS, assert_launches, named};
@@ -13,7 +13,7 @@ use crate::target::{Backend, cuda_as};
 
 checks! {
     Scope::Only(Backend::Cuda) => [
-        every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel, every_fused_f16_kernel, every_fused_bf16_kernel,
+        every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel,
         every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_way_to_add_slices,
         boxes_that_end_at_an_edge,
     ],
@@ -22,7 +22,7 @@ checks! {
 /// A batch, and m, k and n.
 type Size = (usize, [usize; 3]);
 
-const ONE_FOR_EACH_TILE: [Size; 7] = [
+const RAGGED: [Size; 7] = [
     (1, [509, 333, 500]),
     (1, [509, 333, 376]),
     (3, [125, 900, 120]),
@@ -70,11 +70,9 @@ fn check_each(
 }
 
 fn every_tile(dtype: DType, inputs: &str) {
-    let is_wanted = |name: &str| {
-        name.contains(&format!("{inputs}, tile")) && name.contains("fuses_halves: false") && !is_skewed(name)
-    };
+    let is_wanted = |name: &str| name.contains(&format!("Mma, inputs: {inputs}, tile")) && !is_skewed(name);
     assert_reaches(is_wanted, &[80, capability()], |device| {
-        check_each(device, dtype, Precision::Fast, &ONE_FOR_EACH_TILE, ALIGNED);
+        check_each(device, dtype, Precision::Fast, &RAGGED, ALIGNED);
     });
 }
 
@@ -93,20 +91,6 @@ fn every_tf32_kernel(_: &On) {
 fn every_f64_kernel(_: &On) {
     // Only some cards use the wider instruction.
     every_tile(DType::F64, if capability() == 90 { "F64" } else { "NarrowF64" });
-}
-
-fn every_fused_tile(dtype: DType) {
-    let is_wanted =
-        |name: &str| name.contains(&format!("{dtype:?}, tile")) && name.contains("fuses_halves: true");
-    assert_reaches(is_wanted, &[capability()], |device| reach_every_epilogue_of_halves(device, dtype));
-}
-
-fn every_fused_f16_kernel(_: &On) {
-    every_fused_tile(DType::F16);
-}
-
-fn every_fused_bf16_kernel(_: &On) {
-    every_fused_tile(DType::Bf16);
 }
 
 fn every_few_rows_kernel(_: &On) {
@@ -196,27 +180,5 @@ fn boxes_that_end_at_an_edge(_: &On) {
     ];
     for (dtype, precision) in [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast)] {
         check_each(&device, dtype, precision, &sizes, ALIGNED);
-    }
-}
-
-/// Each mix of steps that Hopper finishes in 16 bits, on ragged tiles of each width, and one that it must not.
-fn reach_every_epilogue_of_halves(device: &Device, dtype: DType) {
-    let rows = ROWS.aligned();
-    let sizes = [(1, [509, 333, 440]), (4, [125, 333, 184]), (4, [125, 900, 120]), (2, [1000, 70, 1096])];
-    for (b, (batch, size)) in [rows, COLUMNS.aligned()].into_iter().flat_map(|b| sizes.map(|size| (b, size)))
-    {
-        let plain = Product { batch, ..Product::plain(dtype, size, [rows, b, rows]) };
-        let fused = Product { beta: 0.0, ..plain.fused() };
-        let [bias, gate, residual] = fused.terms;
-        let shared = gate.map(|gate| Stored { group: batch.min(2), ..gate });
-        let products = [
-            fused,
-            Product { terms: [bias, None, None], activation: Some(Activation::Gelu), ..fused },
-            Product { terms: [None, shared, None], ..plain },
-            Product { terms: [None, None, residual], ..plain },
-            Product { terms: [bias, None, None], beta: -1.5, ..plain },
-            Product { terms: [gate, bias, None], ..plain },
-        ];
-        products.iter().for_each(|product| product.check(device));
     }
 }

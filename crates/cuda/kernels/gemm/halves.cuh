@@ -5,7 +5,7 @@
 #pragma once
 #include "gemm/hopper.cuh"
 
-constexpr int PARTS = WIDTH / 64, PART_BYTES = 16 * 128;
+constexpr int PARTS = (WIDTH + 63) / 64, PART_BYTES = 16 * 128;
 // The bias lies behind the part.
 static_assert(PART_BYTES + 2 * WIDTH <= PATCH_BYTES);
 
@@ -23,7 +23,7 @@ template <class T> struct HalfRows {
 
     INLINE HalfRows(const Params& p, u32 output, u32 top, u32 left) : row_stride(p.out.row_stride) {
         const u32 row = top + threadIdx.x % 32 / 8, col = left + threadIdx.x % 8 * 8;
-        first = p.out.at<T>(output, row, col), rows = p.m - row, cols = p.n - col;
+        first = p.out.at<T>(output, row, col), rows = p.m - row, cols = min(p.n - int(col), WIDTH - int(threadIdx.x % 8 * 8));
     }
 
     // `value(i)` is this lane's `i`-th of the part.
@@ -45,12 +45,15 @@ template <class T> struct HalfRows {
     }
 };
 
+// A lane's `i`-th sum of a part. The last part may be only half there.
+INLINE f32 sum_of(const f32 (&sums)[WIDTH / 2], int part, int i) { return 32 * part + i < WIDTH / 2 ? sums[32 * part + i] : 0; }
+
 // For an output that needs only alpha.
 template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
     const HalfRows<T> out(p, output, top, left);
     const f32 alpha = p.alpha;
 #pragma unroll
-    for (int part = 0; part < PARTS; part++) out.store(part, room, [&](int i) { return alpha * sums[32 * part + i]; });
+    for (int part = 0; part < PARTS; part++) out.store(part, room, [&](int i) { return alpha * sum_of(sums, part, i); });
 }
 
 // Calls `use(i, value)` for each of this lane's 32 elements of a part, where `place(square)` is its line of each square.
@@ -93,7 +96,7 @@ template <class T, class WithTerms> INLINE void finish_halves(const Params& p, u
             if (which != part) continue;
             // Opaque, or the compiler would index the sums, and so move them to memory.
 #pragma unroll
-            for (int i = 0; i < 32; i++) asm volatile("mul.f32 %0, %1, %2;" : "=f"(values[i]) : "f"(alpha), "f"(sums[32 * which + i]));
+            for (int i = 0; i < 32; i++) asm volatile("mul.f32 %0, %1, %2;" : "=f"(values[i]) : "f"(alpha), "f"(sum_of(sums, which, i)));
         }
         if (p.bias.format != ABSENT) {
             const u32 bias = shared_address(room) + PART_BYTES + 128 * part + threadIdx.x % 32 / 16 * 16;

@@ -3,7 +3,8 @@
 // A block stays for many tiles of HEIGHT×WIDTH. One warp fills a ring of STAGES stages by tensor
 // copies, 128 bytes of k each, and runs ahead into the next tile. A warpgroup for each 64 rows
 // multiplies them by `wgmma`. In a CLUSTER of two, the blocks take tiles one above the other, and each
-// copies every other box of B for both. The tensor maps stop at edges, so it assumes nothing about sizes.
+// copies half of B for both. The tensor maps stop at edges, so it assumes nothing about sizes. HEIGHT is a
+// multiple of 64, and so is WIDTH unless B runs along k, when it may be one of 32.
 //
 // Split f32 sums the six largest of the nine products of parts, the smallest first. Tensor cores
 // round their sums towards zero, so each stage's sum is added to the total by an ordinary addition.
@@ -15,7 +16,7 @@
 
 constexpr int DEPTH = IS_TF32 ? 32 : 64;
 constexpr int WARPS = HEIGHT / 16;
-constexpr int A_BYTES = HEIGHT / 64 * BOX_BYTES, B_BYTES = WIDTH / 64 * BOX_BYTES, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
+constexpr int A_BYTES = HEIGHT * 128, B_BYTES = WIDTH * 128, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
 constexpr bool CAN_JOIN = CLUSTER == 1 && WIDTH <= 128 && !FUSES_HALVES;
 
 struct Arguments {
@@ -38,8 +39,12 @@ INLINE TilePlace tile_at(const Params& p, u32 index) {
     return CAN_JOIN ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
 }
 
-// A tile's share of a factor: up to LEN of its rows, from `first`.
-template <Quads QUADS, int LEN> struct Share {
+// A tile's share of a factor: up to LEN of its rows, from `first`, which SHARERS blocks copy between them.
+template <Quads QUADS, int LEN, int SHARERS> struct Share {
+    // The rows in one copy. Where they run across its lines, a line has room for only 64.
+    static_assert(QUADS == INNER || LEN % 64 == 0);
+    static constexpr int PIECE = QUADS == INNER ? LEN / SHARERS : 64;
+
     const Maps& maps;
     int first, len;
 
@@ -48,18 +53,22 @@ template <Quads QUADS, int LEN> struct Share {
         if constexpr (CLUSTER == 1) __builtin_assume(len > 0);
     }
 
-    // What its boxes bring to a stage.
+    // What its copies bring to a stage.
     INLINE u32 bytes() const { return 128 * (QUADS == INNER ? len : (len + 63) / 64 * 64); }
 
-    template <bool TO_ALL> INLINE void fetch(u32 to, int box, int k, int matrix, Barrier& arrival) const {
-        const int outer = first + 64 * box;
-        if (64 * box < len) copy_box<TO_ALL>(to + box * BOX_BYTES, maps.box(64 * box + 64 <= len), QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+    // Starts the copies of the sharer numbered `rank`.
+    INLINE void fetch(u32 to, int rank, int k, int matrix, Barrier& arrival) const {
+#pragma unroll
+        for (int piece = 0; piece < LEN / PIECE; piece += SHARERS) {
+            const int row = (piece + rank) * PIECE, outer = first + row;
+            if (row < len) copy_box<(SHARERS > 1)>(to + 128 * row, maps.box(row + PIECE <= len), QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+        }
     }
 };
 
 // Sends a block's boxes of the gate and the addend through the ring.
 INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
-    static_assert(2 * A_BYTES <= STAGE_BYTES);
+    static_assert(!FUSES_HALVES || 2 * A_BYTES <= STAGE_BYTES);
     const Params& p = arguments.p;
     const int count = (p.gate.format != ABSENT) + (addend(p).format != ABSENT);
 #pragma unroll 1
@@ -89,8 +98,8 @@ INLINE void produce(const Arguments& arguments, Room& room) {
         if (!uniform(is_needed)) continue;
         const Slice slice(p, output);
         const u32 matrix = quotient(output, p.slices), a_matrix = uniform(p.a.matrix_for(matrix)), b_matrix = uniform(p.b.matrix_for(matrix));
-        const Share<A_QUADS, HEIGHT> a(arguments.a, uniform(top + rank * HEIGHT), p.m);
-        const Share<B_QUADS, WIDTH> b(arguments.b, uniform(left), p.n);
+        const Share<A_QUADS, HEIGHT, 1> a(arguments.a, uniform(top + rank * HEIGHT), p.m);
+        const Share<B_QUADS, WIDTH, CLUSTER> b(arguments.b, uniform(left), p.n);
         turn = {uniform(turn.stage), uniform(turn.parity)};
 #pragma unroll 1
         for (u32 k = uniform(slice.begin), end = uniform(slice.begin + slice.depth); k < end; k += DEPTH, turn.advance()) {
@@ -101,10 +110,8 @@ INLINE void produce(const Arguments& arguments, Room& room) {
 #pragma unroll
             for (int plane = 0; plane < PLANES; plane++) {
                 const u32 to = shared_address(room.stages[turn.stage]) + plane * (A_BYTES + B_BYTES);
-#pragma unroll
-                for (int box = 0; box < HEIGHT / 64; box++) a.fetch<false>(to, box, k, plane * arguments.a_batch + a_matrix, filled);
-#pragma unroll
-                for (int box = 0; box < WIDTH / 64; box += CLUSTER) b.fetch<(CLUSTER > 1)>(to + A_BYTES, box + rank, k, plane * arguments.b_batch + b_matrix, filled);
+                a.fetch(to, 0, k, plane * arguments.a_batch + a_matrix, filled);
+                b.fetch(to + A_BYTES, rank, k, plane * arguments.b_batch + b_matrix, filled);
             }
         }
         if constexpr (FUSES_HALVES) stage_terms(arguments, output, top + rank * HEIGHT, left, room, turn);
@@ -166,7 +173,7 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>
 // The sums take the place of the stages, once every warp has done with those.
 INLINE void join(const Params& p, const TilePlace& tile, const f32 (&sums)[WIDTH / 2], Room& room) {
     constexpr int PITCH = WIDTH + 8;
-    static_assert(!CAN_JOIN || HEIGHT * PITCH * sizeof(f32) <= sizeof(room.stages));
+    static_assert(!CAN_JOIN || (128 % WIDTH == 0 && HEIGHT * PITCH * sizeof(f32) <= sizeof(room.stages)));
     f32* const held = reinterpret_cast<f32*>(room.stages);
     const u32 row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     asm volatile("bar.sync 1, %0;" ::"n"(32 * WARPS) : "memory");
@@ -227,14 +234,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __
     sync_cluster();
     follow_last_kernel();
     if (is_called_off(arguments.p)) return;
-    // Two warpgroups of sums need more than an equal share of the registers.
+    // Several warpgroups of sums need more than an equal share of the registers.
     const u32 warp = uniform(threadIdx.x / 32);
     if (warp >= WARPS) {
-        if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if constexpr (HEIGHT > 64) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(HEIGHT == 128 ? 40 : 32));
         if (warp == WARPS) produce(arguments, *static_cast<Room*>(__cvta_shared_to_generic(uniform(shared_address(&room)))));
         __syncwarp();
     } else {
-        if constexpr (HEIGHT == 128) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        if constexpr (HEIGHT > 64) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(HEIGHT == 128 ? 232 : 160));
         consume(arguments, room);
     }
 }

@@ -93,7 +93,7 @@ template <bool TO_ALL> INLINE void copy_box(u32 to, const TensorMap& map, int in
     }
 }
 
-// A box is 64 lines of 128 bytes, swizzled in groups of 8 lines.
+// Lines have 128 bytes, and are swizzled in groups of 8. A product takes its rows from a box of 64.
 constexpr int BOX_BYTES = 64 * 128;
 
 // Describes the `quarter`-th quarter of k of boxes that lie side by side from `address`.

@@ -7,13 +7,17 @@
 #endif
 
 #define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
-#define SUMS_32(at) SUMS_8(at), SUMS_8(at + 8), SUMS_8(at + 16), SUMS_8(at + 24)
+#define SUMS_16(at) SUMS_8(at), SUMS_8(at + 8)
+#define SUMS_32(at) SUMS_16(at), SUMS_16(at + 16)
 #define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
 #define NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define NAMES_32 NAMES_16 ", %16, %17, %18, %19" TEN(2) ", %30, %31"
-#define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" TEN(4) TEN(5) ", %60, %61, %62, %63"
-#define NAMES_96 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7) TEN(8) ", %90, %91, %92, %93, %94, %95"
-#define NAMES_128 NAMES_96 ", %96, %97, %98, %99" TEN(10) TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define NAMES_48 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define NAMES_64 NAMES_48 ", %48, %49" TEN(5) ", %60, %61, %62, %63"
+#define NAMES_80 NAMES_64 ", %64, %65, %66, %67, %68, %69" TEN(7)
+#define NAMES_96 NAMES_80 TEN(8) ", %90, %91, %92, %93, %94, %95"
+#define NAMES_112 NAMES_96 ", %96, %97, %98, %99" TEN(10) ", %110, %111"
+#define NAMES_128 NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #if IS_TF32
 #define SHAPE "k8.f32.tf32.tf32"
 #define TRANSPOSES(a, b)
@@ -26,14 +30,20 @@
 // `emit` is given the sums' names, the numbers of the next six operands, and the sums.
 #if PRODUCT_WIDTH == 256
 #define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
+#elif PRODUCT_WIDTH == 224
+#define WITH_SUMS(emit) emit(NAMES_112, 112, 113, 114, 115, 116, 117, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_16(96))
 #elif PRODUCT_WIDTH == 192
 #define WITH_SUMS(emit) emit(NAMES_96, 96, 97, 98, 99, 100, 101, SUMS_32(0), SUMS_32(32), SUMS_32(64))
+#elif PRODUCT_WIDTH == 160
+#define WITH_SUMS(emit) emit(NAMES_80, 80, 81, 82, 83, 84, 85, SUMS_32(0), SUMS_32(32), SUMS_16(64))
 #elif PRODUCT_WIDTH == 128
 #define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
+#elif PRODUCT_WIDTH == 96
+#define WITH_SUMS(emit) emit(NAMES_48, 48, 49, 50, 51, 52, 53, SUMS_32(0), SUMS_16(32))
 #elif PRODUCT_WIDTH == 64
 #define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
 #else
-#define WITH_SUMS(emit) emit(NAMES_16, 16, 17, 18, 19, 20, 21, SUMS_8(0), SUMS_8(8))
+#define WITH_SUMS(emit) emit(NAMES_16, 16, 17, 18, 19, 20, 21, SUMS_16(0))
 #endif
 
 // Starts a product, which replaces `sums` unless it `adds`.

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::Driver;
+use crate::gemm::tiles::Tile;
 
 // `CUdevice_attribute`s.
 const PROCESSORS: u32 = 16;
@@ -11,7 +12,7 @@ const MINOR: u32 = 76;
 const MOST_SHARED_BYTES: u32 = 97;
 const HAS_POOLS: u32 = 115;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Card {
     pub name: String,
     /// Such as 90, for 9.0.
@@ -20,6 +21,8 @@ pub struct Card {
     pub memory_bytes: usize,
     /// The most shared memory that a block can ask for.
     pub shared_bytes: usize,
+    /// Set by tests: the one tile that Hopper's GEMM may have.
+    pub only_tile: Option<Tile>,
 }
 
 /// A GPU that is new enough.
@@ -57,6 +60,7 @@ impl Gpu {
                 .map(|()| value as usize)
         };
         let card = Card {
+            only_tile: None,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             capability: (10 * attribute(MAJOR)? + attribute(MINOR)?) as u32,
             processors: attribute(PROCESSORS)?,

@@ -168,8 +168,7 @@ mod tests {
     #[test]
     fn every_panel_fits_the_card_and_its_first_tile_holds_the_diagonal() {
         for (processors, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
-            let card =
-                Card { name: String::new(), capability: 90, processors, memory_bytes: 0, shared_bytes };
+            let card = Card { capability: 90, processors, shared_bytes, ..Card::default() };
             for real in Real::ALL {
                 for shape in [[1, 33, 32], [1, 1100, 32], [3, 4096, 5], [500, 3000, 32], [1, 1 << 24, 32]] {
                     let tiles = tile_count(&limits(&card, real), shape);

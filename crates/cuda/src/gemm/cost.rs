@@ -1,13 +1,14 @@
 //! About how long a plan takes, which serves only to rank the plans of one engine.
 //!
-//! The constants are fitted to an H100's times for every tile and count of slices, over many shapes.
+//! The constants are fitted to the times of every tile and count of slices, over many shapes, on an H100.
+//! Those of `Engine::Hopper` are fitted to an H200's as well.
 
-use orthant_core::ops::tiling::Quads;
-use orthant_core::ops::{Format, GemmOp};
+use orthant_core::ops::Format;
 
 use super::engine::FEW_ROWS;
 use super::plan::Plan;
-use super::variants::{Engine, PipelinedKernel, Tile};
+use super::tiles::Tile;
+use super::variants::{Engine, PipelinedKernel};
 use crate::driver::Card;
 
 /// What memory brings to each processor.
@@ -27,8 +28,8 @@ struct Rates {
     tile: [f64; 2],
     /// For a kernel that adds up slices.
     second_kernel: f64,
-    /// For each slice that a cluster adds up.
-    joined_slice: f64,
+    /// For a cluster to add up slices, for each of them, and for each of a tile's elements.
+    joining: [f64; 3],
 }
 
 impl Rates {
@@ -40,10 +41,18 @@ impl Rates {
             unhidden: 0.2,
             tile: [220.0, 0.32],
             second_kernel: 10_500.0,
-            joined_slice: 900.0,
+            joining: [1850.0, 900.0, 0.17],
         };
         match kernel.engine {
-            Engine::Hopper => Self { crowding: 0.42, joined_slice: 1150.0, ..usual },
+            Engine::Hopper => Self {
+                share: 1.29,
+                crowding: 0.2,
+                bytes_a_clock: 114.0,
+                tile: [860.0, 0.067],
+                second_kernel: 7300.0,
+                joining: [1550.0, 470.0, 0.13],
+                ..usual
+            },
             Engine::Splitting => Self { share: 1.35, ..usual },
             // Reading B from shared memory takes as long as six more rows would, and each block starts with an empty ring.
             Engine::FewRows => {
@@ -79,21 +88,24 @@ pub struct Costs {
     streaming: f64,
     /// Writing one slice's sums, and reading them back.
     sums: f64,
+    /// What the usual epilogue takes beyond the one that fuses halves.
+    unfused: f64,
     has_few_rows: bool,
 }
 
 impl Costs {
     /// `whole` has one slice. The factors' lines may each `straddle` two of the cache's, which doubles their cost.
-    pub fn new(op: &GemmOp<'_>, card: &Card, whole: &Plan, straddle: bool) -> Self {
-        let ([batch, m, n, k], kernel, processors) = (op.dimensions(), whole.kernel, card.processors as f64);
-        let (Tile { height, width, cluster }, rates) = (kernel.tile, Rates::of(&kernel));
+    pub fn new(dimensions: [usize; 4], card: &Card, whole: &Plan, straddle: bool) -> Self {
+        let ([batch, m, n, k], kernel, processors) = (dimensions, whole.kernel, card.processors as f64);
+        let (Tile { height, width, cluster, .. }, rates) = (kernel.tile, Rates::of(&kernel));
         let (area, bytes) =
             ((height * width) as f64, (kernel.inputs.planes() * kernel.inputs.format().bytes()) as f64);
-        let lines = (height.min(m) + (width / cluster).min(n)) * (1 + usize::from(straddle));
-        let load = whole.tiles(op) as f64 / (card.processors / cluster).max(1) as f64;
-        // Memory is read 256 bytes at a time, and blocks that share those drift apart over a long k.
-        let shares_reads = kernel.quads[1] == Quads::Outer && (width as f64) * bytes < 256.0;
-        let drifts = m <= FEW_ROWS && shares_reads && load > 1.0 && k >= 2048;
+        // Sharing B spares the cache, but not the way into a processor, which otherwise limits.
+        let lines = match straddle {
+            true => 2 * (height.min(m) + width.min(n) / cluster),
+            false => height.min(m) + width.min(n),
+        };
+        let load = whole.tiles(dimensions) as f64 / (card.processors / cluster).max(1) as f64;
         Self {
             kernel,
             depth: k,
@@ -103,9 +115,9 @@ impl Costs {
                 area / (rates.share * kernel.inputs.peak()),
                 lines as f64 * bytes / rates.bytes_a_clock,
             ),
-            streaming: (batch * (m + n)) as f64 * k as f64 * bytes * if drifts { 1.1 } else { 1.0 }
-                / (MEMORY_BYTES_A_CLOCK * processors),
+            streaming: (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * processors),
             sums: 0.45 * (batch * m * n) as f64 / processors,
+            unfused: if kernel.fuses_halves { 0.35 * (batch * m * n) as f64 / processors } else { 0.0 },
             has_few_rows: m <= FEW_ROWS,
             rates,
         }
@@ -114,42 +126,55 @@ impl Costs {
     /// It is bound by its tiles or by memory, and then has its slices to add.
     pub fn of(&self, plan: &Plan) -> f64 {
         let load = self.load * plan.slices as f64;
-        // With few rows, memory is kept busy only if each processor has a block's copies in flight.
-        let is_starved = self.has_few_rows && self.kernel.engine == Engine::Hopper && load < 1.0;
-        let streaming = if is_starved { self.streaming / load.sqrt().sqrt() } else { self.streaming };
-        self.rates.overlapped(self.summing(load, plan.slice_depth.min(self.depth) as f64), streaming)
-            + self.adding(plan.slices, plan.is_joined)
+        // The next product can't start beside a block that has a processor to itself, and memory idles till it does.
+        let blocks_the_next =
+            self.has_few_rows && self.kernel.tile.residents == 1 && plan.slices == 1 && load > 0.5;
+        let streaming = if blocks_the_next { 1.1 * self.streaming } else { self.streaming };
+        let summing = self.summing(load, plan.slice_depth.min(self.depth) as f64);
+        // Large clusters are placed unevenly.
+        let uneven = if plan.is_joined && plan.slices > 2 { 0.05 * summing } else { 0.0 };
+        let saved = if plan.kernel.fuses_halves { self.unfused } else { 0.0 };
+        self.rates.overlapped(summing, streaming) + self.adding(plan.slices, plan.is_joined) + uneven - saved
     }
 
     /// No plan with this many `slices`, or more, costs less.
     pub fn least(&self, slices: usize) -> f64 {
         self.rates.overlapped(self.load * self.step * self.depth as f64, self.streaming)
             + self.adding(slices, false).min(self.adding(slices, true))
+            - if slices == 1 { self.unfused } else { 0.0 }
     }
 
     /// The busiest processor's tiles, each of `depth`.
     fn summing(&self, load: f64, depth: f64) -> f64 {
         // Less a little, so that rounding never adds a wave to a full one.
         let (rates, waves) = (&self.rates, (load - 1e-9) as usize + 1);
+        let Tile { cluster, residents, .. } = self.kernel.tile;
         // A skewed factor takes so many instructions that a block alone is no quicker than one among neighbours.
-        let waves = if self.kernel.has_skewed_b { waves.max(self.kernel.residents()) } else { waves };
-        let tile = self.step * depth * (1.0 + rates.crowding * load / waves as f64)
-            + rates.tile[0]
-            + rates.tile[1] * self.area;
-        // These blocks rely on a neighbour to hide their waits, and an odd one has none.
-        let waiting = match self.kernel.engine {
-            Engine::Splitting => 0.45 * tile,
-            Engine::Hopper if self.kernel.residents() == 2 => 116.0 * depth / self.kernel.depth() as f64,
-            Engine::Hopper | Engine::FewRows | Engine::Mma => 0.0,
-        };
-        let starting = if self.kernel.tile.cluster > 1 { 2000.0 } else { 0.0 };
-        starting + waves as f64 * tile + (waves % 2) as f64 * waiting
+        let waves = if self.kernel.has_skewed_b { waves.max(residents) } else { waves };
+        let work = self.step * depth * (1.0 + rates.crowding * load / waves as f64);
+        let ends = rates.tile[0] + rates.tile[1] * self.area;
+        // Blocks that share a processor hide each other's waits, and an odd one has no neighbour.
+        let (count, odd) = (waves as f64, (waves % 2) as f64);
+        match self.kernel.engine {
+            Engine::FewRows | Engine::Mma => count * (work + ends),
+            Engine::Splitting => (count + 0.45 * odd) * (work + ends),
+            Engine::Hopper => {
+                // Small tiles read so much that, in a long run, the card's clock falls.
+                let is_wasteful = waves > residents && self.area < 128.0 * 128.0;
+                let works = if is_wasteful { 1.15 * count } else { count };
+                match residents {
+                    1 => works * work + count * ends + if cluster > 1 { 150.0 } else { 0.0 },
+                    _ => (works + 0.2 * odd) * work + (0.4 + 0.6 * count) * ends,
+                }
+            }
+        }
     }
 
     fn adding(&self, slices: usize, is_joined: bool) -> f64 {
+        let [fixed, each_slice, each_element] = self.rates.joining;
         match slices {
             1 => 0.0,
-            _ if is_joined => 1850.0 + self.rates.joined_slice * slices as f64 + 0.17 * self.area,
+            _ if is_joined => fixed + each_slice * slices as f64 + each_element * self.area,
             _ => self.rates.second_kernel + slices as f64 * self.sums,
         }
     }

@@ -10,6 +10,7 @@ mod plan;
 mod quant;
 pub mod quant_hopper;
 mod repack;
+pub mod tiles;
 pub mod variants;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use orthant_core::ops::{Allocation, GemmOp, View};
 
 use self::params::{Guard, Params};
+pub use self::plan::KnownPlans;
 use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
@@ -25,7 +27,7 @@ use crate::launcher::{Launcher, Slot};
 impl Launcher {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
         let op = if engine::prefers_transpose(op) { &op.t() } else { op };
-        match plan::choose(op, &self.card) {
+        match plan::choose(op, &self.card, &mut self.known_plans) {
             Some(plan) => self.run_pipelined(op, plan),
             None => self.run_ordinary(op),
         }

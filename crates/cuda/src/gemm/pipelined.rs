@@ -61,9 +61,11 @@ impl Launcher {
                 _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
             };
             return all_or_nothing(|| {
-                pieces.iter().try_for_each(|piece| match plan::choose(piece, &self.card) {
-                    Some(plan) => self.run_pipelined(piece, plan),
-                    None => self.gemm(piece),
+                pieces.iter().try_for_each(|piece| {
+                    match plan::choose(piece, &self.card, &mut self.known_plans) {
+                        Some(plan) => self.run_pipelined(piece, plan),
+                        None => self.gemm(piece),
+                    }
                 })
             });
         }
@@ -104,7 +106,7 @@ impl Launcher {
     ) -> Result<()> {
         let Plan { kernel, repacks: _, slices, slice_depth, is_joined } = *plan;
         let [a, b] = [0, 1].map(|side| lines[side].map(|lines| as_lines(lines, kernel.quads[side])).into());
-        let (tiles, cluster) = (plan.tiles(op), kernel.tile.cluster);
+        let (tiles, cluster) = (plan.tiles(op.dimensions()), kernel.tile.cluster);
         let grid = Grid {
             blocks: tiles,
             threads: kernel.threads(),
@@ -124,12 +126,14 @@ impl Launcher {
                 term.filter(|_| kernel.fuses_halves)
                     .map_or(Ok(TensorMap::default()), |term| launcher.map_of(&term, BOX_ROWS, false))
             };
+            // `Share::PIECE` in `gemm/hopper.cu`.
+            let piece_rows = [kernel.tile.height, kernel.tile.width / cluster];
             let maps = |side: usize, uses: usize| {
                 let (view, streams) = (lines[side].view, uses <= STREAMING_USES);
                 let planes =
                     View { shape: [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()], ..view };
                 match kernel.quads[side] {
-                    Quads::Inner => launcher.maps_of(&planes, BOX_ROWS, streams),
+                    Quads::Inner => launcher.maps_of(&planes, piece_rows[side], streams),
                     Quads::Outer => launcher.map_of(&planes, BOX_ROWS, streams).map(Maps::filling),
                 }
             };
@@ -142,7 +146,7 @@ impl Launcher {
                 tiles: tiles as u32,
             };
             // In the background, a block gives its processor up after each tile, so that a panel can have it.
-            let staying = (launcher.card.processors * kernel.residents() / cluster).max(1);
+            let staying = (launcher.card.processors * kernel.tile.residents / cluster).max(1);
             let blocks = cluster
                 * if is_joined || launcher.context.is_background() { tiles } else { tiles.min(staying) };
             // SAFETY: as above.

@@ -1,5 +1,6 @@
 //! The tile and the slices of k for a product on a pipelined kernel. They depend only on its arguments.
 
+use std::collections::HashMap;
 use std::iter;
 
 use orthant_core::ops::tiling::{GEMV_ROWS, Quads};
@@ -7,7 +8,8 @@ use orthant_core::ops::{Epilogue, GemmOp, Input, View};
 
 use super::cost::Costs;
 use super::engine::{FEW_ROWS, engine_and_inputs, lies_along, skewed_along};
-use super::variants::{Engine, Inputs, PipelinedKernel, Tile, reads};
+use super::tiles::Tile;
+use super::variants::{Engine, Inputs, PipelinedKernel, reads};
 use crate::driver::Card;
 use crate::launcher::WORKSPACE_BYTES;
 
@@ -15,6 +17,7 @@ use crate::launcher::WORKSPACE_BYTES;
 pub const REPACKED_BYTES: usize = 256 << 20;
 /// Slices of k start at multiples of this, which every kernel's stage divides.
 const SLICE_UNIT: usize = 64;
+const KNOWN_PLANS: usize = 1024;
 
 /// A kernel and its slices of k.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +30,24 @@ pub struct Plan {
     /// Whether a cluster adds the slices up, and not a second kernel.
     pub is_joined: bool,
 }
+
+/// All that the ranking of plans depends on, but for the card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Problem {
+    dimensions: [usize; 4],
+    engine: Engine,
+    inputs: Inputs,
+    quads: [Quads; 2],
+    has_skewed_b: bool,
+    repacks: [bool; 2],
+    /// Whether the factors' lines may each lie across two of the cache's.
+    straddles: bool,
+    has_epilogue_of_halves: bool,
+}
+
+/// One card's latest plans. Ranking them afresh would be a third of a small call's time.
+#[derive(Debug, Default)]
+pub struct KnownPlans(HashMap<Problem, Option<Plan>>);
 
 /// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
 pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
@@ -59,7 +80,7 @@ fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
 }
 
 /// The plan for `op`, unless it is better off on one of `tiling`'s kernels.
-pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
+pub fn choose(op: &GemmOp<'_>, card: &Card, known: &mut KnownPlans) -> Option<Plan> {
     let (skewed, [_, m, _, k]) = (skewed_along(op), op.dimensions());
     let (factors, has_skewed_b) = ([op.a.view, op.b.view.t()], skewed.is_some());
     let (engine, inputs) = engine_and_inputs(op, card.capability, has_skewed_b)?;
@@ -84,42 +105,52 @@ pub fn choose(op: &GemmOp<'_>, card: &Card) -> Option<Plan> {
     };
     let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
+    let straddles = |view: &View<'_>| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64);
+    let problem = Problem {
+        dimensions: op.dimensions(),
+        engine,
+        inputs,
+        quads,
+        has_skewed_b,
+        repacks,
+        straddles: repacks == [false; 2] && factors.iter().any(straddles),
+        has_epilogue_of_halves: has_epilogue_of_halves(op),
+    };
+    if known.0.len() == KNOWN_PLANS {
+        known.0.clear();
+    }
+    *known.0.entry(problem).or_insert_with(|| cheapest(&problem, card))
+}
+
+/// The best slicing of any tile. Hopeless ones are skipped.
+fn cheapest(problem: &Problem, card: &Card) -> Option<Plan> {
+    let Problem { dimensions: [batch, m, n, k], engine, inputs, quads, has_skewed_b, repacks, .. } = *problem;
+    let room =
+        WORKSPACE_BYTES / inputs.format().real().format().bytes() / (batch * m * n.next_multiple_of(4));
+    let most_slices = room.min(k / 128).max(1);
     let kernels = PipelinedKernel::each(engine, inputs, quads, has_skewed_b).filter(|kernel| match engine {
         // These are too slow to hide a second reading of the weights.
         Engine::FewRows | Engine::Splitting => kernel.tile.height >= m.min(FEW_ROWS),
-        Engine::Hopper | Engine::Mma => true,
+        Engine::Hopper => card.only_tile.is_none_or(|tile| tile == kernel.tile),
+        Engine::Mma => true,
     });
-    let unsliced = kernels.map(|kernel| Plan {
-        kernel,
-        repacks,
-        slices: 1,
-        slice_depth: k.next_multiple_of(SLICE_UNIT),
-        is_joined: false,
-    });
-    let mut plan = cheapest(op, card, unsliced)?;
-    plan.kernel.fuses_halves =
-        plan.slices == 1 && plan.kernel.can_fuse_halves() && has_epilogue_of_halves(op);
-    Some(plan)
-}
-
-/// The best slicing of any of the `unsliced`. This is much of a small call's time, so hopeless ones are skipped.
-fn cheapest(op: &GemmOp<'_>, card: &Card, unsliced: impl Iterator<Item = Plan>) -> Option<Plan> {
-    let [batch, m, n, k] = op.dimensions();
-    let room = WORKSPACE_BYTES / op.real().format().bytes() / (batch * m * n.next_multiple_of(4));
-    let most_slices = room.min(k / 128).max(1);
-    let straddle = [op.a.view, op.b.view]
-        .iter()
-        .any(|view| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64));
     let (mut best, mut least) = (None, f64::INFINITY);
-    for whole in unsliced {
-        let costs = Costs::new(op, card, &whole, straddle && whole.repacks == [false; 2]);
+    for kernel in kernels {
+        let fuses_halves = problem.has_epilogue_of_halves && kernel.can_fuse_halves();
+        let whole = Plan {
+            kernel: PipelinedKernel { fuses_halves, ..kernel },
+            repacks,
+            slices: 1,
+            slice_depth: k.next_multiple_of(SLICE_UNIT),
+            is_joined: false,
+        };
+        let costs = Costs::new(problem.dimensions, card, &whole, problem.straddles);
         for slices in [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128] {
             if slices > most_slices || costs.least(slices) >= least {
                 break;
             }
-            let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
-            let sliced = Plan { slices: k.div_ceil(slice_depth), slice_depth, ..whole };
-            for plan in iter::once(sliced).chain(sliced.joined(op, card)) {
+            let sliced = if slices == 1 { whole } else { whole.sliced(k, slices) };
+            for plan in iter::once(sliced).chain(sliced.joined(problem.dimensions, card)) {
                 let clocks = costs.of(&plan);
                 if clocks < least {
                     (best, least) = (Some(plan), clocks);
@@ -131,160 +162,30 @@ fn cheapest(op: &GemmOp<'_>, card: &Card, unsliced: impl Iterator<Item = Plan>) 
 }
 
 impl Plan {
+    /// The same with `k` in about that many `slices`, whose sums are finished elsewhere.
+    fn sliced(self, k: usize, slices: usize) -> Self {
+        let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
+        let kernel = PipelinedKernel { fuses_halves: false, ..self.kernel };
+        Self { kernel, slices: k.div_ceil(slice_depth), slice_depth, ..self }
+    }
+
     /// The same in clusters, if they all run at once. Those of more than two blocks can't use every processor.
-    fn joined(self, op: &GemmOp<'_>, card: &Card) -> Option<Self> {
+    fn joined(self, dimensions: [usize; 4], card: &Card) -> Option<Self> {
         let room = match self.slices {
-            2 => card.processors * self.kernel.residents(),
+            2 => card.processors * self.kernel.tile.residents,
             3..=8 => card.processors * 3 / 4,
             _ => return None,
         };
-        let can_join = card.capability == 90
-            && self.kernel.engine != Engine::Mma
-            && self.kernel.tile.cluster == 1
-            && self.kernel.tile.width <= 128;
-        (can_join && self.tiles(op) <= room).then_some(Self { is_joined: true, ..self })
+        let can_join = card.capability == 90 && self.kernel.can_join();
+        (can_join && self.tiles(dimensions) <= room).then_some(Self { is_joined: true, ..self })
     }
 
     /// For the whole batch, counting a cluster's as one.
-    pub fn tiles(&self, op: &GemmOp<'_>) -> usize {
-        let ([batch, m, n, _], Tile { height, width, cluster }) = (op.dimensions(), self.kernel.tile);
+    pub fn tiles(&self, [batch, m, n, _]: [usize; 4]) -> usize {
+        let Tile { height, width, cluster, .. } = self.kernel.tile;
         batch * self.slices * m.div_ceil(height * cluster) * n.div_ceil(width)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::ptr::NonNull;
-
-    use orthant_core::ops::{Allocation, Format, HostPointer, Memory};
-
-    use super::*;
-
-    fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3], may_round_inputs: bool) -> Option<Plan> {
-        let view =
-            |rows, cols| View::dense(Memory::Host(HostPointer(NonNull::dangling())), format, [1, rows, cols]);
-        let card =
-            Card { name: String::new(), capability, processors: 132, memory_bytes: 0, shared_bytes: 0 };
-        choose(
-            &GemmOp { may_round_inputs, ..GemmOp::scaled(1.0, view(m, k), view(k, n), 0.0, view(m, n)) },
-            &card,
-        )
-    }
-
-    #[test]
-    fn full_precision_is_never_tf32() {
-        for capability in [75, 80, 86, 90, 120] {
-            let inputs = plan(capability, Format::F32, [4096; 3], false).map(|plan| plan.kernel.inputs);
-            assert_eq!(inputs, (capability == 90).then_some(Inputs::Split));
-        }
-    }
-
-    #[test]
-    fn few_rows_stream_misaligned_weights_without_a_copy() {
-        for (capability, m) in
-            [80, 90].into_iter().flat_map(|capability| [2, 17, 64].map(|m| (capability, m)))
-        {
-            for (format, is_fast) in [(Format::Bf16, false), (Format::F32, false), (Format::F32, true)] {
-                let plan = plan(capability, format, [m, 768, 50_257], is_fast).unwrap();
-                assert!(plan.kernel.has_skewed_b && plan.repacks == [false; 2], "{plan:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn no_line_is_copied_from_before_the_callers_memory() {
-        #[derive(Debug)]
-        struct Borrowed(usize);
-        impl Allocation for Borrowed {
-            fn memory(&self) -> Memory<'_> {
-                Memory::Device(self)
-            }
-
-            fn is_aligned_to(&self, bytes: usize) -> bool {
-                self.0.is_multiple_of(bytes)
-            }
-        }
-        let is_skewed = |address| {
-            let borrowed = Borrowed(address);
-            let view = |rows, cols| View::dense(borrowed.memory(), Format::Bf16, [1, rows, cols]);
-            skewed_along(&GemmOp::scaled(1.0, view(8, 768), view(768, 50_257), 0.0, view(8, 50_257)))
-                .is_some()
-        };
-        assert_eq!([4096, 4098].map(is_skewed), [true, false]);
-    }
-
-    #[test]
-    fn f32_is_split_beforehand_only_where_each_factor_is_used_many_times() {
-        let engine = |size| plan(90, Format::F32, size, false).map(|plan| plan.kernel.engine);
-        assert_eq!(
-            [[16, 4096, 4096], [64, 4096, 4096], [1024; 3], [2048; 3], [4096, 128, 4096]].map(engine),
-            [
-                Some(Engine::FewRows),
-                Some(Engine::Splitting),
-                Some(Engine::Splitting),
-                Some(Engine::Hopper),
-                None
-            ]
-        );
-    }
-
-    #[test]
-    fn tiles_that_nearly_fill_the_card_are_not_sliced() {
-        for (size, width) in
-            [([512, 4096, 4096], 128), ([384, 4096, 4096], 128), ([1536; 3], 192), ([4096; 3], 256)]
-        {
-            let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
-            assert_eq!((kernel.tile.height, kernel.tile.width, slices), (128, width, 1), "{size:?}");
-        }
-    }
-
-    #[test]
-    fn few_rows_cross_wide_weights_in_wide_tiles() {
-        let tile = |size| {
-            let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
-            (kernel.tile.height, kernel.tile.width, slices)
-        };
-        assert_eq!(
-            [[1, 3584, 152_064], [64, 4096, 128_256], [8, 2048, 8192]].map(tile),
-            [(64, 128, 1), (64, 128, 1), (64, 64, 1)]
-        );
-    }
-
-    #[test]
-    fn few_tiles_are_joined_on_hopper_alone() {
-        for (format, size) in
-            [(Format::Bf16, [3, 4104, 1000]), (Format::F32, [15, 2104, 2008]), (Format::F32, [700, 536, 704])]
-        {
-            let is_joined =
-                |capability| plan(capability, format, size, false).is_some_and(|plan| plan.is_joined);
-            assert_eq!([80, 90].map(is_joined), [false, true], "{format:?} {size:?}");
-        }
-    }
-
-    #[test]
-    fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
-        let (all, sizes) = (PipelinedKernel::all(), [2, 17, 104, 1024, 70_001]);
-        for (capability, format) in
-            [80, 90].into_iter().flat_map(|capability| Format::ALL.map(|format| (capability, format)))
-        {
-            for size @ [m, k, n] in
-                sizes.iter().flat_map(|&m| sizes.iter().flat_map(move |&k| sizes.map(|n| [m, k, n])))
-            {
-                for Plan { kernel, slices, slice_depth, .. } in
-                    [false, true].map(|fast| plan(capability, format, size, fast)).into_iter().flatten()
-                {
-                    assert!(
-                        all.contains(&kernel) && slices * slice_depth >= k && (slices - 1) * slice_depth < k
-                    );
-                    assert!(
-                        slices == 1 || slices * m * n * format.real().format().bytes() <= WORKSPACE_BYTES
-                    );
-                    assert!(
-                        kernel.stages().1
-                            <= if kernel.engine == Engine::Hopper { 227 << 10 } else { 99 << 10 }
-                    );
-                }
-            }
-        }
-    }
-}
+mod tests;

@@ -176,8 +176,7 @@ mod tests {
                 fit_f16: true,
             },
         };
-        let card =
-            Card { name: String::new(), capability, processors: 132, memory_bytes: 0, shared_bytes: 0 };
+        let card = Card { capability, processors: 132, ..Card::default() };
         choose(&op, format, &card)
     }
 

@@ -1,7 +1,9 @@
-//! The kernels that are fed by a ring of asynchronous copies: their tiles, threads and stages.
+//! The kernels that are fed by a ring of asynchronous copies: their threads and stages.
 
 use orthant_core::ops::Format;
 use orthant_core::ops::tiling::Quads;
+
+use super::tiles::{Tile, tiles};
 
 /// The instructions that multiply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,21 +64,6 @@ impl Inputs {
     }
 }
 
-/// A block's outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tile {
-    /// Its rows.
-    pub height: usize,
-    /// Its columns.
-    pub width: usize,
-    /// The blocks, one above the other, that share their copies of B.
-    pub cluster: usize,
-}
-
-const fn tile(height: usize, width: usize, cluster: usize) -> Tile {
-    Tile { height, width, cluster }
-}
-
 /// A kernel, with all that is fixed when it is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PipelinedKernel {
@@ -102,43 +89,14 @@ impl PipelinedKernel {
         quads: [Quads; 2],
         has_skewed_b: bool,
     ) -> impl Iterator<Item = Self> {
-        let tiles = Self::tiles(engine, inputs, quads[0], has_skewed_b).iter();
-        tiles.map(move |&tile| Self { engine, inputs, tile, quads, has_skewed_b, fuses_halves: false })
-    }
-
-    fn tiles(engine: Engine, inputs: Inputs, a_quads: Quads, has_skewed_b: bool) -> &'static [Tile] {
-        match (engine, inputs) {
-            (Engine::FewRows, Inputs::F32) => {
-                const { &[tile(64, 128, 1), tile(32, 128, 1), tile(16, 128, 1), tile(4, 128, 1)] }
-            }
-            (Engine::Splitting, Inputs::F32) if a_quads == Quads::Outer => const { &[tile(64, 128, 1)] },
-            (Engine::Splitting, Inputs::F32) => const { &[tile(64, 128, 1), tile(32, 128, 1)] },
-            (Engine::Mma, Inputs::F16 | Inputs::Bf16) if has_skewed_b => {
-                const { &[tile(64, 128, 1), tile(16, 128, 1)] }
-            }
-            _ if has_skewed_b => &[],
-            (Engine::FewRows | Engine::Splitting, _)
-            | (_, Inputs::F32)
-            | (Engine::Mma, Inputs::Split)
-            | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
-            (Engine::Mma, Inputs::F64 | Inputs::NarrowF64) => const { &[tile(128, 64, 1), tile(32, 64, 1)] },
-            (Engine::Mma, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
-                const { &[tile(128, 128, 1), tile(64, 64, 1)] }
-            }
-            (Engine::Hopper, Inputs::Split) => const { &[tile(128, 128, 2)] },
-            (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
-                const {
-                    &[
-                        tile(128, 256, 2),
-                        tile(128, 192, 2),
-                        tile(128, 192, 1),
-                        tile(128, 128, 1),
-                        tile(64, 128, 1),
-                        tile(64, 64, 1),
-                    ]
-                }
-            }
-        }
+        tiles(engine, inputs, quads, has_skewed_b).iter().map(move |&tile| Self {
+            engine,
+            inputs,
+            tile,
+            quads,
+            has_skewed_b,
+            fuses_halves: false,
+        })
     }
 
     /// Every kernel that the plan can give.
@@ -170,11 +128,17 @@ impl PipelinedKernel {
         [fusing.map(|&kernel| Self { fuses_halves: true, ..kernel }).collect(), all].concat()
     }
 
-    /// Whether it has a variant that does. A block that shares its processor hides its epilogue anyway.
+    /// Whether it has a variant that does. A stage must hold a part of two terms, and small tiles gain little.
     pub fn can_fuse_halves(&self) -> bool {
-        self.residents() == 1
+        self.engine == Engine::Hopper
+            && (128..=self.tile.width).contains(&self.tile.height)
             && matches!(self.inputs, Inputs::F16 | Inputs::Bf16)
             && self.quads[0] == Quads::Inner
+    }
+
+    /// Whether a cluster of its blocks can add up their slices of k, on Hopper.
+    pub fn can_join(&self) -> bool {
+        self.engine != Engine::Mma && self.tile.cluster == 1 && self.tile.width <= 128
     }
 
     /// The rows that one warp of an `Mma` kernel computes, by 32 columns. A skewed B is slow to load, so only one warp does.
@@ -188,18 +152,7 @@ impl PipelinedKernel {
             Engine::FewRows | Engine::Splitting => 2 * self.tile.width,
             Engine::Mma => self.tile.height / self.warp_height() * self.tile.width,
             // A warp fills the stages, but registers can only be handed over by a whole warpgroup.
-            Engine::Hopper => 2 * self.tile.height + if self.residents() == 1 { 128 } else { 32 },
-        }
-    }
-
-    /// The blocks that share a processor.
-    pub fn residents(&self) -> usize {
-        match self.engine {
-            Engine::Hopper if self.tile.height == 128 => 1,
-            Engine::Mma if self.has_skewed_b => 3,
-            Engine::FewRows if self.tile.height == 4 => 3,
-            Engine::Splitting if self.tile.height == 32 => 3,
-            Engine::FewRows | Engine::Mma | Engine::Splitting | Engine::Hopper => 2,
+            Engine::Hopper => 2 * self.tile.height + if self.tile.height > 64 { 128 } else { 32 },
         }
     }
 
@@ -223,11 +176,11 @@ impl PipelinedKernel {
             Engine::Splitting => {
                 (lines * (self.depth() + 4) * bytes, 90 << 10, 3 * 2 * self.tile.height * self.depth())
             }
-            Engine::Hopper => (
-                lines * 128 * self.inputs.planes(),
-                (200 << 10) / self.residents(),
-                self.tile.height * 160 + 1280,
-            ),
+            // With the epilogue's patches and the barriers. The card keeps 1 KiB of each block's share.
+            Engine::Hopper => {
+                let other = self.tile.height * 160 + 1280;
+                (lines * 128 * self.inputs.planes(), (228 << 10) / self.tile.residents - 1024 - other, other)
+            }
         };
         let stages = (most / stage).min(if self.engine == Engine::Hopper { 12 } else { 4 });
         (stages, stages * stage + other)
