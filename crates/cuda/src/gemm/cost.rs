@@ -4,8 +4,9 @@
 //! Those of `Engine::Hopper` are fitted to an H200's as well.
 
 use orthant_core::ops::Format;
+use orthant_core::ops::tiling::Quads;
 
-use super::engine::FEW_ROWS;
+use super::engine::streams_weights;
 use super::plan::Plan;
 use super::tiles::Tile;
 use super::variants::{Engine, PipelinedKernel};
@@ -47,7 +48,7 @@ impl Rates {
             Engine::Hopper => Self {
                 share: 1.29,
                 crowding: 0.2,
-                bytes_a_clock: 114.0,
+                bytes_a_clock: 105.0,
                 tile: [860.0, 0.067],
                 second_kernel: 7300.0,
                 joining: [1550.0, 470.0, 0.13],
@@ -90,7 +91,8 @@ pub struct Costs {
     sums: f64,
     /// What the usual epilogue takes beyond the one that fuses halves.
     unfused: f64,
-    has_few_rows: bool,
+    /// Whether Hopper's kernel has few rows, so that only its reading of B counts.
+    streams_in_boxes: bool,
 }
 
 impl Costs {
@@ -106,6 +108,9 @@ impl Costs {
             false => height.min(m) + width.min(n),
         };
         let load = whole.tiles(dimensions) as f64 / (card.processors / cluster).max(1) as f64;
+        let is_hopper = kernel.engine == Engine::Hopper;
+        // The cache misses some of what other tiles read again.
+        let readings = if is_hopper && m > height * cluster { 1.15 } else { 1.0 };
         Self {
             kernel,
             depth: k,
@@ -115,10 +120,11 @@ impl Costs {
                 area / (rates.share * kernel.inputs.peak()),
                 lines as f64 * bytes / rates.bytes_a_clock,
             ),
-            streaming: (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * processors),
+            streaming: readings * (batch * (m + n)) as f64 * k as f64 * bytes
+                / (MEMORY_BYTES_A_CLOCK * processors),
             sums: 0.45 * (batch * m * n) as f64 / processors,
             unfused: if kernel.fuses_halves { 0.35 * (batch * m * n) as f64 / processors } else { 0.0 },
-            has_few_rows: m <= FEW_ROWS,
+            streams_in_boxes: is_hopper && streams_weights(dimensions),
             rates,
         }
     }
@@ -126,15 +132,27 @@ impl Costs {
     /// It is bound by its tiles or by memory, and then has its slices to add.
     pub fn of(&self, plan: &Plan) -> f64 {
         let load = self.load * plan.slices as f64;
-        // The next product can't start beside a block that has a processor to itself, and memory idles till it does.
-        let blocks_the_next =
-            self.has_few_rows && self.kernel.tile.residents == 1 && plan.slices == 1 && load > 0.5;
-        let streaming = if blocks_the_next { 1.1 * self.streaming } else { self.streaming };
+        let streaming =
+            self.streaming * if self.streams_in_boxes { self.hindrance(plan.slices) } else { 1.0 };
         let summing = self.summing(load, plan.slice_depth.min(self.depth) as f64);
         // Large clusters are placed unevenly.
         let uneven = if plan.is_joined && plan.slices > 2 { 0.05 * summing } else { 0.0 };
         let saved = if plan.kernel.fuses_halves { self.unfused } else { 0.0 };
         self.rates.overlapped(summing, streaming) + self.adding(plan.slices, plan.is_joined) + uneven - saved
+    }
+
+    /// How much longer than at memory's own speed B takes to read.
+    fn hindrance(&self, slices: usize) -> f64 {
+        let (Tile { width, residents, .. }, load) = (self.kernel.tile, self.load);
+        // The next product can't start beside a block that has a processor to itself, and memory idles till it does.
+        let blocks_the_next = residents == 1 && slices == 1 && load > 0.5 && load <= 1.0;
+        // Memory is read 256 bytes at a time, and blocks that share those drift apart over a long k.
+        let drifts = self.kernel.quads[1] == Quads::Outer && load > 1.0 && self.depth >= 2048;
+        let is_too_narrow = width == 64 && (drifts || residents > 1);
+        // It takes a third of the processors to keep memory busy, which a last wave may lack. Slices don't mend that.
+        let thinness =
+            if load > 1.0 && load.fract() > 0.0 { load.max(load.floor() + 0.35) / load } else { 1.0 };
+        thinness * if blocks_the_next { 1.1 } else { 1.0 } * if is_too_narrow { 1.05 } else { 1.0 }
     }
 
     /// No plan with this many `slices`, or more, costs less.
@@ -161,7 +179,7 @@ impl Costs {
             Engine::Hopper => {
                 // Small tiles read so much that, in a long run, the card's clock falls.
                 let is_wasteful = waves > residents && self.area < 128.0 * 128.0;
-                let works = if is_wasteful { 1.15 * count } else { count };
+                let works = if is_wasteful { 1.25 * count } else { count };
                 match residents {
                     1 => works * work + count * ends + if cluster > 1 { 150.0 } else { 0.0 },
                     _ => (works + 0.2 * odd) * work + (0.4 + 0.6 * count) * ends,

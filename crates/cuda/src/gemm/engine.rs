@@ -29,16 +29,15 @@ pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
     if m.min(n) <= FEW_ROWS && m.max(n) >= 512 && k >= 1024 { n < m } else { tiling::prefers_transpose(op) }
 }
 
-/// Whether `op` has few rows, and weights that are worth a ring of copies.
-fn streams_weights(op: &GemmOp<'_>) -> bool {
-    let [batch, m, n, k] = op.dimensions();
+/// Whether a product has few rows, and weights that are worth a ring of copies.
+pub fn streams_weights([batch, m, n, k]: [usize; 4]) -> bool {
     m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6
 }
 
 /// The contiguous axis of weights that must stream, but whose lines don't start on 16 bytes.
 pub fn skewed_along(op: &GemmOp<'_>) -> Option<Quads> {
     let b = op.b.view.t();
-    let is_skewed = streams_weights(op)
+    let is_skewed = streams_weights(op.dimensions())
         && b.format != Format::F64
         && lies_along(&b).is_none()
         && b.has_memory_aligned_to(16);
@@ -49,11 +48,11 @@ pub fn skewed_along(op: &GemmOp<'_>) -> Option<Quads> {
 pub fn engine_and_inputs(op: &GemmOp<'_>, capability: u32, has_skewed_b: bool) -> Option<(Engine, Inputs)> {
     let ([batch, m, n, k], a, b) = (op.dimensions(), op.a.view, op.b.view.t());
     let best = if capability == 90 && !has_skewed_b { Engine::Hopper } else { Engine::Mma };
-    let (thinnest, streams) = (m.min(n), streams_weights(op));
+    let (thinnest, streams) = (m.min(n), streams_weights(op.dimensions()));
     // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
     let suits_gemv = match a.format.bytes() {
         2 if !has_skewed_b && capability == 90 => {
-            n < 8192 && if b.runs_along_rows() { m == 1 } else { k < 4096 }
+            m == 1 && b.runs_along_rows() && n < 8192 && n * k < 12 << 20
         }
         2 if !has_skewed_b => n < 8192 && (b.runs_along_rows() || k < 8192),
         _ => b.runs_along_rows(),

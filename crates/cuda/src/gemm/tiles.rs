@@ -41,6 +41,7 @@ fn hopper_tiles(quads: [Quads; 2]) -> &'static [Tile] {
         alone(64, 128),
         sharing(2, 64, 128),
         alone(64, 64),
+        sharing(2, 64, 64),
         // For an A that runs along k.
         alone(192, 192),
         alone(192, 128),
@@ -52,8 +53,8 @@ fn hopper_tiles(quads: [Quads; 2]) -> &'static [Tile] {
         paired(64, 64),
     ];
     match quads {
-        [Quads::Outer, _] => &TILES[..9],
-        [Quads::Inner, Quads::Outer] => &TILES[..12],
+        [Quads::Outer, _] => &TILES[..10],
+        [Quads::Inner, Quads::Outer] => &TILES[..13],
         [Quads::Inner, Quads::Inner] => TILES,
     }
 }

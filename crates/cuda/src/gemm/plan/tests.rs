@@ -4,9 +4,12 @@ use orthant_core::ops::{Allocation, Format, HostPointer, Memory};
 
 use super::*;
 
+fn dense(format: Format, shape: [usize; 3]) -> View<'static> {
+    View::dense(Memory::Host(HostPointer(NonNull::dangling())), format, shape)
+}
+
 fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3], may_round_inputs: bool) -> Option<Plan> {
-    let view =
-        |rows, cols| View::dense(Memory::Host(HostPointer(NonNull::dangling())), format, [1, rows, cols]);
+    let view = |rows, cols| dense(format, [1, rows, cols]);
     let card = Card { capability, processors: 132, ..Card::default() };
     choose(
         &GemmOp { may_round_inputs, ..GemmOp::scaled(1.0, view(m, k), view(k, n), 0.0, view(m, n)) },
@@ -20,16 +23,18 @@ fn h100() -> Card {
 }
 
 /// In `bf16`, with B stored as a layer's weights are.
-fn layer(card: &Card, [m, k, n]: [usize; 3]) -> Plan {
-    let view = |rows, cols| {
-        View::dense(Memory::Host(HostPointer(NonNull::dangling())), Format::Bf16, [1, rows, cols])
-    };
+fn layers(card: &Card, batch: usize, [m, k, n]: [usize; 3]) -> Plan {
+    let view = |rows, cols| dense(Format::Bf16, [batch, rows, cols]);
     choose(
         &GemmOp::scaled(1.0, view(m, k), view(n, k).t(), 0.0, view(m, n)),
         card,
         &mut KnownPlans::default(),
     )
     .unwrap()
+}
+
+fn layer(card: &Card, size: [usize; 3]) -> Plan {
+    layers(card, 1, size)
 }
 
 #[test]
@@ -45,7 +50,11 @@ fn layers_leave_few_processors_idle() {
 #[test]
 fn each_of_hoppers_tiles_is_the_best_for_some_layer() {
     let sizes = (1..48).flat_map(|m| [768, 3000, 4096, 6144, 14336].map(|n| [32 * m, n, n]));
-    let chosen: Vec<_> = sizes.map(|size| layer(&h100(), size).kernel).collect();
+    let chosen: Vec<_> = sizes
+        .map(|size| layer(&h100(), size))
+        .chain([layers(&h100(), 2000, [64; 3])])
+        .map(|plan| plan.kernel)
+        .collect();
     for kernel in PipelinedKernel::each(Engine::Hopper, Inputs::Bf16, [Quads::Inner; 2], false) {
         assert!(chosen.contains(&kernel), "{kernel:?}");
     }
@@ -125,6 +134,24 @@ fn few_rows_cross_wide_weights_in_wide_tiles() {
 }
 
 #[test]
+fn few_rows_leave_no_thin_last_wave() {
+    for m in [1, 64] {
+        let plan = layer(&h100(), [m, 3584, 18_944]);
+        assert!(!(133..165).contains(&plan.tiles([1, m, 18_944, 3584])), "{plan:?}");
+    }
+}
+
+#[test]
+fn one_row_is_left_to_the_gemv_only_on_small_weights() {
+    let view = |rows, cols| dense(Format::Bf16, [1, rows, cols]);
+    let is_pipelined = |[k, n]: [usize; 2]| {
+        let op = GemmOp::scaled(1.0, view(1, k), view(n, k).t(), 0.0, view(1, n));
+        choose(&op, &h100(), &mut KnownPlans::default()).is_some()
+    };
+    assert_eq!([[4096, 1024], [14_336, 4096]].map(is_pipelined), [false, true]);
+}
+
+#[test]
 fn few_tiles_are_joined_on_hopper_alone() {
     for (format, size) in
         [(Format::Bf16, [3, 4104, 1000]), (Format::F32, [15, 2104, 2008]), (Format::F32, [700, 536, 704])]
@@ -159,9 +186,7 @@ fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
 #[test]
 fn known_plans_are_the_same_and_are_bounded() {
     let (card, mut known) = (h100(), KnownPlans::default());
-    let view = |rows, cols| {
-        View::dense(Memory::Host(HostPointer(NonNull::dangling())), Format::Bf16, [1, rows, cols])
-    };
+    let view = |rows, cols| dense(Format::Bf16, [1, rows, cols]);
     for m in (1..2 * KNOWN_PLANS).flat_map(|m| [m, m]) {
         let op = GemmOp::scaled(1.0, view(m, 4096), view(4096, 4096), 0.0, view(m, 4096));
         assert_eq!(choose(&op, &card, &mut known), choose(&op, &card, &mut KnownPlans::default()));
