@@ -1,10 +1,11 @@
 use minijinja::{Value, context};
-use orthant_core::ops::Real;
-use orthant_core::ops::activation::{self, GELU_TANH, LN_2, TANH_SERIES};
-use orthant_core::ops::factor::Method;
-use orthant_core::ops::quant::Quant;
-use orthant_core::ops::quant::teams::QuantGemv;
-use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
+use orthant_core::backend::activation::{GELU_TANH, LN_2, TANH_SERIES};
+use orthant_core::backend::panels::Method;
+use orthant_core::backend::quant::Quant;
+use orthant_core::backend::{Real, activation};
+use orthant_core::gpu::quant::QuantGemv;
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
 
 use crate::{CooperativeTile, Room, Shortcut, product};
 

@@ -1,8 +1,9 @@
 //! The variants of the products' shaders.
 
 use minijinja::{Value, context};
-use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads, Tile};
-use orthant_core::ops::{Format, Real};
+use orthant_core::backend::{Format, Real};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_THREADS, Quads, Tile};
 
 /// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-use orthant_core::ops::Real;
+use orthant_core::backend::Real;
 
 /// The size of a workgroup that factors tiles. WGSL fixes it when the shader is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

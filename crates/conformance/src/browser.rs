@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use orthant::{Error, Lu, Matrix, Status, cpu, matmul, wgpu};
-use orthant_core::ops::{SUSPENSION, block_on};
+use orthant_core::runtime::{SUSPENSION, block_on};
 use wasm_bindgen::prelude::*;
 
 use crate::suite::{On, Scope, cases, checks};

@@ -4,7 +4,7 @@ use orthant::{
     Activation, Cholesky, Device, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix, Result, Triangular,
     cpu,
 };
-use orthant_core::ops::Fault;
+use orthant_core::runtime::Fault;
 
 use crate::placed::{matrix, values};
 use crate::quant::blocks;

@@ -1,7 +1,7 @@
 //! Allocation, views, reads, writes and copies.
 
 use orthant::{DType, Error, Layout, Matrix, bf16, cpu, f16};
-use orthant_core::ops::block_on;
+use orthant_core::runtime::block_on;
 use proptest::prelude::*;
 
 use crate::placed::{Arrangement, Number, Placed, for_all, matrix, values, with_type};

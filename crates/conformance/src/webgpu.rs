@@ -1,7 +1,7 @@
 //! What only WebGPU has: limits, optional features, and devices that get lost.
 
 use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Triangular, matmul, wgpu};
-use orthant_core::ops::block_on;
+use orthant_core::runtime::block_on;
 
 use crate::devices::squared;
 use crate::gemm::cases::exact_product;

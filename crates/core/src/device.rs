@@ -1,8 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::ops::{self, Backend};
-use crate::{DType, Pending, Result};
+use crate::backend::Backend;
+use crate::{DType, Pending, Result, runtime};
 
 /// A processor and its memory. Clones are cheap, and are the same device.
 ///
@@ -54,7 +54,7 @@ impl Device {
             return Ok(());
         }
         let other = if self.name() == operand.name() { "a separately opened " } else { "" };
-        Err(ops::error::invalid(format_args!(
+        Err(runtime::error::invalid(format_args!(
             "{name} is on {other}{operand:?}, but the call runs on {self:?}; move it with copy_from"
         )))
     }

@@ -18,7 +18,7 @@ pub enum DType {
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(crate::ops::Format::from(*self).name())
+        f.pad(crate::backend::Format::from(*self).name())
     }
 }
 

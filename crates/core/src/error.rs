@@ -101,7 +101,7 @@ pub(crate) fn call<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> R
 macro_rules! require {
     ($condition:expr, $($reason:tt)+) => {
         if !$condition {
-            return Err($crate::ops::error::invalid(format_args!($($reason)+)));
+            return Err($crate::runtime::error::invalid(format_args!($($reason)+)));
         }
     };
 }

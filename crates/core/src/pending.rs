@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::Result;
-use crate::ops::{Wait, error};
+use crate::runtime::{Wait, error};
 
 /// A result that a device may still be working on. Await it, or [`wait`](Self::wait) for it.
 ///

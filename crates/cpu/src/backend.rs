@@ -1,6 +1,6 @@
-use orthant_core::ops::{
-    self, Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, View,
-};
+use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, View};
+use orthant_core::runtime;
+use orthant_core::runtime::HostValues;
 
 use crate::hardware::{self, Isa};
 use crate::memory::{self, Buffer};
@@ -60,7 +60,7 @@ impl Backend for Cpu {
     }
 
     fn finish(&self) -> Result<Pending<()>> {
-        Ok(ops::ready(()))
+        Ok(runtime::ready(()))
     }
 }
 
@@ -77,7 +77,7 @@ impl MemoryOps for Cpu {
     fn read(&self, from: View<'_>, mut into: HostValues) -> Result<Pending<HostValues>> {
         assert_eq!(into.bytes().len(), from.len() * from.format.bytes());
         self.copy(from, memory::dense_view(into.bytes_mut().as_mut_ptr(), from.format, from.shape))?;
-        Ok(ops::ready(into))
+        Ok(runtime::ready(into))
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {

@@ -1,4 +1,5 @@
-use orthant_core::ops::{self, error};
+use orthant_core::runtime;
+use orthant_core::runtime::error;
 
 use crate::backend::Cpu;
 use crate::hardware::Isa;
@@ -62,6 +63,6 @@ impl Builder {
                 return Err(error::invalid(format_args!("{count} threads is not from 1 to {MOST_THREADS}")));
             }
         };
-        Ok(ops::device(Cpu::new(isa, threads)))
+        Ok(runtime::device(Cpu::new(isa, threads)))
     }
 }

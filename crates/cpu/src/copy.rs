@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 
-use orthant_core::ops::{Stored, View, chunks};
+use orthant_core::backend::{Stored, View, chunks};
 use orthant_core::with_stored_type;
 
 use crate::memory::address;

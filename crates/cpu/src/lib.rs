@@ -15,7 +15,7 @@
 /// Logs the kernel that a call chose, once.
 macro_rules! name_kernel {
     ($($words:tt)+) => {
-        if log::log_enabled!(log::Level::Debug) && !orthant_core::ops::is_rehearsing() {
+        if log::log_enabled!(log::Level::Debug) && !orthant_core::runtime::is_rehearsing() {
             log::debug!($($words)+);
         }
     };
@@ -39,9 +39,9 @@ use std::sync::LazyLock;
 pub use builder::Builder;
 pub use hardware::InstructionSet;
 pub use orthant_core::api::*;
-use orthant_core::ops;
+use orthant_core::runtime;
 
-static DEFAULT: LazyLock<Device> = LazyLock::new(|| ops::device(backend::Cpu::default()));
+static DEFAULT: LazyLock<Device> = LazyLock::new(|| runtime::device(backend::Cpu::default()));
 
 /// The default CPU device: the best instruction set, in the caller's rayon pool.
 ///
@@ -75,7 +75,7 @@ pub fn view_mut<T: Element>(data: &mut [T], layout: Layout) -> Result<MatMut<'_,
 /// Those of [`view`], or `device` is no CPU device.
 #[inline(always)]
 pub fn view_on<'a, T: Element>(device: &'a Device, data: &'a [T], layout: Layout) -> Result<MatRef<'a, T>> {
-    ops::view_host(device, data, layout)
+    runtime::view_host(device, data, layout)
 }
 
 /// Like [`view_mut`], on a CPU device from a [`Builder`].
@@ -88,5 +88,5 @@ pub fn view_mut_on<'a, T: Element>(
     data: &'a mut [T],
     layout: Layout,
 ) -> Result<MatMut<'a, T>> {
-    ops::view_host_mut(device, data, layout)
+    runtime::view_host_mut(device, data, layout)
 }

@@ -5,9 +5,8 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use orthant_core::ops::{
-    Allocation, Contents, Fault, Format, HostPointer, Memory, Stored, View, error, exceeds_host, lock,
-};
+use orthant_core::backend::{Allocation, Contents, Format, HostPointer, Memory, Stored, View};
+use orthant_core::runtime::{Fault, error, exceeds_host, lock};
 
 use crate::Result;
 

@@ -1,6 +1,6 @@
 //! Moves part of one row between a view, in any format and stride, and contiguous reals.
 
-use orthant_core::ops::{Stored, View};
+use orthant_core::backend::{Stored, View};
 
 use crate::memory::address;
 use crate::simd::{Simd, for_format};

@@ -1,8 +1,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use orthant_core::ops::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, View, Waiter, lock,
-};
+use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, View};
+use orthant_core::runtime::{HostValues, Pool, Waiter, lock};
 
 use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer};

@@ -1,4 +1,5 @@
-use orthant_core::ops::{self, OpenDevices, error};
+use orthant_core::runtime;
+use orthant_core::runtime::{OpenDevices, error};
 
 use crate::backend::Cuda;
 use crate::compiler::Compiler;
@@ -42,7 +43,7 @@ impl Builder {
             // The least that a card of that generation has.
             (card.capability, card.shared_bytes) = (older, if older < 80 { 64 << 10 } else { 99 << 10 });
         }
-        Ok(ops::device(Cuda::new(context, compiler, card)))
+        Ok(runtime::device(Cuda::new(context, compiler, card)))
     }
 }
 
@@ -96,7 +97,7 @@ pub fn capability() -> Option<u32> {
 /// The memory that a CUDA device's main pool holds.
 #[cfg(feature = "internals")]
 pub fn reserved_bytes(device: &Device) -> Result<u64> {
-    ops::interop::backend_of::<Cuda>(device, "CUDA")?.context.reserved_bytes()
+    runtime::interop::backend_of::<Cuda>(device, "CUDA")?.context.reserved_bytes()
 }
 
 /// A function that compiles a kernel into the cache, for cards of `capability`. Unlike a device, it

@@ -1,7 +1,7 @@
 //! Copies between views on the device.
 
-use orthant_core::ops::View;
-use orthant_core::ops::tiling::Patches;
+use orthant_core::backend::View;
+use orthant_core::gpu::tiling::Patches;
 
 use crate::Result;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};

@@ -12,8 +12,9 @@
 
 use std::ffi::c_void;
 
-use orthant_core::ops::interop::{backend_of, call, matrix_in, memory_of};
-use orthant_core::ops::{self, error};
+use orthant_core::runtime;
+use orthant_core::runtime::error;
+use orthant_core::runtime::interop::{backend_of, call, matrix_in, memory_of};
 
 use crate::backend::Cuda;
 use crate::compiler::Compiler;
@@ -35,7 +36,7 @@ pub unsafe fn device(context: *mut c_void, stream: *mut c_void) -> Result<Device
     let context = unsafe { Context::borrow(context, stream) }.map_err(unavailable)?;
     let card = context.card().clone();
     let compiler = Compiler::new(card.capability, context.driver()).map_err(unavailable)?;
-    Ok(ops::device(Cuda::new(context, compiler, card)))
+    Ok(runtime::device(Cuda::new(context, compiler, card)))
 }
 
 /// The caller's memory at `address`, a `CUdeviceptr`, as a row-major matrix, with no copy.

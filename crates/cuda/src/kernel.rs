@@ -1,10 +1,11 @@
 //! Every kernel that can run, and the source and definitions that make it.
 
-use orthant_core::ops::factor::Method;
-use orthant_core::ops::quant::Quant;
-use orthant_core::ops::quant::teams::QuantGemv;
-use orthant_core::ops::tiling::{self, GEMV_THREADS, Quads};
-use orthant_core::ops::{Format, Real};
+use orthant_core::backend::panels::Method;
+use orthant_core::backend::quant::Quant;
+use orthant_core::backend::{Format, Real};
+use orthant_core::gpu::quant::QuantGemv;
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
 
 use crate::factor::{CyclicKernel, RowKernel, columns};
 use crate::gemm::quant_hopper::QuantHopper;

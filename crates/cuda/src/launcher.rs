@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use orthant_core::ops::{Contents, Fault, error, is_rehearsing};
+use orthant_core::backend::Contents;
+use orthant_core::runtime::{Fault, error, is_rehearsing};
 
 use crate::Result;
 use crate::compiler::Compiler;

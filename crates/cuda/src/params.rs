@@ -1,6 +1,6 @@
 //! The parts of the kernels' parameters that they share, laid out as in the CUDA source.
 
-use orthant_core::ops::{Format, Input, View};
+use orthant_core::backend::{Format, Input, View};
 
 use crate::driver::DeviceBuffer;
 

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use orthant_core::ops::{Allocation, HostValues, View, lock};
+use orthant_core::backend::{Allocation, View};
+use orthant_core::runtime::{HostValues, lock};
 
 use crate::Result;
 use crate::driver::{Event, PinnedBuffer};

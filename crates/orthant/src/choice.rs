@@ -1,6 +1,6 @@
 //! Devices by name.
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use crate::{Device, Error, Result};
 
@@ -31,7 +31,7 @@ enum Choice {
 /// The name is unknown, its feature is off, or the device is unavailable. In a browser, opening a GPU
 /// would block: use [`device_async`].
 pub fn device(name: &str) -> Result<Device> {
-    orthant_core::ops::block_on(device_async(name))
+    orthant_core::runtime::block_on(device_async(name))
 }
 
 /// Like [`device`], without blocking on a WebGPU adapter.

@@ -47,7 +47,8 @@ impl fmt::Display for DeviceInfo {
 /// ```
 pub fn devices() -> Vec<DeviceInfo> {
     named(
-        orthant_core::ops::block_on(async { Ok(adapters().await) }).unwrap_or_else(|error| vec![Err(error)]),
+        orthant_core::runtime::block_on(async { Ok(adapters().await) })
+            .unwrap_or_else(|error| vec![Err(error)]),
     )
 }
 

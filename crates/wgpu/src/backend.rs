@@ -1,10 +1,9 @@
 use std::sync::{Mutex, MutexGuard};
 
-use orthant_core::ops::teams::Limits;
-use orthant_core::ops::{
-    self, Allocation, Backend, Contents, Format, GemmOp, GemmOps, HostValues, MemoryOps, Pool, Real, View,
-    all_or_nothing, lock,
-};
+use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Real, View};
+use orthant_core::gpu::panels::Limits;
+use orthant_core::runtime;
+use orthant_core::runtime::{HostValues, Pool, all_or_nothing, lock};
 
 use crate::driver::{Link, Queue};
 use crate::recorder::Recorder;
@@ -68,7 +67,7 @@ impl Backend for WebGpu {
     fn finish(&self) -> Result<Pending<()>> {
         if self.link.is_borrowed() {
             // With no callback of ours, only a read can tell finished work from a lost device.
-            return ops::interop::finish_by_reading(self);
+            return runtime::interop::finish_by_reading(self);
         }
         self.recorder()?.queue.finish()
     }

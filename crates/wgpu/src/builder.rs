@@ -1,4 +1,5 @@
-use orthant_core::ops::{self, OpenDevices};
+use orthant_core::runtime::OpenDevices;
+use orthant_core::{backend, runtime};
 
 use crate::backend::WebGpu;
 use crate::driver::{self, Request};
@@ -54,7 +55,7 @@ impl Builder {
     /// # Errors
     /// There is no such adapter, it can't be opened, or an option is out of range. In a browser it would block.
     pub fn build(self) -> Result<Device> {
-        ops::block_on(self.build_async())
+        runtime::block_on(self.build_async())
     }
 
     /// Like [`build`](Self::build), without blocking.
@@ -62,7 +63,7 @@ impl Builder {
     /// # Errors
     /// Those of [`build`](Self::build).
     pub async fn build_async(self) -> Result<Device> {
-        Ok(ops::device(self.backend().await?))
+        Ok(runtime::device(self.backend().await?))
     }
 
     async fn backend(self) -> Result<WebGpu> {
@@ -80,7 +81,7 @@ pub async fn shared(index: usize, allow_software: bool) -> Result<Device> {
     let queue =
         driver::open(&Request { index, hardware_only: !allow_software, ..Request::default() }).await?;
     let open = if queue.adapter().class == driver::Class::Software { &SOFTWARE } else { &HARDWARE };
-    Ok(open.share(index, ops::device(WebGpu::new(queue, None))))
+    Ok(open.share(index, runtime::device(WebGpu::new(queue, None))))
 }
 
 #[cfg(feature = "internals")]
@@ -114,26 +115,26 @@ pub mod internals {
 
     /// The kernels that a device from `builder` can run.
     pub fn kernels(builder: Builder) -> Result<Vec<Kernel>> {
-        let adapter = ops::block_on(builder.backend())?.recorder()?.queue.adapter().clone();
+        let adapter = runtime::block_on(builder.backend())?.recorder()?.queue.adapter().clone();
         Ok(Kernel::all().into_iter().filter(|&kernel| adapter.runs(kernel)).collect())
     }
 
     /// Has a device from `builder` compile the source of each of `kernels`.
     pub fn compile(builder: Builder, kernels: &[Kernel]) -> Result<()> {
-        let backend = ops::block_on(builder.backend())?;
+        let backend = runtime::block_on(builder.backend())?;
         kernels.iter().try_for_each(|&kernel| backend.recorder()?.queue.validate(kernel))?;
-        ops::Backend::finish(&backend)?.wait()
+        backend::Backend::finish(&backend)?.wait()
     }
 
     /// The memory that a wgpu device holds, where wgpu says.
     pub fn reserved_bytes(device: &Device) -> Option<u64> {
-        ops::interop::backend_of::<super::WebGpu>(device, "wgpu").ok()?.link.reserved_bytes()
+        runtime::interop::backend_of::<super::WebGpu>(device, "wgpu").ok()?.link.reserved_bytes()
     }
 
     /// A device, and a function that destroys it as a driver might.
     pub fn build_destructible(builder: Builder) -> Result<(Device, impl Fn())> {
-        let backend = ops::block_on(builder.backend())?;
+        let backend = runtime::block_on(builder.backend())?;
         let link = backend.link.clone();
-        Ok((ops::device(backend), move || link.destroy()))
+        Ok((runtime::device(backend), move || link.destroy()))
     }
 }

@@ -1,8 +1,8 @@
 //! Copies between views on the device.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::View;
-use orthant_core::ops::tiling::Patches;
+use orthant_core::backend::View;
+use orthant_core::gpu::tiling::Patches;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;

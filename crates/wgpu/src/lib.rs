@@ -33,7 +33,7 @@ pub use orthant_core::api::*;
 /// # Errors
 /// There is no adapter, or it can't be opened. In a browser, opening one would block: use [`device_async`].
 pub fn device() -> Result<Device> {
-    orthant_core::ops::block_on(device_async())
+    orthant_core::runtime::block_on(device_async())
 }
 
 /// Like [`device`], without blocking.

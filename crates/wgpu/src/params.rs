@@ -1,7 +1,7 @@
 //! The parts of the kernels' parameters that they share, laid out as in the WGSL.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::{Format, Input, Real, View};
+use orthant_core::backend::{Format, Input, Real, View};
 
 /// `Operand` in `common/operand.wgsl`. All zeros is an absent one.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

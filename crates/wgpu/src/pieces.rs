@@ -4,7 +4,7 @@
 //! the columns. Where a cut can't put it in one buffer, or it shares a buffer that is written, the
 //! dispatch gets a copy in workspace.
 
-use orthant_core::ops::{Input, Part, chunks};
+use orthant_core::backend::{Input, Part, chunks};
 
 use crate::Result;
 use crate::driver::Buffer;

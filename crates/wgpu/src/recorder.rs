@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use orthant_core::ops::tiling::Gpu;
-use orthant_core::ops::{Allocation, Format, View, is_rehearsing};
+use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::gpu::tiling::Gpu;
+use orthant_core::runtime::is_rehearsing;
 use orthant_shaders::Kernel;
 
 use crate::Result;

@@ -1,6 +1,7 @@
 //! A matrix's storage: one buffer, or as many as its size needs, each small enough to bind whole.
 
-use orthant_core::ops::{Allocation, Format, Memory, View, error, exceeds_host};
+use orthant_core::backend::{Allocation, Format, Memory, View};
+use orthant_core::runtime::{error, exceeds_host};
 
 use crate::Result;
 use crate::driver::{Buffer, Class, Queue};
@@ -54,7 +55,8 @@ impl Chunks {
             return Err(too_large());
         }
         let chunk_bytes = chunk_len(shape, adapter.buffer_bytes / format.bytes()) * format.bytes();
-        let buffers = orthant_core::ops::chunks(bytes, chunk_bytes).map(|chunk| queue.buffer(chunk.len()));
+        let buffers =
+            orthant_core::backend::chunks(bytes, chunk_bytes).map(|chunk| queue.buffer(chunk.len()));
         let buffers = buffers.collect::<Result<_>>().map_err(|cause| match cause {
             crate::Error::OutOfMemory { .. } => too_large(),
             other => other,

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{HostValues, View};
+use orthant_core::backend::View;
+use orthant_core::runtime::HostValues;
 
 use crate::Result;
 use crate::driver::{Buffer, Reading};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use orthant::wgpu::interop::wgpu_31 as interop;
 use orthant::{Device, Error, Gemm, Matrix, f16, matmul};
-use orthant_core::ops::block_on;
+use orthant_core::runtime::block_on;
 use wgpu::BufferUsages as Usages;
 use wgpu::util::DeviceExt;
 

@@ -2,7 +2,7 @@
 
 use orthant::cuda::internals::{self, Engine, Inputs, Kernel, PipelinedKernel};
 use orthant::{Activation, DType, Device, Precision, cuda};
-use orthant_core::ops::tiling::Quads;
+use orthant_core::gpu::tiling::Quads;
 
 use super::pipelined::{capability, with_an_ending};
 use super::{COLUMNS, ROWS, assert_launches};

@@ -2,9 +2,10 @@ use std::fmt;
 
 use super::factorization::Factorization;
 use super::packed::Packed;
+use crate::backend::panels::{Determinant, Fill, Method, System};
+use crate::backend::{Backend, Band, View};
 use crate::error::{call, require};
-use crate::ops::factor::{Determinant, Fill, Method, System};
-use crate::ops::{Backend, Band, View, solve_whole};
+use crate::runtime::solve_whole;
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
 
 /// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch. Only A's lower triangle is read.

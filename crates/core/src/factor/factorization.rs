@@ -3,18 +3,20 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use crate::backend::panels::{Determinant, DeterminantOp, Fill, Method, RECORD_WORDS, SolveOp};
+use crate::backend::{Backend, Contents, Format, Input, Storage, View, broadcasts, chunks, panels};
 use crate::error::require;
-use crate::ops::factor::{self, Determinant, DeterminantOp, Fill, Method, RECORD_WORDS, SolveOp};
-use crate::ops::{self, Backend, Contents, Format, Input, Pool, Storage, View, broadcasts, chunks};
+use crate::matrix::transfer;
+use crate::runtime::Pool;
 use crate::{
-    Device, Element, Error, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, transfer,
+    Device, Element, Error, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, backend, runtime,
 };
 
 /// Like `collect`, which would abort where there is no memory.
 pub fn listed<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let mut list = Vec::new();
     list.try_reserve_exact(items.len())
-        .map_err(|_| ops::error::out_of_memory(format_args!("a list of {} on the host", items.len())))?;
+        .map_err(|_| runtime::error::out_of_memory(format_args!("a list of {} on the host", items.len())))?;
     list.extend(items);
     Ok(list)
 }
@@ -84,7 +86,7 @@ impl<T: Field> Factorization<T> {
         Ok(transfer::read_values(&self.device, self.records())?.then(move |values| {
             let values = values?;
             let records: &[[u32; RECORD_WORDS]] = bytemuck::cast_slice(values.bytes());
-            listed(records.iter().map(|record| factor::status(method, record[0])))
+            listed(records.iter().map(|record| panels::status(method, record[0])))
         }))
     }
 
@@ -138,7 +140,7 @@ impl<T: Field> Factorization<T> {
         b: MatRef<'_, T>,
         solve_into: impl FnOnce(MatMut<'_, T>) -> Result<()>,
     ) -> Result<Matrix<T>> {
-        let shape = [ops::joint_batch(self.shape[0], b.raw.batch()), self.shape[2], b.raw.cols()];
+        let shape = [backend::joint_batch(self.shape[0], b.raw.batch()), self.shape[2], b.raw.cols()];
         self.check_solve(b, &self.device, shape)?;
         let mut x = Matrix::allocate(&self.device, shape.into(), Contents::Any)?;
         solve_into(x.view_mut()).map(|()| x)

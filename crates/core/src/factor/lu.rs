@@ -2,10 +2,12 @@ use std::fmt;
 
 use super::factorization::{Factorization, listed};
 use super::packed::Packed;
+use crate::backend::panels::{Determinant, Fill, Method, System, decode_row};
+use crate::backend::{Backend, Band, Format, View};
 use crate::error::call;
-use crate::ops::factor::{Determinant, Fill, Method, System, decode_row};
-use crate::ops::{Backend, Band, Format, View, solve_whole};
-use crate::{Element, Field, MatMut, MatRef, Matrix, Pending, Result, Status, transfer};
+use crate::matrix::transfer;
+use crate::runtime::solve_whole;
+use crate::{Element, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
 
 /// `P·A = L·U` with partial pivoting, for each m×n matrix of a batch. Below, r is min(m, n).
 ///

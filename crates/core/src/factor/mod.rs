@@ -5,10 +5,12 @@ mod factorization;
 mod lu;
 mod packed;
 mod qr;
+mod status;
 mod tree;
 mod triangular;
 
 pub use cholesky::Cholesky;
 pub use lu::Lu;
 pub use qr::Qr;
+pub use status::Status;
 pub use triangular::Triangular;

@@ -1,8 +1,9 @@
 //! The storage of one set of factors.
 
 use crate::Result;
-use crate::ops::factor::{FactorOp, Fill, Method, SolveOp, System};
-use crate::ops::{Backend, Contents, Format, Input, Pool, Storage, View, padded_row};
+use crate::backend::panels::{FactorOp, Fill, Method, SolveOp, System};
+use crate::backend::{Backend, Contents, Format, Input, Storage, View};
+use crate::runtime::{Pool, padded_row};
 
 /// What a [`FactorOp`] writes, but for its records.
 #[derive(Debug)]

@@ -2,9 +2,10 @@ use std::fmt;
 
 use super::factorization::Factorization;
 use super::tree::Tree;
+use crate::backend::panels::{Check, Fill, Method, System};
+use crate::backend::{Backend, Band, View};
 use crate::error::{call, require};
-use crate::ops::factor::{Check, Fill, Method, System};
-use crate::ops::{Backend, Band, View, solve_whole};
+use crate::runtime::solve_whole;
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 
 /// `A = Q·R` by Householder reflections, for each m×n matrix of a batch. Below, r is min(m, n).

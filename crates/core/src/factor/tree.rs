@@ -5,9 +5,10 @@
 //! is not tall has only that. Q is the product of every level's reflectors.
 
 use super::packed::Packed;
-use crate::Result;
-use crate::ops::factor::{FactorOp, Fill, Method, SolveOp, System, rank_tolerance};
-use crate::ops::{Backend, Band, Format, Input, Pool, View, blocked, chunks};
+use crate::backend::panels::{FactorOp, Fill, Method, SolveOp, System, rank_tolerance};
+use crate::backend::{Backend, Band, Format, Input, View, chunks};
+use crate::runtime::Pool;
+use crate::{Result, algorithms};
 
 /// With more columns, the blocked QR's products fill a device, and the levels would outgrow workspace.
 const MOST_COLUMNS: usize = 128;
@@ -62,7 +63,7 @@ impl Tree {
             self.factor_from(on, 0, matrix, a.batches(matrix..matrix + 1), pool)?;
         }
         on.fill(&Fill::ZEROS, records)?;
-        blocked::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), records, pool)
+        algorithms::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), records, pool)
     }
 
     /// Factors `input`, which is what reaches level `depth` of one matrix's tree.
@@ -98,7 +99,7 @@ impl Tree {
         if self.levels.is_empty() {
             return on.solve(op);
         }
-        blocked::solve_reflecting(on, op, self.rows, &|op, transposed, x| {
+        algorithms::solve_reflecting(on, op, self.rows, &|op, transposed, x| {
             chunks(x.batch(), 1).try_for_each(|output| {
                 self.reflect_from(
                     on,

@@ -1,7 +1,8 @@
 use super::factorization::Factorization;
+use crate::backend::panels::{SolveOp, System};
+use crate::backend::{Input, broadcasts};
 use crate::error::{call, require};
-use crate::ops::factor::{SolveOp, System};
-use crate::ops::{Input, Pool, broadcasts, solve_whole};
+use crate::runtime::{Pool, solve_whole};
 use crate::{Field, MatMut, MatRef, Result};
 
 /// One triangle of each square matrix of a batch. The other triangle is never read.

@@ -8,7 +8,7 @@
 //! | Q5_K | the same, with 32 of fifth bits before the nibbles |
 //! | Q6_K | 128 of nibbles, 64 of top bit pairs, 16 signed factors, scale |
 
-use crate::ops::quant::{GROUP, Quant};
+use crate::backend::quant::{GROUP, Quant};
 
 /// A block with a byte for each code, and its scales as a device keeps them: see [`Quant`].
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use half::f16;
 
 use super::blocks::Block;
-use crate::ops::quant::{GROUP, Quant};
+use crate::backend::quant::{GROUP, Quant};
 
 /// No format holds more, and below it no sum of squares overflows.
 const LARGEST: f32 = 3e8;

@@ -2,9 +2,9 @@ use std::fmt;
 
 use super::{blocks, fit};
 use crate::Result;
+use crate::backend::quant::Quant;
 use crate::error::{call, require};
-use crate::ops::quant::Quant;
-use crate::ops::{error, zeroed};
+use crate::runtime::{error, zeroed};
 
 /// One of GGUF's block layouts. A block holds neighbouring weights of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

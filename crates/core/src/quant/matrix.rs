@@ -2,9 +2,10 @@ use std::fmt;
 use std::io::{ErrorKind, Read};
 
 use super::upload::upload;
+use crate::backend::quant::{Quant, Weights};
+use crate::backend::{Contents, Format, Real, Storage};
 use crate::error::{call, require};
-use crate::ops::quant::{Quant, Weights};
-use crate::ops::{Contents, Format, Real, Storage, error};
+use crate::runtime::error;
 use crate::{Device, Element, MatMut, Operand, QuantFormat, Result, Shape};
 
 /// A batch of quantised matrices on a device: a layer's weights, as [outputs, inputs]. It never changes.

@@ -4,8 +4,9 @@ use half::f16;
 
 use super::blocks::{self, Block};
 use crate::Result;
-use crate::ops::quant::{GROUP, Quant, Weights};
-use crate::ops::{Backend, chunks, zeroed};
+use crate::backend::quant::{GROUP, Quant, Weights};
+use crate::backend::{Backend, chunks};
+use crate::runtime::zeroed;
 
 /// About how much of the file is on the host at once.
 const PIECE_BYTES: usize = 2 << 20;

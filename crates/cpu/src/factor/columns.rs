@@ -3,13 +3,12 @@
 //! Columns start on cache lines and end in zeros, up to a multiple of four vectors, so no loop has
 //! a mask or a remainder. Every method needs to be inlined into `V::enable`.
 
-use orthant_core::ops::factor::{decode_row, encode_row};
-use orthant_core::ops::{Stored, View};
+use orthant_core::backend::panels::{decode_row, encode_row};
+use orthant_core::backend::{Stored, View};
 
-use crate::Result;
-use crate::copy;
 use crate::memory::{Scratch, strided_view};
 use crate::simd::{Float, Simd};
+use crate::{Result, copy};
 
 /// The vectors that one round of a loop takes from a column.
 const GROUP: usize = 4;

@@ -4,10 +4,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use orthant_core::ops::factor::{
+use orthant_core::backend::panels::{
     Determinant, DeterminantOp, Fill, NOT_FINITE, SwapOp, decode_row, encode_row, failure_at,
 };
-use orthant_core::ops::{Band, Input, Stored, View, chunks};
+use orthant_core::backend::{Band, Input, Stored, View, chunks};
 
 use super::TRIANGLE_ROWS;
 use crate::copy;

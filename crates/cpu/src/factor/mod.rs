@@ -11,10 +11,12 @@ mod substitute;
 
 use std::ops::Range;
 
-use orthant_core::ops::factor::{
+use orthant_core::algorithms;
+use orthant_core::backend::panels::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp, System,
 };
-use orthant_core::ops::{Band, FactorOps, Input, Real, View, blocked, is_rehearsing};
+use orthant_core::backend::{Band, FactorOps, Input, Real, View};
+use orthant_core::runtime::is_rehearsing;
 
 use crate::Result;
 use crate::backend::Cpu;
@@ -106,7 +108,7 @@ impl FactorOps for Cpu {
                 with_simd!(self.isa, real, V => unsafe { interleaved::factor::<V>(&op.batches(matrices)) })
             });
         }
-        self.each_matrix(workers, batch, &|on, matrix| blocked::factor(on, &op.batches(matrix)))
+        self.each_matrix(workers, batch, &|on, matrix| algorithms::factor(on, &op.batches(matrix)))
     }
 
     fn solve(&self, op: &SolveOp<'_>) -> Result<()> {
@@ -135,7 +137,7 @@ impl FactorOps for Cpu {
                 }
                 Ok(())
             }
-            _ => blocked::solve(self, op),
+            _ => algorithms::solve(self, op),
         }
     }
 

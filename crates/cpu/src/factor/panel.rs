@@ -5,8 +5,8 @@
 
 use std::sync::atomic::Ordering;
 
-use orthant_core::ops::factor::{Method, PanelOp, encode_row, failure_at};
-use orthant_core::ops::{Stored, View};
+use orthant_core::backend::panels::{Method, PanelOp, encode_row, failure_at};
+use orthant_core::backend::{Stored, View};
 
 use super::columns::Columns;
 use super::elementwise::{note_failure, record};

@@ -6,8 +6,8 @@
 
 use std::mem::MaybeUninit;
 
-use orthant_core::ops::factor::{SolveOp, System};
-use orthant_core::ops::{View, chunks};
+use orthant_core::backend::panels::{SolveOp, System};
+use orthant_core::backend::{View, chunks};
 
 use super::TRIANGLE_ROWS;
 use crate::copy;

@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{Epilogue, GemmOp, Stored, View, chunks};
+use orthant_core::backend::{Epilogue, GemmOp, Stored, View, chunks};
 
 use super::epilogue;
 use super::microkernel::{Rows, Strip, TILE_ROWS, multiply, tile_cols};

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{GemmOp, Stored, chunks};
+use orthant_core::backend::{GemmOp, Stored, chunks};
 
 use super::blocked::{padded, rows_of, shifted};
 use super::epilogue;

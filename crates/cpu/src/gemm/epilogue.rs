@@ -5,7 +5,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use orthant_core::ops::{Activation, Epilogue, Input, Stored, View, chunks};
+use orthant_core::backend::{Activation, Epilogue, Input, Stored, View, chunks};
 
 use crate::memory::{CACHE_LINE, address};
 use crate::rows::{self, for_each_vector};

@@ -5,7 +5,7 @@
 //! reached through two strides, so the same code reads it packed or in place. The last tile of a
 //! strip is masked, and nothing outside the strip is touched.
 
-use orthant_core::ops::Stored;
+use orthant_core::backend::Stored;
 
 use crate::simd::{Float, Simd, prefetch};
 

@@ -9,7 +9,8 @@ mod pack;
 mod plan;
 mod small;
 
-use orthant_core::ops::{Band, GemmOp, Stored, is_rehearsing};
+use orthant_core::backend::{Band, GemmOp, Stored};
+use orthant_core::runtime::is_rehearsing;
 
 use self::blocked::Buffers;
 pub use self::blocked::{Decoder, shifted};

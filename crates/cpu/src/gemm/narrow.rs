@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{Stored, chunks};
+use orthant_core::backend::{Stored, chunks};
 
 use super::microkernel::Rows;
 use super::small::Small;

@@ -3,7 +3,7 @@
 //! A source whose rows are contiguous is copied by vectors; one whose columns are, by square
 //! transposes in registers; any other, element by element.
 
-use orthant_core::ops::{Stored, View, chunks};
+use orthant_core::backend::{Stored, View, chunks};
 
 use crate::memory::address;
 use crate::rows::{self, for_each_vector};

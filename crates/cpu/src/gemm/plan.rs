@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{GemmOp, View};
+use orthant_core::backend::{GemmOp, View};
 
 use super::blocked::PACKED_A_ROWS;
 use super::microkernel::TILE_ROWS;
@@ -209,7 +209,7 @@ fn share(op: &GemmOp<'_>, target: &Target, most_width: usize, threads: usize) ->
 
 #[cfg(test)]
 mod tests {
-    use orthant_core::ops::Format;
+    use orthant_core::backend::Format;
 
     use super::*;
     use crate::gemm::blocked::Buffers;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{GemmOp, Input, Stored, View, chunks};
+use orthant_core::backend::{GemmOp, Input, Stored, View, chunks};
 
 use super::microkernel::{Rows, Strip, TILE_ROWS, multiply, tile_cols};
 use super::narrow::narrow_cols;

@@ -12,8 +12,8 @@
 //! # Ok::<(), orthant_cpu::Error>(())
 //! ```
 
-use orthant_core::ops::error;
-use orthant_core::ops::interop::{Strided, call, check_one_matrix};
+use orthant_core::runtime::error;
+use orthant_core::runtime::interop::{Strided, call, check_one_matrix};
 
 use crate::{DEFAULT, Element, MatMut, MatRef, Result};
 

@@ -14,7 +14,7 @@
 //! ```
 
 use nalgebra::{DMatrix, Dim, Matrix, RawStorage, RawStorageMut};
-use orthant_core::ops::interop::{Strided, call, check_one_matrix};
+use orthant_core::runtime::interop::{Strided, call, check_one_matrix};
 
 use crate::{DEFAULT, Element, MatMut, MatRef, Result};
 

@@ -14,8 +14,8 @@
 //! ```
 
 use ndarray::{Array2, Array3, ArrayView, ArrayViewMut, Axis, Dimension};
-use orthant_core::ops::error;
-use orthant_core::ops::interop::{Strided, call, check_one_matrix};
+use orthant_core::runtime::error;
+use orthant_core::runtime::interop::{Strided, call, check_one_matrix};
 
 use crate::{DEFAULT, Element, MatMut, MatRef, Result};
 

@@ -1,6 +1,6 @@
 //! Decodes one group of several rows, a row to each lane. `Quant` describes the layout.
 
-use orthant_core::ops::quant::{GROUP, Quant};
+use orthant_core::backend::quant::{GROUP, Quant};
 
 use super::tiles::{Stretch, TILE_ROWS};
 use super::words::Words;
@@ -95,7 +95,7 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
 /// Calls `$kernel::<$words, QUANT>`, where `QUANT` is the place of `$quant` in `Quant::ALL`.
 macro_rules! for_quant {
     ($quant:expr, $kernel:ident::<$words:ident>$arguments:tt) => {{
-        use orthant_core::ops::quant::Quant;
+        use orthant_core::backend::quant::{Quant};
         match $quant {
             Quant::Q8_0 => $kernel::<$words, { Quant::Q8_0 as usize }>$arguments,
             Quant::Q4_0 => $kernel::<$words, { Quant::Q4_0 as usize }>$arguments,

@@ -1,6 +1,6 @@
 //! A's groups as the streaming kernel takes them, and their products with a group of weights.
 
-use orthant_core::ops::quant::GROUP;
+use orthant_core::backend::quant::GROUP;
 
 use super::decoder::{Group, for_each_four};
 use super::words::Words;

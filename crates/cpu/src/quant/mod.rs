@@ -9,8 +9,8 @@ mod words;
 
 use std::ops::Range;
 
-use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::ops::{MemoryOps, Real, View, chunks};
+use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::backend::{MemoryOps, Real, View, chunks};
 
 use self::decoder::for_quant;
 use self::inputs::{Exact, Inputs, Rounded};

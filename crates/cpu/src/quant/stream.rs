@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::chunks;
-use orthant_core::ops::quant::{GROUP, Quant, QuantOp};
+use orthant_core::backend::chunks;
+use orthant_core::backend::quant::{GROUP, Quant, QuantOp};
 
 use super::decoder::Group;
 use super::inputs::Inputs;

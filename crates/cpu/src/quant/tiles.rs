@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use orthant_core::ops::quant::{GROUP, Spec, Weights};
+use orthant_core::backend::quant::{GROUP, Spec, Weights};
 
 pub const TILE_ROWS: usize = 16;
 /// The groups in a [`Stretch`], but for a row's last: whole blocks, in every format.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::chunks;
-use orthant_core::ops::quant::{GROUP, Weights};
+use orthant_core::backend::chunks;
+use orthant_core::backend::quant::{GROUP, Weights};
 
 use super::decoder::{Group, for_each_four};
 use super::tiles::{STRETCH_GROUPS, Spare, TILE_ROWS, Tile};

@@ -1,7 +1,7 @@
 //! The activations, on vectors. A NaN passes through each, and an infinity gives the limit.
 
-use orthant_core::ops::Stored;
-use orthant_core::ops::activation::{Approximations, GELU_TANH, LN_2, TANH_SERIES, approximations};
+use orthant_core::backend::Stored;
+use orthant_core::backend::activation::{Approximations, GELU_TANH, LN_2, TANH_SERIES, approximations};
 
 use super::{Float, Simd};
 

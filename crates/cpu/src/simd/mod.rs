@@ -13,7 +13,7 @@ pub mod wasm;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use orthant_core::ops::{Format, Stored};
+use orthant_core::backend::{Format, Stored};
 
 /// The most lanes of any vector.
 pub const MOST_LANES: usize = 16;
@@ -298,7 +298,7 @@ macro_rules! with_simd {
             "wasm32" Simd128: wasm F32x4 F64x2)
     };
     (@each $isa:expr, $real:expr, $vector:ident => $body:expr; $($arch:literal $set:ident: $module:ident $f32:ident $f64:ident),+) => {{
-        use orthant_core::ops::Real::{F32, F64};
+        use orthant_core::backend::Real::{F32, F64};
         match ($isa.set(), $real) {
             $(
                 #[cfg(target_arch = $arch)]
@@ -332,7 +332,7 @@ macro_rules! for_format {
         if const { size_of::<$vector::Real>() == 8 } {
             $kernel::<$vector, $vector::Real>($($argument),*)
         } else {
-            use orthant_core::ops::Format;
+            use orthant_core::backend::{Format};
             match $format {
                 Format::F16 => $kernel::<$vector, $crate::f16>($($argument),*),
                 Format::Bf16 => $kernel::<$vector, $crate::bf16>($($argument),*),

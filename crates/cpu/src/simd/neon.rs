@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use orthant_core::ops::{Format, Stored};
+use orthant_core::backend::{Format, Stored};
 
 use super::{Simd, operators};
 

@@ -2,7 +2,7 @@
 
 use std::arch::wasm32::*;
 
-use orthant_core::ops::{Format, Stored};
+use orthant_core::backend::{Format, Stored};
 
 use super::Simd;
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use orthant_core::ops::lock;
+use orthant_core::runtime::lock;
 
 /// How long a helper keeps its thread after its last seat: a few times what waking one costs.
 const LINGER: Duration = Duration::from_micros(200);

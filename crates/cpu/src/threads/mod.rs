@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use orthant_core::ops::{Part, View, chunks, is_rehearsing};
+use orthant_core::backend::{Part, View, chunks};
+use orthant_core::runtime::is_rehearsing;
 
 use self::board::Board;
 use crate::Result;

@@ -3,7 +3,7 @@
 mod cache;
 mod nvrtc;
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use self::cache::Cache;
 #[cfg(feature = "internals")]

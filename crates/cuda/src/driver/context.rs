@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use super::api::{self, Api, Handle, PoolProperties};
 use super::memory::Unfreed;

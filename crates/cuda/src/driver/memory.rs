@@ -4,7 +4,8 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use orthant_core::ops::{Allocation, Contents, Fault, Memory, error, lock};
+use orthant_core::backend::{Allocation, Contents, Memory};
+use orthant_core::runtime::{Fault, error, lock};
 
 use super::{Context, call};
 use crate::{Error, Result};

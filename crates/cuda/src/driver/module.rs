@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use super::api::{Handle, LaunchAttribute, LaunchConfig};
 use super::{Context, call};

@@ -1,6 +1,6 @@
 //! Descriptions of matrices for Hopper's tensor copies.
 
-use orthant_core::ops::Format;
+use orthant_core::backend::Format;
 
 use super::{Context, call};
 use crate::Result;

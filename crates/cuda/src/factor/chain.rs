@@ -1,7 +1,7 @@
 //! Launches the kernel that solves with one large triangle and a few right-hand sides.
 
-use orthant_core::ops::View;
-use orthant_core::ops::factor::{SolveOp, System};
+use orthant_core::backend::View;
+use orthant_core::backend::panels::{SolveOp, System};
 
 use crate::Result;
 use crate::driver::{Grid, Start};

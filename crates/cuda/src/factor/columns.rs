@@ -1,6 +1,6 @@
 //! Launches the QR that keeps four columns in each warp's registers.
 
-use orthant_core::ops::factor::{FactorOp, Method};
+use orthant_core::backend::panels::{FactorOp, Method};
 
 use crate::Result;
 use crate::driver::{Grid, Start};

@@ -1,7 +1,7 @@
 //! Launches the Cholesky that spreads a whole matrix over the registers of a block.
 
-use orthant_core::ops::Real;
-use orthant_core::ops::factor::{FactorOp, Method};
+use orthant_core::backend::Real;
+use orthant_core::backend::panels::{FactorOp, Method};
 
 use crate::Result;
 use crate::driver::{Card, Grid, Start};

@@ -1,8 +1,8 @@
 //! Launches the steps of a factorization that only move or test elements.
 
-use orthant_core::ops::factor::{Check, DeterminantOp, Fill, SwapOp};
-use orthant_core::ops::tiling::Patches;
-use orthant_core::ops::{Band, Input, View};
+use orthant_core::backend::panels::{Check, DeterminantOp, Fill, SwapOp};
+use orthant_core::backend::{Band, Input, View};
+use orthant_core::gpu::tiling::Patches;
 
 use crate::Result;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};

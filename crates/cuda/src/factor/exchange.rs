@@ -1,6 +1,7 @@
 //! The memory through which the blocks of a tall panel, or of a chained solve, pass notes.
 
-use orthant_core::ops::{Contents, is_rehearsing};
+use orthant_core::backend::Contents;
+use orthant_core::runtime::is_rehearsing;
 
 use super::chain::CHAINED_ROWS;
 use crate::Result;

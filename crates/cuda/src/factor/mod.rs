@@ -9,11 +9,12 @@ mod rows;
 mod solve;
 mod tile;
 
-use orthant_core::ops::factor::{
+use orthant_core::algorithms;
+use orthant_core::backend::panels::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp,
 };
-use orthant_core::ops::teams::Limits;
-use orthant_core::ops::{Band, FactorOps, Input, Real, View, blocked};
+use orthant_core::backend::{Band, FactorOps, Input, Real, View};
+use orthant_core::gpu::panels::Limits;
 
 pub use self::cyclic::CyclicKernel;
 pub use self::exchange::Exchange;
@@ -72,7 +73,7 @@ impl FactorOps for Cuda {
         };
         match self.limits(real).whole(shape).filter(|_| takes_tile) {
             Some(tile) => self.launcher()?.factor_whole(op, tile),
-            None => blocked::factor(self, op),
+            None => algorithms::factor(self, op),
         }
     }
 
@@ -82,7 +83,7 @@ impl FactorOps for Cuda {
         }
         match self.limits(op.x.format.real()).solvers(op) {
             Some(solvers) => self.launcher()?.solve(op, solvers),
-            None => blocked::solve(self, op),
+            None => algorithms::solve(self, op),
         }
     }
 

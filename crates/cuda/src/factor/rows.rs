@@ -1,8 +1,8 @@
 //! Launches the kernels that keep a row in each thread's registers: LU and Cholesky, of whole small
 //! matrices and of panels.
 
-use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
-use orthant_core::ops::{Real, View};
+use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
+use orthant_core::backend::{Real, View};
 
 use crate::Result;
 use crate::driver::{Card, Grid, Start};

@@ -1,7 +1,7 @@
 //! Launches the kernel that solves with small factors.
 
-use orthant_core::ops::factor::SolveOp;
-use orthant_core::ops::teams::{Solvers, stage_codes};
+use orthant_core::backend::panels::SolveOp;
+use orthant_core::gpu::panels::{Solvers, stage_codes};
 
 use crate::Result;
 use crate::driver::{Grid, Start};

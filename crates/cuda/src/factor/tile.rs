@@ -1,8 +1,8 @@
 //! Launches the kernels that factor tiles: LU and QR of whole small matrices, and panels of any height.
 
-use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
-use orthant_core::ops::teams::{Limits, Tile, headroom};
-use orthant_core::ops::{Real, View, chunks};
+use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
+use orthant_core::backend::{Real, View, chunks};
+use orthant_core::gpu::panels::{Limits, Tile, headroom};
 
 use crate::Result;
 use crate::driver::{Card, Grid, Start};

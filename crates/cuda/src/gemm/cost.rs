@@ -3,8 +3,8 @@
 //! The constants are fitted to the times of every tile and count of slices, over many shapes, on an H100.
 //! Those of `Engine::Hopper` are fitted to an H200's as well.
 
-use orthant_core::ops::Format;
-use orthant_core::ops::tiling::Quads;
+use orthant_core::backend::Format;
+use orthant_core::gpu::tiling::Quads;
 
 use super::engine::streams_weights;
 use super::plan::Plan;

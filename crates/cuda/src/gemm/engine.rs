@@ -1,7 +1,8 @@
 //! Which way round a product runs, and on which instructions. That depends only on the arguments.
 
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Quads};
-use orthant_core::ops::{Format, GemmOp, View};
+use orthant_core::backend::{Format, GemmOp, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_ROWS, Quads};
 
 use super::repack::as_lines;
 use super::variants::{Engine, Inputs};

@@ -1,6 +1,6 @@
 //! How Hopper's kernels are told to copy a factor: in whole boxes, and in a shorter one at its edge.
 
-use orthant_core::ops::View;
+use orthant_core::backend::View;
 
 use crate::Result;
 use crate::driver::TensorMap;

@@ -15,7 +15,7 @@ pub mod variants;
 
 use std::sync::Arc;
 
-use orthant_core::ops::{Allocation, GemmOp, View};
+use orthant_core::backend::{Allocation, GemmOp, View};
 
 use self::params::{Guard, Params};
 pub use self::plan::KnownPlans;

@@ -1,7 +1,8 @@
 //! Launches a product on the kernel that `tiling` chooses.
 
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Gpu, Launch};
-use orthant_core::ops::{Allocation, GemmOp, View};
+use orthant_core::backend::{Allocation, GemmOp, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch};
 
 use super::params::{Guard, Params};
 use crate::Result;

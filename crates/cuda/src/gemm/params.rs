@@ -1,4 +1,4 @@
-use orthant_core::ops::{Epilogue, GemmOp, View};
+use orthant_core::backend::{Epilogue, GemmOp, View};
 
 use crate::params::Operand;
 

@@ -1,7 +1,9 @@
 //! Launches a pipelined kernel, in pieces whose copies fit their workspace.
 
-use orthant_core::ops::tiling::{self, Quads};
-use orthant_core::ops::{GemmOp, Input, View, all_or_nothing, is_rehearsing};
+use orthant_core::backend::{GemmOp, Input, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::Quads;
+use orthant_core::runtime::{all_or_nothing, is_rehearsing};
 
 use super::maps::Maps;
 use super::params::{Guard, Params};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::iter;
 
-use orthant_core::ops::tiling::{GEMV_ROWS, Quads};
-use orthant_core::ops::{Epilogue, GemmOp, Input, View};
+use orthant_core::backend::{Epilogue, GemmOp, Input, View};
+use orthant_core::gpu::tiling::{GEMV_ROWS, Quads};
 
 use super::cost::Costs;
 use super::engine::{FEW_ROWS, engine_and_inputs, lies_along, skewed_along};

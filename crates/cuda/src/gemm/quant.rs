@@ -3,10 +3,12 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::quant::panels::Panels;
-use orthant_core::ops::quant::teams::{self, QuantLaunch};
-use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::ops::{Allocation, Format, View, all_or_nothing};
+use orthant_core::algorithms::quant_gemm::Panels;
+use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::gpu::quant;
+use orthant_core::gpu::quant::QuantLaunch;
+use orthant_core::runtime::all_or_nothing;
 
 use super::params::{Guard, Params};
 use super::quant_hopper;
@@ -63,7 +65,7 @@ impl QuantOps for Cuda {
     }
 
     fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
-        if let Some(shape) = teams::prepared_shape(op, WORKSPACE_BYTES) {
+        if let Some(shape) = quant::prepared_shape(op, WORKSPACE_BYTES) {
             return self.launcher()?.quant_gemv(op, shape);
         }
         self.with_panels(|panels| match quant_hopper::choose(op, panels.format(op), &self.card) {
@@ -80,7 +82,7 @@ impl QuantOps for Cuda {
 impl Launcher {
     fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
         let (product, [codes, scales]) = (&op.product, op.stored());
-        let QuantLaunch { kernel, members, workgroups } = teams::choose(op, &self.gpu());
+        let QuantLaunch { kernel, members, workgroups } = quant::choose(op, &self.gpu());
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
         let ([batch, m, k], prepared) =
             (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));

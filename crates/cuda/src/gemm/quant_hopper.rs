@@ -1,8 +1,9 @@
 //! Many rows against quantised weights on Hopper, whose tensor cores take them from registers as they are decoded.
 
-use orthant_core::ops::quant::{Quant, QuantOp};
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Gpu};
-use orthant_core::ops::{Allocation, Format, View};
+use orthant_core::backend::quant::{Quant, QuantOp};
+use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu};
 
 use super::maps::Maps;
 use super::params::{Guard, Params};
@@ -156,8 +157,8 @@ impl Launcher {
 mod tests {
     use std::ptr::NonNull;
 
-    use orthant_core::ops::quant::Weights;
-    use orthant_core::ops::{GemmOp, HostPointer, Memory};
+    use orthant_core::backend::quant::Weights;
+    use orthant_core::backend::{GemmOp, HostPointer, Memory};
 
     use super::*;
 

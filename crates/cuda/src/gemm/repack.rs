@@ -1,7 +1,7 @@
 //! Copies of a factor that the pipelined kernels can read: aligned, transposed or split.
 
-use orthant_core::ops::tiling::{Patches, Quads};
-use orthant_core::ops::{Allocation, View};
+use orthant_core::backend::{Allocation, View};
+use orthant_core::gpu::tiling::{Patches, Quads};
 
 use super::variants::Inputs;
 use crate::Result;

@@ -1,6 +1,6 @@
 //! The tiles that each engine has.
 
-use orthant_core::ops::tiling::Quads;
+use orthant_core::gpu::tiling::Quads;
 
 use super::variants::{Engine, Inputs};
 

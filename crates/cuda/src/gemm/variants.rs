@@ -1,7 +1,7 @@
 //! The kernels that are fed by a ring of asynchronous copies: their threads and stages.
 
-use orthant_core::ops::Format;
-use orthant_core::ops::tiling::Quads;
+use orthant_core::backend::Format;
+use orthant_core::gpu::tiling::Quads;
 
 use super::tiles::{Tile, tiles};
 

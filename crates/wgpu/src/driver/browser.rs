@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
 
 use futures_channel::oneshot;
-use orthant_core::ops::{self, HostValues, Wait, error, lock};
+use orthant_core::runtime;
+use orthant_core::runtime::{HostValues, Wait, error, lock};
 
 use super::link::{Link, translate};
 use crate::{Error, Pending, Result};
@@ -54,7 +55,7 @@ impl<T: Send> Wait<T> for Arriving<T> {
     }
 
     fn wait(mut self: Box<Self>) -> Result<T> {
-        ops::block_on(std::future::poll_fn(|context| self.poll(context)))
+        runtime::block_on(std::future::poll_fn(|context| self.poll(context)))
     }
 }
 
@@ -85,7 +86,7 @@ impl Link {
             let result = task.await;
             drop(sender.send(link.check().and(result)));
         });
-        ops::waiting(Arriving(arriving))
+        runtime::waiting(Arriving(arriving))
     }
 
     /// Runs `create`. If that failed, the first use of what it gave ends the device.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Weak};
 
-use orthant_core::ops::lock;
+use orthant_core::runtime::lock;
 
 /// Buffers that were dropped, to destroy once the work that may use them is submitted.
 pub(super) type Dropped = Mutex<Vec<wgpu::Buffer>>;

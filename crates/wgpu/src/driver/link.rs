@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use super::platform::Waits;
 use crate::{Error, Result};

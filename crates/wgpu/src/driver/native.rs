@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use orthant_core::ops::{HostValues, Waiter};
+use orthant_core::runtime::{HostValues, Waiter};
 
 use super::link::{Link, translate};
 use crate::{Pending, Result};

@@ -1,6 +1,6 @@
 //! Finds an adapter and opens it.
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use super::adapter::{Adapter, Class, Features, SMALLEST_BINDING, check_limits, class, hardware};
 use super::{Link, Queue, platform};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use orthant_core::ops::{Fault, error};
+use orthant_core::runtime::{Fault, error};
 use orthant_shaders::{Bindings, Composer, Kernel};
 
 use super::Link;

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
-use orthant_core::ops::{Fault, error, lock};
+use orthant_core::runtime::{Fault, error, lock};
 use orthant_shaders::{Bindings, Kernel};
 use wgpu::BufferUsages;
 

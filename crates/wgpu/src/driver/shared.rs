@@ -3,7 +3,7 @@
 use std::sync::Weak;
 use std::sync::atomic::Ordering;
 
-use orthant_core::ops::error;
+use orthant_core::runtime::error;
 
 use super::adapter::{Adapter, Features, check_limits};
 use super::{Buffer, Link, Queue, Request};

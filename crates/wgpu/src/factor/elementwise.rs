@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::factor::{Fill, SwapOp};
-use orthant_core::ops::tiling::Patches;
-use orthant_core::ops::{Band, Input, Real, View, chunks};
+use orthant_core::backend::panels::{Fill, SwapOp};
+use orthant_core::backend::{Band, Input, Real, View, chunks};
+use orthant_core::gpu::tiling::Patches;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;

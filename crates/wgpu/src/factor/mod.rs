@@ -6,10 +6,11 @@ mod registers;
 mod solve;
 mod tile;
 
-use orthant_core::ops::factor::{
+use orthant_core::algorithms;
+use orthant_core::backend::panels::{
     Blocks, Check, DeterminantOp, FactorOp, Fill, Method, PanelOp, SolveOp, Step, SwapOp,
 };
-use orthant_core::ops::{FactorOps, Input, Real, View, blocked};
+use orthant_core::backend::{FactorOps, Input, Real, View};
 
 pub use self::tile::limits;
 use crate::Result;
@@ -35,14 +36,14 @@ impl FactorOps for WebGpu {
         }
         match limits.whole(op.matrices().shape) {
             Some(tile) => self.recorder()?.factor_whole(op, tile),
-            None => blocked::factor(self, op),
+            None => algorithms::factor(self, op),
         }
     }
 
     fn solve(&self, op: &SolveOp<'_>) -> Result<()> {
         match self.limits(op.x.format.real()).solvers(op) {
             Some(solvers) => self.recorder()?.solve(op, solvers),
-            None => blocked::solve(self, op),
+            None => algorithms::solve(self, op),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Dispatches the sums over R's columns and over a diagonal.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::View;
-use orthant_core::ops::factor::DeterminantOp;
+use orthant_core::backend::View;
+use orthant_core::backend::panels::DeterminantOp;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;

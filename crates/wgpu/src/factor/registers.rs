@@ -1,8 +1,8 @@
 //! Dispatches the kernels that factor whole small matrices in registers.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::factor::{FactorOp, Method};
-use orthant_core::ops::teams::Limits;
+use orthant_core::backend::panels::{FactorOp, Method};
+use orthant_core::gpu::panels::Limits;
 use orthant_shaders::{Kernel, ROW_WIDTHS, Room, TINY_QR};
 
 use crate::Result;

@@ -1,8 +1,8 @@
 //! Dispatches the kernel that solves with small factors.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::factor::SolveOp;
-use orthant_core::ops::teams::{Solvers, stage_codes};
+use orthant_core::backend::panels::SolveOp;
+use orthant_core::gpu::panels::{Solvers, stage_codes};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::factor::{FactorOp, Method, PanelOp};
-use orthant_core::ops::teams::{Limits, Tile, headroom};
-use orthant_core::ops::{Real, View, chunks};
+use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
+use orthant_core::backend::{Real, View, chunks};
+use orthant_core::gpu::panels::{Limits, Tile, headroom};
 use orthant_shaders::{Kernel, Room};
 
 use crate::Result;

@@ -1,8 +1,9 @@
 //! Dispatches one piece of a product, whose operands each lie in one buffer.
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Launch};
-use orthant_core::ops::{Epilogue, Format, GemmOp, Input, Real, View};
+use orthant_core::backend::{Epilogue, Format, GemmOp, Input, Real, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_ROWS, Launch};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use super::plan;

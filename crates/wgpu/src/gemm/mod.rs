@@ -8,8 +8,10 @@ mod launch;
 mod plan;
 mod quant;
 
-use orthant_core::ops::tiling::{self, GEMV_ROWS};
-use orthant_core::ops::{Format, GemmOp, Input, View, all_or_nothing};
+use orthant_core::backend::{Format, GemmOp, Input, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::GEMV_ROWS;
+use orthant_core::runtime::all_or_nothing;
 
 use crate::Result;
 use crate::recorder::{Recorder, Slot};

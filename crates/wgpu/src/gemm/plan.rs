@@ -1,7 +1,8 @@
 //! Which shader runs one piece of a product, and in which grid. It depends only on its arguments.
 
-use orthant_core::ops::tiling::{self, GEMV_ROWS, Gpu, Launch, Quads, Tile};
-use orthant_core::ops::{Format, GemmOp, Real, View};
+use orthant_core::backend::{Format, GemmOp, Real, View};
+use orthant_core::gpu::tiling;
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch, Quads, Tile};
 use orthant_shaders::{CooperativeTile, Kernel, Shortcut};
 
 use crate::driver::Features;

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use orthant_core::ops::quant::panels::Panels;
-use orthant_core::ops::quant::teams::{self, QuantLaunch};
-use orthant_core::ops::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::ops::{Format, GemmOp, View, all_or_nothing};
+use orthant_core::algorithms::quant_gemm::Panels;
+use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::backend::{Format, GemmOp, View};
+use orthant_core::gpu::quant;
+use orthant_core::gpu::quant::QuantLaunch;
+use orthant_core::runtime::all_or_nothing;
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
 
 use super::launch::{BoundOp, Params};
@@ -66,7 +68,7 @@ impl QuantOps for WebGpu {
     fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
         let mut recorder = self.recorder()?;
         // A prepared row is larger than a row of codes, so if the one fits a buffer then so does the other.
-        let prepared = teams::prepared_shape(op, recorder.workspace_bytes);
+        let prepared = quant::prepared_shape(op, recorder.workspace_bytes);
         match prepared.filter(|_| bind(op.product.a.view).is_some() && op.weights.shape[2] <= LONGEST_K) {
             Some(shape) => recorder.quant_gemv(op, shape),
             None => {
@@ -129,7 +131,7 @@ impl Recorder {
 
     fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
         let (QuantLaunch { kernel, members, workgroups }, [codes, scales]) =
-            (teams::choose(op, &self.gpu), op.stored());
+            (quant::choose(op, &self.gpu), op.stored());
         let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
         let subgroups = self.queue.adapter().features.subgroups && kernel.is_rounded;
         self.with_staged(

@@ -8,8 +8,9 @@
 //! **Errors.** The device's error handler and its callback for a loss are left alone. Orthant's own faults are
 //! caught in error scopes, and never reach the handler. A loss shows at the next `read`, `status` or `finish`.
 
-use orthant_core::ops::interop::{backend_of, call, matrix_in, memory_of};
-use orthant_core::ops::{self, error};
+use orthant_core::runtime;
+use orthant_core::runtime::error;
+use orthant_core::runtime::interop::{backend_of, call, matrix_in, memory_of};
 
 use crate::backend::WebGpu;
 use crate::driver::Queue;
@@ -24,7 +25,7 @@ use crate::{Device, Element, Matrix, Result, Shape};
 /// # Errors
 /// The device has lower limits than the kernels need, or is on OpenGL.
 pub fn device(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Device> {
-    Ok(ops::device(WebGpu::new(Queue::borrow(device, queue)?, None)))
+    Ok(runtime::device(WebGpu::new(Queue::borrow(device, queue)?, None)))
 }
 
 /// The start of `buffer` as a row-major matrix, with no copy. [`view_as`](Matrix::view_as) gives any other layout.

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use orthant_core::ops::factor::{FactorOp, Method, NOT_FINITE, encode_row, failure_at};
-use orthant_core::ops::{Band, Stored, chunks};
+use orthant_core::backend::panels::{FactorOp, Method, NOT_FINITE, encode_row, failure_at};
+use orthant_core::backend::{Band, Stored, chunks};
 
 use super::transfer::prefetch_row;
 use super::{LARGEST, Lanes};

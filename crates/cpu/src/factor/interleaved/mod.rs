@@ -8,7 +8,7 @@ mod factor;
 mod solve;
 mod transfer;
 
-use orthant_core::ops::factor::{FactorOp, SolveOp};
+use orthant_core::backend::panels::{FactorOp, SolveOp};
 
 pub use self::factor::factor;
 pub use self::solve::solve;

@@ -1,7 +1,7 @@
 //! Solves with a vector of factors.
 
-use orthant_core::ops::factor::{Fill, SolveOp, Stages, System, Triangle, decode_row};
-use orthant_core::ops::{Band, Input, chunks};
+use orthant_core::backend::panels::{Fill, SolveOp, Stages, System, Triangle, decode_row};
+use orthant_core::backend::{Band, Input, chunks};
 
 use super::{Lanes, Line};
 use crate::Result;
@@ -16,7 +16,7 @@ pub unsafe fn solve<V: Simd>(op: &SolveOp<'_>) -> Result<()> {
     let ([m, n], cols) = (op.size(), op.x.cols());
     let sizes = [[m, n + usize::from(permutes)], [m, cols], [1, n]];
     let scratch = Scratch::take(Lanes::<V>::bytes(&sizes))?;
-    if orthant_core::ops::is_rehearsing() {
+    if orthant_core::runtime::is_rehearsing() {
         return Ok(());
     }
     let [a, x, inverse_taus] = Lanes::<V>::carve(scratch.at(0), sizes);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use orthant_core::ops::{Band, Input, View, copy_grouped};
+use orthant_core::backend::{Band, Input, View, copy_grouped};
 
 use super::Lanes;
 use crate::copy;

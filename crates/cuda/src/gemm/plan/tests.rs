@@ -1,6 +1,6 @@
 use std::ptr::NonNull;
 
-use orthant_core::ops::{Allocation, Format, HostPointer, Memory};
+use orthant_core::backend::{Allocation, Format, HostPointer, Memory};
 
 use super::*;
 

@@ -1,0 +1,89 @@
+//! `P·A = L·U`. A panel's swaps reach its own step at once, the columns to the right when they are
+//! updated, and the columns to the left, with the order, when the step is over.
+
+use std::ops::Range;
+
+use super::{Steps, halves, subtraction, sweep};
+use crate::Result;
+use crate::backend::panels::{Blocks, Check, FactorOp, Fill, Method, PanelOp, SolveOp, SwapOp, System};
+use crate::backend::{Backend, Band, View};
+
+pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
+    let a = op.matrices();
+    let [batch, m, n] = a.shape;
+    op.source.map_or(Ok(()), |source| on.copy(source, a))?;
+    on.fill(&Fill::RowNumbers { first: 0 }, op.factors.columns(n..n + 1))?;
+    let pivots = op.pool.lend(on, a.format, [batch, 1, m.min(n)])?;
+    sweep(on, &Lu { op, a, pivots: pivots.view(), panel: blocks.panel }, a.shape, blocks.step)?;
+    // A NaN or an infinity, once there, stays somewhere in the factors.
+    op.records.map_or(Ok(()), |records| on.check(&Check::Finite(Band::ALL), a, records))
+}
+
+struct Lu<'a> {
+    op: &'a FactorOp<'a>,
+    a: View<'a>,
+    pivots: View<'a>,
+    panel: usize,
+}
+
+impl Lu<'_> {
+    /// Applies the swaps of the columns `done` to `cols`, but for those `skipped`.
+    fn swap(
+        &self,
+        on: &dyn Backend,
+        done: Range<usize>,
+        cols: Range<usize>,
+        skipped: Range<usize>,
+    ) -> Result<()> {
+        if skipped == cols {
+            return Ok(());
+        }
+        on.swap_rows(&SwapOp {
+            skipped: skipped.start - cols.start..skipped.end - cols.start,
+            matrices: self.op.factors.columns(cols),
+            first: done.start,
+            pivots: self.pivots.columns(done),
+        })
+    }
+
+    fn factor_within(&self, on: &dyn Backend, cols: Range<usize>, step: &Range<usize>) -> Result<()> {
+        if let Some([left, right]) = halves(&cols, self.panel) {
+            self.factor_within(on, left.clone(), step)?;
+            self.eliminate(on, left, right.clone())?;
+            return self.factor_within(on, right, step);
+        }
+        on.factor_panel(&PanelOp {
+            method: Method::Lu,
+            panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
+            first: cols.start,
+            extra: Some(self.pivots.columns(cols.clone())),
+            records: self.op.records,
+        })?;
+        self.swap(on, cols.clone(), step.clone(), cols)
+    }
+
+    fn eliminate(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {
+        let (a, below) = (self.a, done.end..self.a.rows());
+        let (l, u) = (a.block(done.clone(), done.clone()), a.block(done.clone(), cols.clone()));
+        on.solve(&SolveOp::in_place(System::Lower { unit: true }, l, u, self.op.pool))?;
+        if below.is_empty() {
+            return Ok(());
+        }
+        on.gemm(&subtraction(a.block(below.clone(), done), u, a.block(below, cols)))
+    }
+}
+
+impl Steps for Lu<'_> {
+    fn factor(&self, on: &dyn Backend, step: Range<usize>) -> Result<()> {
+        self.factor_within(on, step.clone(), &step)
+    }
+
+    fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {
+        self.swap(on, done.clone(), cols.clone(), cols.start..cols.start)?;
+        self.eliminate(on, done, cols)
+    }
+
+    fn settle(&self, on: &dyn Backend, step: Range<usize>) -> Result<()> {
+        self.swap(on, step.clone(), 0..self.op.factors.cols(), step.start..self.a.cols())
+    }
+}

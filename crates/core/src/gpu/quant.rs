@@ -1,0 +1,71 @@
+//! How the GPU backends run a few rows against quantised weights. Everything here depends only on its arguments.
+//!
+//! One kernel prepares A, and another multiplies. In the second, a team of threads shares four columns, and
+//! its members take the groups of those columns in turn. A *prepared* row of A is *planes* of 16 bytes for each
+//! group, so that neighbouring members read neighbouring memory. As it is, a group is eight planes of four
+//! `f32`s. Rounded, it is two planes of signed bytes and one that holds their scale, and the sum of each half.
+
+use crate::backend::Format;
+use crate::backend::quant::{GROUP, Quant, QuantOp};
+use crate::gpu::tiling::{GEMV_ROWS, GEMV_THREADS, Gpu};
+
+/// The kernel that multiplies, with all that is fixed when it is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QuantGemv {
+    /// The weights' format.
+    pub quant: Quant,
+    /// The most rows of A that a team takes.
+    pub rows: usize,
+    /// Whether A is rounded to 8 bits.
+    pub is_rounded: bool,
+}
+
+/// The kernel and its grid.
+#[derive(Clone, Copy, Debug)]
+pub struct QuantLaunch {
+    /// What runs.
+    pub kernel: QuantGemv,
+    /// The threads to a team: a power of two.
+    pub members: usize,
+    /// How many workgroups. Those for the same columns and different rows are neighbours.
+    pub workgroups: usize,
+}
+
+impl QuantGemv {
+    /// The rows that a team can take, from the fewest.
+    fn row_counts(is_rounded: bool) -> &'static [usize] {
+        if is_rounded { &[1, 2, 4, 8] } else { &[1, 4] }
+    }
+
+    /// Every kernel that [`choose`] can give.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let kinds =
+            Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_rounded| (quant, is_rounded)));
+        kinds.flat_map(|(quant, is_rounded)| {
+            Self::row_counts(is_rounded).iter().map(move |&rows| Self { quant, rows, is_rounded })
+        })
+    }
+}
+
+/// The shape of the prepared A, in words, if `op` has few enough rows and that takes at most `bytes`.
+pub fn prepared_shape(op: &QuantOp<'_>, bytes: usize) -> Option<[usize; 3]> {
+    let [batch, m, k] = op.product.a.view.shape;
+    let shape = [batch, m, k / GROUP * 4 * if op.product.may_round_inputs { 3 } else { 8 }];
+    (m <= GEMV_ROWS && Format::F32.bytes_of(shape) <= bytes).then_some(shape)
+}
+
+/// The launch for `op`.
+pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
+    let ([batch, m, n], is_rounded) = (op.product.out.shape, op.product.may_round_inputs);
+    let counts = QuantGemv::row_counts(is_rounded);
+    let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
+    let (teams, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
+    // Larger teams take longer to add up, and are for filling the device.
+    let members =
+        (gpu.processors * 1024 / teams).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
+    QuantLaunch {
+        kernel: QuantGemv { quant: op.weights.quant, rows, is_rounded },
+        members,
+        workgroups: teams.div_ceil(GEMV_THREADS / members) * m.div_ceil(rows),
+    }
+}

@@ -1,0 +1,61 @@
+//! The checks and routing behind `read`, `write` and `copy_from`.
+
+use crate::backend::{Input, View, broadcasts, copy_grouped};
+use crate::dtype::as_bytes;
+use crate::error::require;
+use crate::runtime::{HostValues, all_or_nothing};
+use crate::{Device, Element, Pending, Result, Shape};
+
+/// Bounds the host memory of a copy between devices.
+const ELEMENTS_A_HOP: usize = 1 << 22;
+
+pub(crate) fn check_len(shape: Shape, len: usize) -> Result<()> {
+    require!(shape.len() == Some(len), "a slice of {len} elements doesn't fill the shape {shape}");
+    Ok(())
+}
+
+pub(crate) fn read<T: Element>(device: &Device, from: View<'_>) -> Result<Pending<Vec<T>>> {
+    Ok(read_values(device, from)?.then(|values| values.map(HostValues::into_vec)))
+}
+
+pub(crate) fn read_values(device: &Device, from: View<'_>) -> Result<Pending<HostValues>> {
+    let values = HostValues::zeros(from.format, from.shape)?;
+    if from.is_empty() {
+        return Ok(Pending::ready(Ok(values)));
+    }
+    device.0.read(from, values)
+}
+
+pub(crate) fn write<T: Element>(device: &Device, to: View<'_>, row_major: &[T]) -> Result<()> {
+    check_len(to.shape.into(), row_major.len())?;
+    if to.is_empty() {
+        return Ok(());
+    }
+    device.0.write(as_bytes(row_major), to)
+}
+
+pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, View<'_>)) -> Result<()> {
+    require!(
+        from.shape[1..] == to.shape[1..] && broadcasts(from.batch(), to.batch()),
+        "can't copy the shape {} into {}",
+        Shape::from(from.shape),
+        Shape::from(to.shape)
+    );
+    if to.is_empty() {
+        return Ok(());
+    }
+    let copy_alike = |from: View<'_>, to: View<'_>| {
+        if target.shares_memory_with(source) {
+            return target.0.copy(from, to);
+        }
+        to.pieces(ELEMENTS_A_HOP).try_for_each(|piece| {
+            let values = read_values(source, from.part(&piece))?.wait()?.converted(to.format)?;
+            target.0.write(values.bytes(), to.part(&piece))
+        })
+    };
+    let from = Input::new(from, to.batch());
+    if from.group > 1 && !target.is_host() && target == source {
+        return all_or_nothing(|| copy_grouped(from, to, copy_alike));
+    }
+    copy_grouped(from, to, copy_alike)
+}
