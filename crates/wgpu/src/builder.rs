@@ -1,5 +1,5 @@
 use orthant_core::runtime::OpenDevices;
-use orthant_core::{backend, runtime};
+use orthant_core::runtime;
 
 use crate::backend::WebGpu;
 use crate::driver::{self, Request};
@@ -88,7 +88,7 @@ pub async fn shared(index: usize, allow_software: bool) -> Result<Device> {
 pub mod internals {
     pub use orthant_shaders::Kernel;
 
-    use super::{Builder, Device, Result, ops};
+    use super::{Builder, Device, Result, runtime};
 
     /// Makes kernel choice assume this many processors, so that small tests reach every kernel.
     pub fn with_processors(builder: Builder, processors: usize) -> Builder {
