@@ -2,6 +2,7 @@ use std::fmt;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior};
+use orthant_core::gpu::params::Layout;
 
 use crate::Kernel;
 
@@ -137,7 +138,10 @@ impl Composer {
     /// The shader for `kernel`.
     pub fn compose(&self, kernel: Kernel) -> Result<Shader, TemplateError> {
         let (file, context) = kernel.template();
-        Ok(Shader { source: self.0.get_template(file)?.render(context)? })
+        let mut source = self.0.get_template(file)?.render(context)? + "\n";
+        // WGSL's declarations can come in any order, but its `enable` directives must come first.
+        source.extend(kernel.params().with_nested().into_iter().map(Layout::wgsl));
+        Ok(Shader { source })
     }
 }
 

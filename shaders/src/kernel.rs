@@ -3,10 +3,12 @@ use orthant_core::backend::activation::{GELU_TANH, LN_2, TANH_SERIES};
 use orthant_core::backend::panels::Method;
 use orthant_core::backend::quant::Quant;
 use orthant_core::backend::{Real, activation};
+use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
 
+use crate::params::*;
 use crate::{CooperativeTile, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
@@ -188,20 +190,31 @@ impl Kernel {
         }
     }
 
+    /// The struct of its uniform.
+    pub fn params(self) -> &'static Layout {
+        self.interface().0
+    }
+
     /// What it binds.
     pub fn bindings(self) -> Bindings {
+        let (_, written, read) = self.interface();
+        Bindings { written, read }
+    }
+
+    /// Its parameters, and how many buffers it writes and only reads.
+    fn interface(self) -> (&'static Layout, usize, usize) {
         match self {
-            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => {
-                Bindings { written: 1, read: 5 }
-            }
-            Self::QuantGemv { .. } => Bindings { written: 1, read: 6 },
-            Self::Copy { .. } | Self::QuantPrepare => Bindings { written: 1, read: 1 },
-            Self::Factor { .. } => Bindings { written: 4, read: 1 },
-            Self::Solve(_) => Bindings { written: 1, read: 4 },
-            Self::Elementwise(_) => Bindings { written: 2, read: 2 },
-            Self::LuRows { .. } | Self::QrTiny(_) => Bindings { written: 3, read: 1 },
-            Self::Rank(_) => Bindings { written: 2, read: 1 },
-            Self::Determinant(_) | Self::QuantDecode { .. } => Bindings { written: 1, read: 2 },
+            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => (GemmParams::LAYOUT, 1, 5),
+            Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 6),
+            Self::QuantPrepare => (PrepareParams::LAYOUT, 1, 1),
+            Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
+            Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
+            Self::Factor { .. } => (TileParams::LAYOUT, 4, 1),
+            Self::LuRows { .. } | Self::QrTiny(_) => (WholeParams::LAYOUT, 3, 1),
+            Self::Solve(_) => (SolveParams::LAYOUT, 1, 4),
+            Self::Elementwise(_) => (ElementwiseParams::LAYOUT, 2, 2),
+            Self::Rank(_) => (RankParams::LAYOUT, 2, 1),
+            Self::Determinant(_) => (DeterminantParams::LAYOUT, 1, 2),
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod compose;
 mod kernel;
+pub mod params;
 mod product;
 mod room;
 

@@ -6,16 +6,7 @@
 {% include "common/operand.wgsl" %}
 {% include "common/formats.wgsl" %}
 
-struct Params {
-    source: Operand,
-    out: Operand,
-    batch: u32,
-    rows: u32,
-    cols: u32,
-    lanes: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: CopyParams;
 {{ scattered_output(to) }}
 @group(0) @binding(2) var<storage, read> source: array<{{ any_element(source) }}>;
 {{ gather("source", source) }}

@@ -1,8 +1,9 @@
 //! Composes, validates and translates every WGSL variant, with no GPU.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{Module, Span, back};
+use naga::{Module, Span, TypeInner, back};
+use orthant_core::gpu::params::Layout;
 use orthant_shaders::{Composer, Kernel, Shader};
 use rayon::prelude::*;
 
@@ -40,6 +41,27 @@ fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     Ok((module, info))
 }
 
+/// Checks that naga puts each field of `layout`, and of the structs in it, where Rust does.
+fn compare_layouts(module: &Module, layout: &'static Layout) -> Result<()> {
+    for nested in layout.with_nested() {
+        let Layout { name, size, align: _, fields } = *nested;
+        let declared = module.types.iter().find(|(_, ty)| ty.name.as_deref() == Some(name));
+        let Some(TypeInner::Struct { members, span }) = declared.map(|(_, ty)| &ty.inner) else {
+            bail!("it has no struct {name}");
+        };
+        for (field, member) in fields.iter().zip(members) {
+            let (field, rust, wgsl) = (field.name, field.offset, member.offset as usize);
+            ensure!(rust == wgsl, "{name}.{field} is at byte {rust} in Rust, and at {wgsl} in WGSL");
+        }
+        // Padding after the outermost struct moves nothing.
+        ensure!(
+            nested == layout || size == *span as usize,
+            "{name} has {size} bytes in Rust, and {span} in WGSL"
+        );
+    }
+    Ok(())
+}
+
 fn translate(module: &Module, info: &ModuleInfo, is_vulkan_only: bool) -> Result<()> {
     let options = back::spv::Options { lang_version: (1, 3), ..Default::default() };
     back::spv::write_vec(module, info, &options, None).context("to SPIR-V")?;
@@ -58,6 +80,7 @@ fn translate(module: &Module, info: &ModuleInfo, is_vulkan_only: bool) -> Result
 fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
     let checks = || {
         let (module, info) = validate(&composer.compose(kernel)?, kernel)?;
+        compare_layouts(&module, kernel.params())?;
         translate(&module, &info, kernel.needs_f64() || kernel.needs_cooperative_matrices())
     };
     checks().with_context(|| format!("{kernel:?}"))
@@ -72,6 +95,8 @@ pub fn run() -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use orthant_core::gpu::params::{Params, Scalar, kernel_params};
+
     use super::*;
 
     /// The report on the first kernel, after `line` is put in as line 3 of an included file.
@@ -84,6 +109,20 @@ mod tests {
             lines.join("\n")
         });
         check(&composer, Kernel::all()[0]).map_or_else(|fault| format!("{fault:#}"), |()| "valid".into())
+    }
+
+    #[test]
+    fn a_field_that_wgsl_pads_is_found() {
+        kernel_params! {
+            struct Misplaced { count: u32, scale: Scalar }
+        }
+        let compare = |real: &str| {
+            let source = format!("enable wgpu_f64; alias Real = {real}; {}", Misplaced::LAYOUT.wgsl());
+            let module = naga::front::wgsl::parse_str(&source).unwrap();
+            compare_layouts(&module, Misplaced::LAYOUT).map_err(|fault| fault.to_string())
+        };
+        assert_eq!(compare("f32"), Ok(()));
+        assert_eq!(compare("f64").unwrap_err(), "Misplaced.scale is at byte 4 in Rust, and at 8 in WGSL");
     }
 
     #[test]

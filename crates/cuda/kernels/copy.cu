@@ -3,16 +3,11 @@
 // or a near square if it doesn't, so that both sides use whole cache lines.
 #include "common/operand.cuh"
 
-struct Params {
-    Operand from, to;
-    u32 batch, rows, cols, lanes;
-};
-
 // Within a format, bits are kept.
 INLINE TO convert(TO value) { return value; }
 template <class From> INLINE TO convert(From value) { return Nearest<TO>::of(widen(value)); }
 
-extern "C" __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ CopyParams p) {
     follow_last_kernel();
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     const u32 col = (blockIdx.x % across * p.lanes + threadIdx.x % p.lanes) * 4;

@@ -1,6 +1,7 @@
 //! Copies between views on the device.
 
 use orthant_core::backend::View;
+use orthant_core::gpu::params::kernel_params;
 use orthant_core::gpu::tiling::Patches;
 
 use crate::Result;
@@ -8,25 +9,23 @@ use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
 use crate::params::Operand;
 
-/// `Params` in `copy.cu`.
-#[repr(C)]
-struct Params {
-    from: Operand,
-    to: Operand,
-    shape: [u32; 3],
-    lanes: u32,
+kernel_params! {
+    pub struct CopyParams {
+        from: Operand,
+        to: Operand,
+        batch: u32,
+        rows: u32,
+        cols: u32,
+        lanes: u32,
+    }
 }
 
 impl Launcher {
     /// Copies between any two views of one shape that share no element.
     pub fn copy(&mut self, from: View<'_>, to: View<'_>) -> Result<()> {
         let Patches { from, to, lanes, workgroups } = Patches::new(from, to, ELEMENTWISE_THREADS);
-        let params = Params {
-            from: from.into(),
-            to: to.into(),
-            shape: to.shape.map(|len| len as u32),
-            lanes: lanes as u32,
-        };
+        let [batch, rows, cols] = to.shape.map(|len| len as u32);
+        let params = CopyParams { from: from.into(), to: to.into(), batch, rows, cols, lanes: lanes as u32 };
         // SAFETY: these are the kernel's parameters, and it takes any views.
         unsafe { self.launch(Kernel::Copy { from: from.format, to: to.format }, workgroups, &params) }
     }

@@ -3,13 +3,24 @@
 use orthant_core::backend::panels::Method;
 use orthant_core::backend::quant::Quant;
 use orthant_core::backend::{Format, Real};
+use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
 
+use crate::copy::CopyParams;
+use crate::factor::params::{
+    ChainParams, ColumnsParams, CyclicParams, DeterminantParams, ElementwiseParams, RankParams, RowsParams,
+    SolveParams, SwapParams, TileParams,
+};
 use crate::factor::{CyclicKernel, RowKernel, columns};
+use crate::gemm::params::{
+    DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams, QuantHopperParams,
+    SplitParams,
+};
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
+use crate::params::Operand;
 
 /// The threads in a block of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -141,9 +152,24 @@ pub enum Kernel {
 pub struct Recipe {
     pub file: &'static str,
     pub entry: &'static str,
+    /// Its one argument.
+    pub params: &'static Layout,
     /// Also defined as `THREADS`.
     pub threads: usize,
     pub definitions: Vec<(&'static str, String)>,
+}
+
+impl Recipe {
+    /// The text to compile: the structs of the kernel's parameters, and then its file.
+    pub fn source(&self) -> String {
+        // `common/operand.cuh` derives `Operand` from these fields, to give it methods.
+        let fields = Layout { name: "OperandFields", ..*Operand::LAYOUT }.cuda();
+        let others = self.params.with_nested().into_iter().filter(|&layout| layout != Operand::LAYOUT);
+        let (others, file) = (others.map(Layout::cuda).collect::<String>(), self.file);
+        format!(
+            "#include \"common/formats.cuh\"\n{fields}#include \"common/operand.cuh\"\n{others}#include \"{file}\"\n"
+        )
+    }
 }
 
 fn quads_name(quads: Option<Quads>) -> &'static str {
@@ -219,12 +245,11 @@ impl Kernel {
             ($($name:ident = $value:expr),+) => { vec![$((stringify!($name), $value.to_string())),+] };
         }
         macro_rules! recipe {
-            ($file:expr, $entry:expr, $threads:expr; $($definitions:tt)+) => {
-                Recipe { file: $file, entry: $entry, threads: $threads, definitions: definitions!($($definitions)+) }
+            ($file:expr, $entry:expr, $params:expr, $threads:expr; $($definitions:tt)+) => {
+                Recipe { file: $file, entry: $entry, params: $params, threads: $threads, definitions: definitions!($($definitions)+) }
             };
         }
-        let of_real =
-            |file, entry, threads, real: Real| recipe! { file, entry, threads; REAL = real.format().name() };
+        let of_real = |file, entry, params, threads, real: Real| recipe! { file, entry, params, threads; REAL = real.format().name() };
         let of_quant = |quant: Quant, mut recipe: Recipe| {
             let spec = quant.spec();
             recipe.definitions.extend(definitions! {
@@ -238,16 +263,20 @@ impl Kernel {
             recipe
         };
         match self {
-            Self::QuantPrepare => of_real("quant/prepare.cu", "prepare", ELEMENTWISE_THREADS, Real::F32),
+            Self::QuantPrepare => {
+                of_real("quant/prepare.cu", "prepare", PrepareParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
+            }
             Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => of_quant(
                 quant,
-                recipe! { "quant/gemv.cu", "quant_gemv", GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
+                recipe! { "quant/gemv.cu", "quant_gemv", QuantGemvParams::LAYOUT, GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
             ),
-            Self::QuantPermute => of_real("quant/permute.cu", "permute", ELEMENTWISE_THREADS, Real::F32),
+            Self::QuantPermute => {
+                of_real("quant/permute.cu", "permute", PermuteParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
+            }
             Self::QuantHopper(kernel @ QuantHopper { quant, format, rows }) => of_quant(
                 quant,
                 recipe! {
-                    "quant/hopper.cu", "quant_hopper", QuantHopper::THREADS;
+                    "quant/hopper.cu", "quant_hopper", QuantHopperParams::LAYOUT, QuantHopper::THREADS;
                     REAL = "f32",
                     INPUT = format.name(),
                     IS_TF32 = false,
@@ -258,10 +287,10 @@ impl Kernel {
             ),
             Self::QuantDecode { quant, is_narrow } => of_quant(
                 quant,
-                recipe! { "quant/decode.cu", "decode", ELEMENTWISE_THREADS; IS_NARROW = is_narrow },
+                recipe! { "quant/decode.cu", "decode", DecodeParams::LAYOUT, ELEMENTWISE_THREADS; IS_NARROW = is_narrow },
             ),
             Self::Product(tiling::Kernel::Tiled { real, tile, aligned }) => recipe! {
-                "gemm/tiled.cu", "tiled", tile.threads();
+                "gemm/tiled.cu", "tiled", GemmParams::LAYOUT, tile.threads();
                 REAL = real.format().name(),
                 STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
                 EDGE = tile.edge(),
@@ -270,16 +299,18 @@ impl Kernel {
                 B_QUADS = quads_name(aligned.map(|(_, [_, b])| b))
             },
             Self::Product(tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a }) => recipe! {
-                "gemm/gemv.cu", "gemv", GEMV_THREADS;
+                "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
                 REAL = real.format().name(),
                 STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
                 INPUT = if has_narrow_a { "STORED" } else { "REAL" },
                 ROWS = rows,
                 B_QUADS = quads_name(aligned.map(|(_, quads)| quads))
             },
-            Self::Finish(real) => of_real("gemm/finish.cu", "finish_slices", ELEMENTWISE_THREADS, real),
+            Self::Finish(real) => {
+                of_real("gemm/finish.cu", "finish_slices", GemmParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            }
             Self::Copy { from, to } => {
-                recipe! { "copy.cu", "copy", ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
+                recipe! { "copy.cu", "copy", CopyParams::LAYOUT, ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
             Self::Pipelined(
                 kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], has_skewed_b, fuses_halves },
@@ -292,7 +323,7 @@ impl Kernel {
                 };
                 let (mut recipe, own) = match engine {
                     Engine::Mma => (
-                        of_real("gemm/mma.cu", "mma", kernel.threads(), format.real()),
+                        of_real("gemm/mma.cu", "mma", GemmParams::LAYOUT, kernel.threads(), format.real()),
                         definitions! {
                             STORED = format.name(),
                             DEPTH = kernel.depth(),
@@ -302,15 +333,33 @@ impl Kernel {
                         },
                     ),
                     Engine::FewRows => (
-                        of_real("gemm/few_rows.cu", "few_rows", kernel.threads(), format.real()),
+                        of_real(
+                            "gemm/few_rows.cu",
+                            "few_rows",
+                            GemmParams::LAYOUT,
+                            kernel.threads(),
+                            format.real(),
+                        ),
                         definitions! { STORED = format.name(), DEPTH = kernel.depth() },
                     ),
                     Engine::Splitting => (
-                        of_real("gemm/splitting.cu", "splitting", kernel.threads(), format.real()),
+                        of_real(
+                            "gemm/splitting.cu",
+                            "splitting",
+                            GemmParams::LAYOUT,
+                            kernel.threads(),
+                            format.real(),
+                        ),
                         definitions! { STORED = format.name(), DEPTH = kernel.depth(), IS_TF32 = false },
                     ),
                     Engine::Hopper => (
-                        of_real("gemm/hopper.cu", "hopper", kernel.threads(), format.real()),
+                        of_real(
+                            "gemm/hopper.cu",
+                            "hopper",
+                            HopperParams::LAYOUT,
+                            kernel.threads(),
+                            format.real(),
+                        ),
                         definitions! {
                             CLUSTER = tile.cluster,
                             PLANES = inputs.planes(),
@@ -332,29 +381,47 @@ impl Kernel {
                 }));
                 recipe
             }
-            Self::Split => of_real("gemm/split.cu", "split", ELEMENTWISE_THREADS, Real::F32),
+            Self::Split => {
+                of_real("gemm/split.cu", "split", SplitParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
+            }
             Self::FactorRows(kernel @ RowKernel { method, real, width }) => {
                 let file = if method == Method::Lu { "factor/lu_rows.cu" } else { "factor/cholesky_rows.cu" };
-                recipe! { file, "factor", kernel.threads(); REAL = real.format().name(), WIDTH = width }
+                recipe! { file, "factor", RowsParams::LAYOUT, kernel.threads(); REAL = real.format().name(), WIDTH = width }
             }
             Self::FactorTile { method, real, spilled } => {
                 let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
-                recipe! { file, "factor", TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
+                recipe! { file, "factor", TileParams::LAYOUT, TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
             Self::FactorCyclic(CyclicKernel { real, down }) => recipe! {
-                "factor/cholesky_cyclic.cu", "factor", CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
+                "factor/cholesky_cyclic.cu", "factor", CyclicParams::LAYOUT, CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
             },
-            Self::QrColumns(real) => of_real("factor/qr_columns.cu", "factor", columns::threads(64), real),
-            Self::Chain(real) => of_real("factor/chain.cu", "chain", ELEMENTWISE_THREADS, real),
-            Self::Solve(real) => of_real("factor/solve.cu", "solve", TEAM_THREADS, real),
-            Self::Swap(real) => of_real("factor/swap.cu", "swap_rows", ELEMENTWISE_THREADS, real),
-            Self::Elementwise(real) => {
-                of_real("factor/elementwise.cu", "elementwise", ELEMENTWISE_THREADS, real)
+            Self::QrColumns(real) => {
+                of_real("factor/qr_columns.cu", "factor", ColumnsParams::LAYOUT, columns::threads(64), real)
             }
-            Self::Rank(real) => of_real("factor/rank.cu", "check_rank", TEAM_THREADS, real),
-            Self::Determinant(real) => {
-                of_real("factor/determinant.cu", "determinant", ELEMENTWISE_THREADS, real)
+            Self::Chain(real) => {
+                of_real("factor/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }
+            Self::Solve(real) => of_real("factor/solve.cu", "solve", SolveParams::LAYOUT, TEAM_THREADS, real),
+            Self::Swap(real) => {
+                of_real("factor/swap.cu", "swap_rows", SwapParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            }
+            Self::Elementwise(real) => of_real(
+                "factor/elementwise.cu",
+                "elementwise",
+                ElementwiseParams::LAYOUT,
+                ELEMENTWISE_THREADS,
+                real,
+            ),
+            Self::Rank(real) => {
+                of_real("factor/rank.cu", "check_rank", RankParams::LAYOUT, TEAM_THREADS, real)
+            }
+            Self::Determinant(real) => of_real(
+                "factor/determinant.cu",
+                "determinant",
+                DeterminantParams::LAYOUT,
+                ELEMENTWISE_THREADS,
+                real,
+            ),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use orthant_core::backend::Contents;
+use orthant_core::gpu::params::Params;
 use orthant_core::runtime::{Fault, error, is_rehearsing};
 
 use crate::Result;
@@ -112,7 +113,7 @@ impl Launcher {
     ///
     /// # Safety
     /// `params` is that kernel's argument, made from checked views that meet what it assumes.
-    pub unsafe fn launch<P>(&mut self, kernel: Kernel, blocks: usize, params: &P) -> Result<()> {
+    pub unsafe fn launch<P: Params>(&mut self, kernel: Kernel, blocks: usize, params: &P) -> Result<()> {
         let threads = self.function(kernel)?.threads();
         // SAFETY: the caller's promise.
         unsafe {
@@ -124,7 +125,8 @@ impl Launcher {
     ///
     /// # Safety
     /// As for `launch`, and the grid is the one that `params` implies.
-    pub unsafe fn launch_grid<P>(&mut self, kernel: Kernel, grid: &Grid, params: &P) -> Result<()> {
+    pub unsafe fn launch_grid<P: Params>(&mut self, kernel: Kernel, grid: &Grid, params: &P) -> Result<()> {
+        debug_assert_eq!(P::LAYOUT.name, kernel.recipe().params.name);
         if is_rehearsing() {
             return self.function(kernel).map(drop);
         }

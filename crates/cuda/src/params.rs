@@ -1,6 +1,7 @@
-//! The parts of the kernels' parameters that they share, laid out as in the CUDA source.
+//! The parts of the kernels' parameters that they share.
 
 use orthant_core::backend::{Format, Input, View};
+use orthant_core::gpu::params::{Pointer, kernel_params};
 
 use crate::driver::DeviceBuffer;
 
@@ -9,23 +10,32 @@ pub fn address(view: &View<'_>) -> u64 {
     view.memory.allocation::<DeviceBuffer>().address() + (view.offset * view.format.bytes()) as u64
 }
 
-/// `Operand` in `common/operand.cuh`. The default is an absent one.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub struct Operand {
-    start: u64,
-    strides: [i64; 3],
-    group: u32,
-    phase: u32,
-    format: u32,
-    has_quads: u32,
+kernel_params! {
+    /// A view, to which `common/operand.cuh` adds methods. The default is an absent one.
+    pub struct Operand {
+        /// The first element.
+        start: Pointer,
+        batch_stride: i64,
+        row_stride: i64,
+        col_stride: i64,
+        /// Output `i` uses matrix `(i + phase) / group`.
+        group: u32,
+        phase: u32,
+        /// A `Format` of `common/operand.cuh`.
+        format: u32,
+        /// Whether rows are contiguous and start on quads.
+        has_quads: u32,
+    }
 }
 
 impl From<Input<'_>> for Operand {
     fn from(Input { view, group, phase }: Input<'_>) -> Self {
+        let [batch_stride, row_stride, col_stride] = view.strides.map(|stride| stride as i64);
         Self {
-            start: address(&view),
-            strides: view.strides.map(|stride| stride as i64),
+            start: address(&view).into(),
+            batch_stride,
+            row_stride,
+            col_stride,
             group: group as u32,
             phase: phase as u32,
             format: match view.format {
@@ -41,5 +51,11 @@ impl From<Input<'_>> for Operand {
 impl From<View<'_>> for Operand {
     fn from(view: View<'_>) -> Self {
         Input::from(view).into()
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Operand {
+    fn from(operand: Option<T>) -> Self {
+        operand.map(T::into).unwrap_or_default()
     }
 }

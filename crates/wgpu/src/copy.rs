@@ -1,24 +1,13 @@
 //! Copies between views on the device.
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::View;
 use orthant_core::gpu::tiling::Patches;
+use orthant_shaders::params::CopyParams;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;
-use crate::params::Operand;
 use crate::recorder::{Recorder, Slot};
 use crate::storage::{Bound, Cut, bind};
-
-/// `Params` in `copy.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    source: Operand,
-    out: Operand,
-    shape: [u32; 3],
-    lanes: u32,
-}
 
 /// Multiply-adds that take about as long as moving one element.
 pub const WORK_AN_ELEMENT: f64 = 64.0;
@@ -49,12 +38,9 @@ impl Recorder {
     fn launch_copy(&mut self, from: Bound<'_>, to: Bound<'_>) -> Result<()> {
         let Patches { from: source, to: out, lanes, workgroups } =
             Patches::new(from.view, to.view, ELEMENTWISE_THREADS);
-        let params = Params {
-            source: source.into(),
-            out: out.into(),
-            shape: out.shape.map(|len| len as u32),
-            lanes: lanes as u32,
-        };
+        let [batch, rows, cols] = out.shape.map(|len| len as u32);
+        let params =
+            CopyParams { source: source.into(), out: out.into(), batch, rows, cols, lanes: lanes as u32 };
         let kernel = Kernel::Copy { from: source.format.real(), to: out.format.real() };
         self.dispatch(
             kernel,

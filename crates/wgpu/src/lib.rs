@@ -18,7 +18,6 @@ mod driver;
 mod factor;
 mod gemm;
 pub mod interop;
-mod params;
 mod pieces;
 mod recorder;
 mod storage;

@@ -5,10 +5,10 @@
 //! dispatch gets a copy in workspace.
 
 use orthant_core::backend::{Input, Part, chunks};
+use orthant_shaders::params::Operand;
 
 use crate::Result;
 use crate::driver::Buffer;
-use crate::params::Operand;
 use crate::recorder::{Recorder, Slot, Workspace};
 use crate::storage::{Cut, bind};
 

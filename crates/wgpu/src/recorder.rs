@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::gpu::params::Params;
 use orthant_core::gpu::tiling::Gpu;
 use orthant_core::runtime::is_rehearsing;
 use orthant_shaders::Kernel;
@@ -90,14 +91,15 @@ impl Recorder {
     }
 
     /// See [`Queue::dispatch`].
-    pub fn dispatch(
+    pub fn dispatch<P: Params + bytemuck::Pod>(
         &mut self,
         kernel: Kernel,
-        params: &impl bytemuck::Pod,
+        params: &P,
         buffers: &[Option<&Buffer>],
         workgroups: usize,
         work: f64,
     ) -> Result<()> {
+        debug_assert_eq!(P::LAYOUT.name, kernel.params().name);
         if is_rehearsing() {
             return self.queue.prepare(kernel);
         }

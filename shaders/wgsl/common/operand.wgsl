@@ -6,18 +6,6 @@ const BF16 = 2u;
 // The format is `Real`.
 const FULL = 3u;
 
-struct Operand {
-    offset: u32,
-    batch_stride: u32,
-    row_stride: u32,
-    col_stride: u32,
-    // Output `i` uses matrix `(i + phase) / group`.
-    group: u32,
-    phase: u32,
-    format: u32,
-    zero: u32,
-}
-
 // A division takes a hundred clocks, and these are most often trivial.
 fn quotient(value: u32, divisor: u32) -> u32 {
     if divisor == 1u || value < divisor {

@@ -7,18 +7,7 @@ const LOG_ABS = 1u;
 const SIGN = 2u;
 const LOG_OF_SQUARE = 3u;
 
-struct Params {
-    diagonals: Operand,
-    records: Operand,
-    out: Operand,
-    batch: u32,
-    n: u32,
-    what: u32,
-    // Whether `out` holds the result for the earlier pieces.
-    continues: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: DeterminantParams;
 @group(0) @binding(1) var<storage, read_write> out: array<Real>;
 @group(0) @binding(2) var<storage, read> diagonals: array<Real>;
 @group(0) @binding(3) var<storage, read> records: array<u32>;

@@ -14,30 +14,7 @@ const GATHER = 4u;
 const COLLECT = 5u;
 const DELIVER = 6u;
 
-struct Params {
-    source: Operand,
-    out: Operand,
-    records: Operand,
-    // The order, or the pivots.
-    guide: Operand,
-    lowest: i32,
-    highest: i32,
-    ones: i32,
-    batch: u32,
-    rows: u32,
-    cols: u32,
-    lanes: u32,
-    // The number of the top row, or the row of the first pivot.
-    first: u32,
-    window_top: u32,
-    window_rows: u32,
-    // Columns from here on lie `skipped` further on in the window.
-    skipped_start: u32,
-    skipped: u32,
-    task: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: ElementwiseParams;
 @group(0) @binding(1) var<storage, read_write> out: array<Real>;
 @group(0) @binding(2) var<storage, read_write> records: array<atomic<u32>>;
 @group(0) @binding(3) var<storage, read> source: array<Real>;

@@ -2,22 +2,7 @@
 // 32 threads take their rows in turn. A column's sum waits in `diagonals` for the blocks below.
 {% include "factor/numbers.wgsl" %}
 
-struct Params {
-    r: Operand,
-    // Two rows: the diagonal, and the sums so far.
-    diagonals: Operand,
-    records: Operand,
-    // Of the sum of the squares of a column over its diagonal element's.
-    @size(8) limit: Real,
-    batch: u32,
-    rows: u32,
-    cols: u32,
-    // Where the block lies in R.
-    top: u32,
-    left: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: RankParams;
 @group(0) @binding(1) var<storage, read_write> diagonals: array<Real>;
 @group(0) @binding(2) var<storage, read_write> records: array<atomic<u32>>;
 @group(0) @binding(3) var<storage, read> r: array<Real>;

@@ -5,33 +5,7 @@
 // memory. The factors are read in place, through any strides, a few steps ahead of their use.
 {% include "factor/numbers.wgsl" %}
 
-struct Params {
-    factors: Operand,
-    couplings: Operand,
-    records: Operand,
-    b: Operand,
-    x: Operand,
-    batch: u32,
-    // The factors' rows, their triangles' rows, and the rows of B and of X.
-    m: u32,
-    n: u32,
-    b_rows: u32,
-    x_rows: u32,
-    cols: u32,
-    quads: u32,
-    members: u32,
-    across: u32,
-    // See `stage_codes`.
-    permutes: u32,
-    applies_qt: u32,
-    forward: u32,
-    backward: u32,
-    applies_q: u32,
-    // Whether the factors lie in X's buffer, which can't be bound twice.
-    shares_buffer: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: SolveParams;
 @group(0) @binding(1) var<storage, read_write> x: array<Real>;
 @group(0) @binding(2) var<storage, read> factors: array<Real>;
 @group(0) @binding(3) var<storage, read> couplings: array<Real>;

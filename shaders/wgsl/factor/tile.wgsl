@@ -6,39 +6,7 @@
 // A taller panel is stepped, as `notes.wgsl` describes.
 {% include "factor/numbers.wgsl" %}
 
-struct Params {
-    source: Operand,
-    factors: Operand,
-    // QR's couplings, or a panel's pivots.
-    extra: Operand,
-    records: Operand,
-    notes: Operand,
-    @size(8) headroom: Real,
-    @size(8) rank_limit: Real,
-    batch: u32,
-    // Of this piece of the panel, which starts at its row `top`.
-    rows: u32,
-    cols: u32,
-    top: u32,
-    // The column of the whole matrix at which the panel starts.
-    first: u32,
-    tiles: u32,
-    tile_rows: u32,
-    pitch: u32,
-    lanes: u32,
-    members: u32,
-    teams: u32,
-    // The notes in a set, without the diagonal's. It is 0 unless the panel is stepped.
-    note_count: u32,
-    // The steps to take part in. A stepped panel only starts the step `starting`, and only finishes any other.
-    begin: u32,
-    end: u32,
-    starting: u32,
-    // Whether these are whole matrices, whose records and order it writes.
-    is_whole: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: TileParams;
 @group(0) @binding(1) var<storage, read_write> factors: array<Real>;
 @group(0) @binding(2) var<storage, read_write> extra: array<Real>;
 @group(0) @binding(3) var<storage, read_write> records: array<u32>;

@@ -1,18 +1,7 @@
 // The arguments of the kernels that factor whole small matrices in registers.
 {% include "factor/numbers.wgsl" %}
 
-struct Params {
-    source: Operand,
-    factors: Operand,
-    records: Operand,
-    couplings: Operand,
-    @size(8) rank_limit: Real,
-    batch: u32,
-    rows: u32,
-    cols: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: WholeParams;
 @group(0) @binding(1) var<storage, read_write> factors: array<Real>;
 @group(0) @binding(2) var<storage, read_write> records: array<u32>;
 @group(0) @binding(3) var<storage, read_write> couplings: array<Real>;

@@ -5,38 +5,7 @@
 {% include "common/formats.wgsl" %}
 {% include "common/activations.wgsl" %}
 
-struct Params {
-    a: Operand,
-    // Transposed, so that k runs along the columns of both factors.
-    b: Operand,
-    out: Operand,
-    bias: Operand,
-    gate: Operand,
-    residual: Operand,
-    @size(8) alpha: Real,
-    @size(8) beta: Real,
-    batch: u32,
-    m: u32,
-    n: u32,
-    k: u32,
-    // Slice `s` of matrix `i` sums `slice_depth` of k into output `i * slices + s`.
-    slices: u32,
-    slice_depth: u32,
-    members: u32,
-    member_step: u32,
-    // Only outputs whose column minus row lies between these are needed.
-    lowest: i32,
-    highest: i32,
-    activation: u32,
-    workgroups: u32,
-    // Whether beta is not zero. A shader's own comparison would take a NaN for zero.
-    @size(16) adds_old: u32,
-{% if quant is defined %}
-    scales: Operand,
-{% endif %}
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: GemmParams;
 {% for term in ["bias", "gate", "residual"] %}
 @group(0) @binding({{ 3 + loop.index }}) var<storage, read> {{ term }}: array<{{ any_element(real) }}>;
 {{ gather(term, real) }}

@@ -3,15 +3,7 @@
 {% include "common/real.wgsl" %}
 {% include "quant/group.wgsl" %}
 
-struct Params {
-    // The first word, half and element.
-    codes: u32,
-    scales: u32,
-    out: u32,
-    groups: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: DecodeParams;
 @group(0) @binding(1) var<storage, read_write> out: array<vec4<u32>>;
 @group(0) @binding(2) var<storage, read> b: array<vec4<u32>>;
 @group(0) @binding(3) var<storage, read> scales: array<u32>;

@@ -4,15 +4,7 @@
 {% include "common/operand.wgsl" %}
 {% include "common/formats.wgsl" %}
 
-struct Params {
-    a: Operand,
-    batch: u32,
-    rows: u32,
-    groups: u32,
-    is_rounded: u32,
-}
-
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> params: PrepareParams;
 @group(0) @binding(1) var<storage, read_write> prepared: array<vec4<u32>>;
 @group(0) @binding(2) var<storage, read> a: array<u32>;
 

@@ -1,5 +1,6 @@
-//! Internal: the planners that both GPU backends share. Each depends only on its arguments.
+//! Internal: what both GPU backends share: planners, which depend only on their arguments, and kernel parameters.
 
 pub mod panels;
+pub mod params;
 pub mod quant;
 pub mod tiling;

@@ -16,7 +16,7 @@ INLINE f64 sigmoid(f64 x) { return 1.0 / (1.0 + exp(-x)); }
 // `x·share`, where the share is 0 for a very negative `x`, which may be infinite, and NaN for a NaN.
 template <class Real> INLINE Real gated(Real x, Real share) { return fmax(x, Real(-1e30)) * share; }
 
-template <int N, class Real> INLINE void activate(Activation activation, Real (&values)[N]) {
+template <int N, class Real> INLINE void activate(u32 activation, Real (&values)[N]) {
     auto each = [&](auto function) {
 #pragma unroll
         for (int i = 0; i < N; i++) values[i] = function(values[i]);

@@ -4,6 +4,7 @@
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
+using i32 = int;
 using i64 = long long;
 using f32 = float;
 using f64 = double;
@@ -14,6 +15,7 @@ struct bf16 { u16 bits; };
 // A macro's value as a string.
 #define TEXT(name) QUOTED(name)
 #define QUOTED(value) #value
+#define OFFSET_OF(type, field) __INTADDR__(&static_cast<type*>(nullptr)->field)
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
 

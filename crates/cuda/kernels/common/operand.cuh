@@ -1,4 +1,4 @@
-// A view as kernels see it. `params.rs` has the same layout.
+// A view as kernels see it. Its fields are declared in `params.rs`.
 #pragma once
 #include "common/formats.cuh"
 
@@ -7,16 +7,7 @@ enum Format : u32 { ABSENT, F16, BF16, FULL };
 constexpr Format format_of(f16) { return F16; }
 constexpr Format format_of(bf16) { return BF16; }
 
-struct Operand {
-    // The address of the first element.
-    void* start;
-    i64 batch_stride, row_stride, col_stride;
-    // Output `i` uses matrix `(i + phase) / group`.
-    u32 group, phase;
-    Format format;
-    // Whether rows are contiguous and start on quads.
-    u32 has_quads;
-
+struct Operand : OperandFields {
     INLINE u32 matrix_for(u32 output) const { return group == 1 ? output : (output + phase) / group; }
     INLINE i64 place(u32 output, int row, int col) const { return matrix_for(output) * batch_stride + row * row_stride + col * col_stride; }
 

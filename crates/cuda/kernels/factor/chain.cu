@@ -6,16 +6,10 @@
 // upper triangle comes as a lower one, with negative strides.
 #include "factor/notes.cuh"
 
-struct Params {
-    Operand triangle, x;
-    void* notes;
-    u32 n, cols, tag, is_unit;
-};
-
 constexpr int EDGE = 64, PARTS = THREADS / EDGE;
 using Quad = Four<Real>;
 
-INLINE void solve_diagonal(const Params& p, const Notes& notes, int top, const Real (&tile)[EDGE][EDGE + 1], const Quad (&rest)[EDGE]) {
+INLINE void solve_diagonal(const ChainParams& p, const Notes& notes, int top, const Real (&tile)[EDGE][EDGE + 1], const Quad (&rest)[EDGE]) {
     const int side = threadIdx.x / 32, lane = threadIdx.x % 32;
     Real x[2] = {rest[lane][side], rest[lane + 32][side]};
 #pragma unroll
@@ -33,7 +27,7 @@ INLINE void solve_diagonal(const Params& p, const Notes& notes, int top, const R
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) chain(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) chain(const __grid_constant__ ChainParams p) {
     __shared__ Real diagonal[EDGE][EDGE + 1];
     __shared__ Quad solved[2][EDGE], rest[EDGE];
     follow_last_kernel();

@@ -6,12 +6,6 @@
 #include "common/async.cuh"
 #include "factor/pivot.cuh"
 
-struct Params {
-    // `source` may be the factors themselves.
-    Operand source, factors, records;
-    u32 size;
-};
-
 constexpr int EDGE = 16, SQUARES = DOWN * (DOWN + 1) / 2;
 static_assert(THREADS == EDGE * EDGE);
 
@@ -64,7 +58,7 @@ template <int ACROSS> INLINE void eliminate(Real (&held)[SQUARES], Square* squar
     if constexpr (ACROSS + 1 < DOWN) eliminate<ACROSS + 1>(held, squares, size, status);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, IS_F32 ? 4 : DOWN <= 6 ? 3 : 2) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS, IS_F32 ? 4 : DOWN <= 6 ? 3 : 2) factor(const __grid_constant__ CyclicParams p) {
     extern __shared__ Square squares[];
     __shared__ u32 status;
     follow_last_kernel();

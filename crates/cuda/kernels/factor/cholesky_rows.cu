@@ -16,7 +16,7 @@ template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Rea
     eliminate<LIVE>(row, weight, lead);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ RowsParams p) {
     __shared__ bool is_last_reader;
     follow_last_kernel();
     Team team(p, 2 * PACKS);

@@ -3,13 +3,7 @@
 
 enum What : u32 { LOG_ABS = 1, SIGN, LOG_OF_SQUARE };
 
-struct Params {
-    Operand diagonals, records, out;
-    u32 batch, n;
-    What what;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) determinant(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) determinant(const __grid_constant__ DeterminantParams p) {
     follow_last_kernel();
     const i64 matrix = i64(blockIdx.x) * (THREADS / 32) + threadIdx.x / 32;
     if (matrix >= p.batch) return;

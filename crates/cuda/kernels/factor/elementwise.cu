@@ -4,15 +4,7 @@
 
 enum Task : u32 { BAND, ROW_NUMBERS, NAN_IF_FAILED, CHECK_FINITE, GATHER, CHECKED_BAND };
 
-struct Params {
-    // `guide` is the records, or the order.
-    Operand from, to, guide;
-    i64 lowest, highest, ones;
-    u32 batch, rows, cols, lanes, first;
-    Task task;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const __grid_constant__ ElementwiseParams p) {
     follow_last_kernel();
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     const u32 left = blockIdx.x % across * 4 * p.lanes + threadIdx.x % p.lanes;

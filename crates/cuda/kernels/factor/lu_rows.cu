@@ -32,7 +32,7 @@ struct Elimination {
     }
 
     INLINE const Slot* best_of_blocks(const Slot* own) const {
-        const Params& p = team.p;
+        const RowsParams& p = team.p;
         const Notes notes(p.exchange, p.tag, team.matrix, p.tiles, step);
         const int warp = team.member / 32, lane = team.member % 32;
         // The last warp is the least likely to have a note to read.
@@ -55,7 +55,7 @@ struct Elimination {
 
     // Runs the steps that have more than LIVE − 8 columns left, and then the narrower ones.
     template <int LIVE> INLINE void run() {
-        const Params& p = team.p;
+        const RowsParams& p = team.p;
 #pragma unroll 1
         for (const int end = min(int(p.rows), int(p.cols) - max(LIVE - 8, 0)); step < end; step++) {
             const bool competes = position >= step && position < p.rows;
@@ -90,7 +90,7 @@ struct Elimination {
     }
 };
 
-INLINE void factor_rows(const Params& p) {
+INLINE void factor_rows(const RowsParams& p) {
     Elimination lu = {Team(p, (p.tiles > 1 ? 3 : 2) * ((p.members + 31) / 32) * (PACKS + 1))};
     Team& team = lu.team;
     const u32 top = team.index * p.members;
@@ -111,11 +111,11 @@ INLINE void factor_rows(const Params& p) {
     team.write_record(team.index == 0, lu.swaps);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ RowsParams p) {
     follow_last_kernel();
     if (!p.is_whole || p.members != WIDTH) return factor_rows(p);
     // A batch of small matrices is bound by its instructions, and these constants fold a quarter of them away.
-    Params known = p;
+    RowsParams known = p;
     known.members = WIDTH, known.tiles = 1, known.is_whole = true;
     factor_rows(known);
 }

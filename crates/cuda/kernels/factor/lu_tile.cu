@@ -1,7 +1,7 @@
 // LU with partial pivoting, right-looking, on the tiles of `tile.cuh`.
 #include "factor/exchange.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ TileParams p) {
     follow_last_kernel();
     Tile tile(p);
     tile.load();

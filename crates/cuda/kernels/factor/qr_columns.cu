@@ -5,11 +5,6 @@
 // through shared memory, with one barrier to a step. It makes its next reflector while the rest apply this one.
 #include "factor/reflector.cuh"
 
-struct Params {
-    Operand source, factors, couplings;
-    u32 rows, cols;
-};
-
 constexpr int ROWS = 256, HELD = ROWS / 32, PACKS = HELD / PACK;
 // The square root of ROWS.
 constexpr Real HEADROOM = 16;
@@ -116,7 +111,7 @@ INLINE void apply(Real (&own)[4][HELD], const Reflector& reflector, bool are_don
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS, 8 / sizeof(Real)) factor(const __grid_constant__ ColumnsParams p) {
     __shared__ Reflector reflectors[2];
     follow_last_kernel();
     // The shuffle tells the compiler that a warp stays together.

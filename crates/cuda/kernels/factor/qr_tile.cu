@@ -30,7 +30,7 @@ INLINE void check_rank(Tile& tile) {
     if (!(ratios < Real(tile.p.rank_limit))) tile.status = failure_at(tile.col);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ TileParams p) {
     follow_last_kernel();
     Tile tile(p);
     tile.load();

@@ -1,14 +1,7 @@
 // QR's test for dependent columns. A block takes 32 columns of one R, and its warps take their rows in turn.
 #include "factor/numbers.cuh"
 
-struct Params {
-    Operand r, records;
-    // Of the sum of the squares of a column over its diagonal element's.
-    f64 limit;
-    u32 n;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) check_rank(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) check_rank(const __grid_constant__ RankParams p) {
     __shared__ Real partial[THREADS];
     follow_last_kernel();
     const u32 across = (p.n + 31) / 32, matrix = blockIdx.x / across;

@@ -7,24 +7,12 @@
 #include "common/async.cuh"
 #include "factor/search.cuh"
 
-struct Params {
-    // `source` may be the factors themselves, and `extra` is a panel's pivots.
-    Operand source, factors, extra, records;
-    void* exchange;
-    u32 batch, rows, cols, first;
-    u32 tiles, members;
-    // The tag of the first step's exchange.
-    u32 tag;
-    // Whether these are whole matrices, whose records and order it writes.
-    u32 is_whole;
-};
-
 constexpr int PACKS = WIDTH / PACK;
 // With one more pack, neighbouring rows lie in different banks.
 constexpr int PITCH = WIDTH + PACK;
 
 struct Team {
-    const Params& p;
+    const RowsParams& p;
     int member;
     u32 matrix, index;
     // A spare team repeats the last matrix, for the barriers' sake, and writes nothing.
@@ -35,7 +23,7 @@ struct Team {
     u32 status = 0;
 
     // Each team also has `own_packs` of shared memory.
-    INLINE Team(const Params& p, int own_packs) : p(p) {
+    INLINE Team(const RowsParams& p, int own_packs) : p(p) {
         extern __shared__ Pack room[];
         const int teams = blockDim.x / p.members, team = threadIdx.x / p.members;
         const u32 number = blockIdx.x * teams + team;

@@ -7,20 +7,11 @@
 
 using Quad = Four<Real>;
 
-struct Params {
-    Operand factors, couplings, records, b, x;
-    // The factors' rows, their triangles' rows, and the rows of B and of X.
-    u32 batch, m, n, b_rows, x_rows, cols;
-    u32 quads, members, across;
-    // See `stage_codes`.
-    u32 permutes, applies_qt, forward, backward, applies_q;
-};
-
 constexpr u32 TRANSPOSED = 2, UNIT = 4;
 constexpr int AHEAD = 8;
 
 struct Solver {
-    const Params& p;
+    const SolveParams& p;
     u32 matrix;
     int row;
     // This thread's quad of each row.
@@ -89,7 +80,7 @@ struct Solver {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) solve(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) solve(const __grid_constant__ SolveParams p) {
     extern __shared__ Quad room[];
     follow_last_kernel();
     const u32 member = threadIdx.x % p.members, quad = member % p.quads;

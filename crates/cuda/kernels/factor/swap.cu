@@ -2,15 +2,9 @@
 // where each of the 64 rows that they touch comes from, loads them all, and then stores them.
 #include "factor/numbers.cuh"
 
-struct Params {
-    Operand matrices, pivots;
-    // `cols` leaves out the skipped ones.
-    u32 cols, skipped_start, skipped_len, first, count;
-};
-
 constexpr int SWAPS = 32, GROUPS = THREADS / 32, MOVES = 2 * SWAPS / GROUPS;
 
-extern "C" __global__ void __launch_bounds__(THREADS) swap_rows(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) swap_rows(const __grid_constant__ SwapParams p) {
     __shared__ u32 pivots[SWAPS], sources[2 * SWAPS], targets[2 * SWAPS];
     follow_last_kernel();
     const u32 across = (p.cols + 31) / 32, matrix = blockIdx.x / across, thread = threadIdx.x;

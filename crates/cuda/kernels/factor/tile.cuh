@@ -7,21 +7,8 @@
 #pragma once
 #include "factor/search.cuh"
 
-struct Params {
-    // `extra` is QR's couplings, or a panel's pivots.
-    Operand source, factors, extra, records;
-    void *exchange, *spill;
-    f64 headroom, rank_limit;
-    u32 batch, rows, cols, first;
-    u32 tiles, tile_rows, pitch, lanes, members;
-    // The tag of the first step's exchange.
-    u32 tag;
-    // Whether these are whole matrices, whose records and order it writes.
-    u32 is_whole;
-};
-
 struct Tile {
-    const Params& p;
+    const TileParams& p;
     int member, col, group, groups;
     u32 matrix, index;
     // A spare team repeats the last matrix, for the barriers' sake, and writes nothing.
@@ -36,7 +23,7 @@ struct Tile {
     u32* pivots;
     u32 status = 0, swaps = 0;
 
-    INLINE explicit Tile(const Params& p) : p(p) {
+    INLINE explicit Tile(const TileParams& p) : p(p) {
         extern __shared__ Pack room[];
         const int shift = 31 - __clz(p.members), teams = blockDim.x >> shift, team = threadIdx.x >> shift;
         member = threadIdx.x & (p.members - 1), col = member & (p.lanes - 1);

@@ -10,32 +10,9 @@ using Quad = Four<Real>;
 // The axis along which a factor is contiguous: k, the other one, or ANY for any strides and any format.
 enum Quads { INNER, OUTER, ANY };
 
-struct Params {
-    // B is transposed, so that k runs along the columns of both factors.
-    Operand a, b, out, bias, gate, residual;
-    // For a product that is queued both split and whole: see `ranges.cuh`.
-    const Range* ranges;
-    f64 alpha, beta;
-    int batch, m, n, k;
-    // Slice `s` of matrix `i` sums `slice_depth` of k into output `i * slices + s`.
-    int slices, slice_depth;
-    int members, member_step;
-    // Only outputs whose column minus row lies between these are needed.
-    int lowest, highest;
-    Activation activation;
-    // Whether the epilogue is only alpha and beta, and the output holds aligned quads of `Real`.
-    u32 is_plain;
-    // Whether the output and each term has aligned quads, and there is no bias together with beta.
-    u32 has_quads;
-    // Whether this launch is the split one.
-    u32 is_split;
-    // Whether the slices are added up within a cluster, so that `out` is the product's own: see `join.cuh`.
-    u32 is_joined;
-};
+INLINE bool is_called_off(const GemmParams& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
-INLINE bool is_called_off(const Params& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
-
-INLINE bool only_scales_sums(const Params& p) {
+INLINE bool only_scales_sums(const GemmParams& p) {
     return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
 }
 
@@ -46,7 +23,7 @@ INLINE u32 quotient(u32 value, u32 divisor) { return divisor == 1 ? value : valu
 struct Slice {
     int begin, depth;
 
-    INLINE Slice(const Params& p, u32 output) : begin((output - quotient(output, p.slices) * p.slices) * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
+    INLINE Slice(const GemmParams& p, u32 output) : begin((output - quotient(output, p.slices) * p.slices) * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
 };
 
 // Tiles run down bands this tall, so that blocks that run together share both factors in cache.
@@ -57,7 +34,7 @@ struct TilePlace {
     u32 output, top, left;
     bool is_needed;
 
-    INLINE TilePlace(const Params& p, u32 index, u32 height, u32 width) {
+    INLINE TilePlace(const GemmParams& p, u32 index, u32 height, u32 width) {
         const u32 down = (p.m + height - 1) / height, across = (p.n + width - 1) / width;
         output = quotient(index, down * across);
         const u32 tile = index - output * down * across, band_top = quotient(tile / BAND, across) * BAND;
@@ -69,7 +46,7 @@ struct TilePlace {
 };
 
 // Finishes the sums for four columns from `col`, as far as they lie within the output.
-INLINE void finish(const Params& p, u32 output, u32 row, u32 col, Quad values) {
+INLINE void finish(const GemmParams& p, u32 output, u32 row, u32 col, Quad values) {
     if (row >= p.m || col >= p.n) return;
     const int count = min(4, p.n - int(col));
     auto term = [&](const Operand& operand, bool is_used, Real neutral) {

@@ -5,7 +5,7 @@
 constexpr int ROWS = 1;
 #include "gemm/team.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) finish_slices(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) finish_slices(const __grid_constant__ GemmParams p) {
     const u32 teams = p.member_step, member = threadIdx.x >> (__ffs(teams) - 1);
     const u32 team = blockIdx.x * teams + (threadIdx.x & (teams - 1)), quads = (p.n + 3u) / 4;
     const u32 col = team % quads * 4, row = team / quads % p.m, output = team / quads / p.m;

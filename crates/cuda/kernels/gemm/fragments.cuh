@@ -53,19 +53,19 @@ constexpr bool HAS_TERMS = sizeof(Real) == 4;
 struct Terms {
     Term added, gate, residual;
 
-    INLINE void fetch_added(const Params& p, u32 output, u32 row, u32 col) {
+    INLINE void fetch_added(const GemmParams& p, u32 output, u32 row, u32 col) {
         if (p.beta != 0) added.fetch(p.out, output, row, col);
         else if (HAS_TERMS && p.bias.format != ABSENT) added.fetch(p.bias, output, row, col);
     }
 
-    INLINE void fetch_others(const Params& p, u32 output, u32 row, u32 col) {
+    INLINE void fetch_others(const GemmParams& p, u32 output, u32 row, u32 col) {
         if (HAS_TERMS && p.gate.format != ABSENT) gate.fetch(p.gate, output, row, col);
         if (HAS_TERMS && p.residual.format != ABSENT) residual.fetch(p.residual, output, row, col);
     }
 };
 
 // Finishes a patch. As each term is used up, it starts to fetch that of the patch at `next`, if that `is_whole`.
-INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, const Real* own, Terms& terms, uint2 next, bool is_whole) {
+INLINE void finish_whole_patch(const GemmParams& p, u32 output, u32 row, u32 col, const Real* own, Terms& terms, uint2 next, bool is_whole) {
     auto& [added, gate, residual] = terms;
     Real values[16];
 #pragma unroll
@@ -95,7 +95,7 @@ INLINE void finish_whole_patch(const Params& p, u32 output, u32 row, u32 col, co
 }
 
 // A patch with only alpha, in any strides: a lane takes a column, so that stores coalesce however they are aligned.
-INLINE void store_patch(const Params& p, u32 output, u32 top, u32 col, const Real* own) {
+INLINE void store_patch(const GemmParams& p, u32 output, u32 top, u32 col, const Real* own) {
     with_element<Real>(p.out, output, top, col, [&]<class T>(T* first) {
 #pragma unroll
         for (int row = 0; row < 16; row++) {
@@ -105,7 +105,7 @@ INLINE void store_patch(const Params& p, u32 output, u32 top, u32 col, const Rea
 }
 
 // Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
-template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const Params& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
+template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const GemmParams& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
     constexpr u32 COLS = TRANSPOSED ? 16 : 32;
     const u32 lane = threadIdx.x % 32, down = lane / 8 + lane % 8 * 4 / COLS * 16, across = lane % 8 * 4 % COLS;
     auto is_whole = [&](u32 top, u32 left) { return (HAS_TERMS ? p.has_quads : p.is_plain) && top + 512 / COLS <= p.m && left + COLS <= p.n; };
@@ -144,7 +144,7 @@ template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void f
 }
 
 // Asks the second-level cache for what the epilogue will read of a tile. `threads`, a multiple of `height`, share the work.
-INLINE void prefetch_terms(const Params& p, u32 output, u32 top, u32 left, u32 height, u32 width, int thread, int threads) {
+INLINE void prefetch_terms(const GemmParams& p, u32 output, u32 top, u32 left, u32 height, u32 width, int thread, int threads) {
     auto prefetch = [&](const Operand& term) {
         if (term.col_stride != 1 || term.row_stride == 0) return;
         const int bytes = term.format == FULL ? sizeof(Real) : 2, row = top + thread % height;

@@ -10,7 +10,7 @@
 // Enough blocks to cover memory's latency, as far as the sums leave registers for them.
 constexpr int IN_FLIGHT = B_QUADS == ANY || sizeof(STORED) == 8 ? 1 : (ROWS <= 4 ? 8 : 4) / sizeof(STORED);
 
-INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
+INLINE void add_block(const GemmParams& p, const INPUT* a, const Block& block, u32 k, u32 depth, Quad (&sums)[ROWS]) {
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
         Line<INPUT> x;
@@ -24,7 +24,7 @@ INLINE void add_block(const Params& p, const INPUT* a, const Block& block, u32 k
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant__ GemmParams p) {
     const int thread = threadIdx.x, member_bits = __ffs(p.members) - 1, teams = THREADS >> member_bits;
     const int member = thread >> (__ffs(p.member_step) - 1) & (p.members - 1);
     const i64 team = i64(blockIdx.x) * teams + (p.member_step == 1 ? thread >> member_bits : thread & (teams - 1));

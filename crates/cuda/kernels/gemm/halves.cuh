@@ -21,7 +21,7 @@ template <class T> struct HalfRows {
     i64 row_stride;
     int rows, cols;
 
-    INLINE HalfRows(const Params& p, u32 output, u32 top, u32 left) : row_stride(p.out.row_stride) {
+    INLINE HalfRows(const GemmParams& p, u32 output, u32 top, u32 left) : row_stride(p.out.row_stride) {
         const u32 row = top + threadIdx.x % 32 / 8, col = left + threadIdx.x % 8 * 8;
         first = p.out.at<T>(output, row, col), rows = p.m - row, cols = min(p.n - int(col), WIDTH - int(threadIdx.x % 8 * 8));
     }
@@ -49,7 +49,7 @@ template <class T> struct HalfRows {
 INLINE f32 sum_of(const f32 (&sums)[WIDTH / 2], int part, int i) { return 32 * part + i < WIDTH / 2 ? sums[32 * part + i] : 0; }
 
 // For an output that needs only alpha.
-template <class T> INLINE void store_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
+template <class T> INLINE void store_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
     const HalfRows<T> out(p, output, top, left);
     const f32 alpha = p.alpha;
 #pragma unroll
@@ -69,7 +69,7 @@ template <class T, class Place, class Use> INLINE void for_each_half(Place place
 }
 
 // Starts to bring a tile's bias, which is one row, to a warp's `room`.
-INLINE void fetch_bias(const Params& p, u32 output, u32 left, char* room) {
+INLINE void fetch_bias(const GemmParams& p, u32 output, u32 left, char* room) {
     const u32 col = threadIdx.x % 32 * 8;
     if (p.bias.format != ABSENT && col < WIDTH && left + col < p.n) {
         copy_async(reinterpret_cast<uint4*>(room + PART_BYTES + 2 * col), reinterpret_cast<const uint4*>(p.bias.at<u16>(output, 0, left + col)));
@@ -78,10 +78,10 @@ INLINE void fetch_bias(const Params& p, u32 output, u32 left, char* room) {
 }
 
 // What is added last: the residual, or the old output of a product that has nothing after beta but the bias.
-INLINE const Operand& addend(const Params& p) { return p.beta != 0 ? p.out : p.residual; }
+INLINE const Operand& addend(const GemmParams& p) { return p.beta != 0 ? p.out : p.residual; }
 
 // For terms that all hold T. `with_terms(use)` calls `use(gate, addend)` with this warp's lines of their next part.
-template <class T, class WithTerms> INLINE void finish_halves(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room, WithTerms with_terms) {
+template <class T, class WithTerms> INLINE void finish_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room, WithTerms with_terms) {
     const HalfRows<T> out(p, output, top, left);
     const f32 alpha = p.alpha, weight = p.beta != 0 ? p.beta : 1;
     const bool has_gate = p.gate.format != ABSENT, has_addend = addend(p).format != ABSENT;

@@ -19,14 +19,6 @@ constexpr int WARPS = HEIGHT / 16;
 constexpr int A_BYTES = HEIGHT * 128, B_BYTES = WIDTH * 128, STAGE_BYTES = PLANES * (A_BYTES + B_BYTES);
 constexpr bool CAN_JOIN = CLUSTER == 1 && WIDTH <= 128 && !FUSES_HALVES;
 
-struct Arguments {
-    Maps a, b;
-    TensorMap gate, addend;
-    Params p;
-    // The matrices in one plane of A and of B, and the tiles for all the clusters.
-    u32 a_batch, b_batch, tiles;
-};
-
 struct Room {
     char stages[STAGES][STAGE_BYTES];
     char patches[WARPS][PATCH_BYTES];
@@ -35,7 +27,7 @@ struct Room {
 // With room to align the stages to their swizzle.
 static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
 
-INLINE TilePlace tile_at(const Params& p, u32 index) {
+INLINE TilePlace tile_at(const GemmParams& p, u32 index) {
     return CAN_JOIN ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
 }
 
@@ -61,15 +53,15 @@ template <Quads QUADS, int LEN, int SHARERS> struct Share {
 #pragma unroll
         for (int piece = 0; piece < LEN / PIECE; piece += SHARERS) {
             const int row = (piece + rank) * PIECE, outer = first + row;
-            if (row < len) copy_box<(SHARERS > 1)>(to + 128 * row, maps.box(row + PIECE <= len), QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
+            if (row < len) copy_box<(SHARERS > 1)>(to + 128 * row, box_map(maps, row + PIECE <= len), QUADS == INNER ? k : outer, QUADS == INNER ? outer : k, matrix, arrival);
         }
     }
 };
 
 // Sends a block's boxes of the gate and the addend through the ring.
-INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
+INLINE void stage_terms(const HopperParams& arguments, u32 output, u32 top, u32 left, Room& room, Turn<STAGES>& turn) {
     static_assert(!FUSES_HALVES || 2 * A_BYTES <= STAGE_BYTES);
-    const Params& p = arguments.p;
+    const GemmParams& p = arguments.gemm;
     const int count = (p.gate.format != ABSENT) + (addend(p).format != ABSENT);
 #pragma unroll 1
     for (u32 col = left; count > 0 && col < min(left + WIDTH, p.n); col += 64, turn.advance()) {
@@ -89,8 +81,8 @@ INLINE void stage_terms(const Arguments& arguments, u32 output, u32 top, u32 lef
 }
 
 // A whole warp runs this, so that all it counts stays in the warp's own registers. A small tile waits for its loop.
-INLINE void produce(const Arguments& arguments, Room& room) {
-    const Params& p = arguments.p;
+INLINE void produce(const HopperParams& arguments, Room& room) {
+    const GemmParams& p = arguments.gemm;
     const u32 rank = blockIdx.x % CLUSTER;
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
@@ -171,7 +163,7 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, Room& room, Turn<STAGES>
 }
 
 // The sums take the place of the stages, once every warp has done with those.
-INLINE void join(const Params& p, const TilePlace& tile, const f32 (&sums)[WIDTH / 2], Room& room) {
+INLINE void join(const GemmParams& p, const TilePlace& tile, const f32 (&sums)[WIDTH / 2], Room& room) {
     constexpr int PITCH = WIDTH + 8;
     static_assert(!CAN_JOIN || (128 % WIDTH == 0 && HEIGHT * PITCH * sizeof(f32) <= sizeof(room.stages)));
     f32* const held = reinterpret_cast<f32*>(room.stages);
@@ -185,7 +177,7 @@ INLINE void join(const Params& p, const TilePlace& tile, const f32 (&sums)[WIDTH
 }
 
 // Sums a warp's rows of a tile, and finishes them.
-INLINE void compute(const Params& p, const TilePlace& tile, Room& room, Turn<STAGES>& turn) {
+INLINE void compute(const GemmParams& p, const TilePlace& tile, Room& room, Turn<STAGES>& turn) {
     const u32 output = tile.output, top = tile.top + blockIdx.x % CLUSTER * HEIGHT + uniform(threadIdx.x / 32) * 16, left = tile.left;
     char* const patch = room.patches[threadIdx.x / 32];
     f32 sums[WIDTH / 2];
@@ -218,22 +210,22 @@ INLINE void compute(const Params& p, const TilePlace& tile, Room& room, Turn<STA
 #endif
 }
 
-INLINE void consume(const Arguments& arguments, Room& room) {
+INLINE void consume(const HopperParams& arguments, Room& room) {
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x / CLUSTER; index < arguments.tiles; index += gridDim.x / CLUSTER) {
-        const TilePlace tile = tile_at(arguments.p, index);
-        if (tile.is_needed) compute(arguments.p, tile, room, turn);
+        const TilePlace tile = tile_at(arguments.gemm, index);
+        if (tile.is_needed) compute(arguments.gemm, tile, room, turn);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ Arguments arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ HopperParams arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     start_ring(room, WARPS);
-    if (threadIdx.x == 32 * WARPS) arguments.a.prefetch(), arguments.b.prefetch();
+    if (threadIdx.x == 32 * WARPS) prefetch(arguments.a), prefetch(arguments.b);
     sync_cluster();
     follow_last_kernel();
-    if (is_called_off(arguments.p)) return;
+    if (is_called_off(arguments.gemm)) return;
     // Several warpgroups of sums need more than an equal share of the registers.
     const u32 warp = uniform(threadIdx.x / 32);
     if (warp >= WARPS) {

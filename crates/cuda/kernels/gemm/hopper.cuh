@@ -4,18 +4,8 @@
 #include "gemm/fragments.cuh"
 #include "gemm/wgmma.cuh"
 
-struct alignas(64) TensorMap {
-    u64 opaque[16];
-};
-
-// A copy is slow to fill lines past a factor's edge with zeros, so a factor's last box has only the lines that
-// exist, unless they are steps of k. The rest of its room then holds anything, and feeds no output.
-struct Maps {
-    TensorMap whole, edge;
-
-    INLINE const TensorMap& box(bool is_whole) const { return is_whole ? whole : edge; }
-    INLINE void prefetch() const { asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&whole), "l"(&edge)); }
-};
+INLINE const TensorMap& box_map(const Maps& maps, bool is_whole) { return is_whole ? maps.whole : maps.edge; }
+INLINE void prefetch(const Maps& maps) { asm volatile("prefetch.tensormap [%0];\nprefetch.tensormap [%1];" ::"l"(&maps.whole), "l"(&maps.edge)); }
 
 struct Barrier {
     u64 state;

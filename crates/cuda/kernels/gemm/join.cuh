@@ -7,7 +7,7 @@
 #include "gemm/epilogue.cuh"
 
 // Like `TilePlace`, but the slices of a tile are neighbours if they are joined.
-INLINE TilePlace place_tile(const Params& p, u32 index, u32 height, u32 width) {
+INLINE TilePlace place_tile(const GemmParams& p, u32 index, u32 height, u32 width) {
     const u32 joined = p.is_joined ? p.slices : 1, whole = quotient(index, joined);
     TilePlace tile(p, whole, height, width);
     tile.output = tile.output * joined + index - whole * joined;
@@ -23,7 +23,7 @@ INLINE Quad load_from_block(const f32* here, u32 rank) {
 }
 
 // The first CALLERS threads of each block call it, and any others have exited. `sums` are rows of WIDTH, PITCH apart.
-template <int CALLERS, int PITCH> INLINE void finish_joined(const Params& p, const TilePlace& tile, const f32* sums) {
+template <int CALLERS, int PITCH> INLINE void finish_joined(const GemmParams& p, const TilePlace& tile, const f32* sums) {
 #if __CUDA_ARCH__ >= 900
     // A thread keeps its columns, and has several rows' loads in flight.
     constexpr u32 ACROSS = WIDTH / 4, AT_ONCE = HEIGHT < 64 ? 1 : 4;
@@ -67,7 +67,7 @@ template <int CALLERS, int PITCH> INLINE void finish_joined(const Params& p, con
 }
 
 // The whole block calls it, once it has written `sums`, whether or not the slices are joined. A warp takes a row of 128.
-template <int PITCH> INLINE void finish_tile(const Params& p, const TilePlace& tile, const f32* sums) {
+template <int PITCH> INLINE void finish_tile(const GemmParams& p, const TilePlace& tile, const f32* sums) {
     if (p.is_joined) return finish_joined<THREADS, PITCH>(p, tile, sums);
     __syncthreads();
     const u32 lane = threadIdx.x % 32;

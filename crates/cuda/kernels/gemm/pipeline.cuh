@@ -21,7 +21,7 @@ struct Skews {
     INLINE int of(u32 line) const { return (first + line % CHUNK * step) % CHUNK; }
 };
 
-INLINE Skews skews_of_b(const Params& p, const TilePlace& tile) {
+INLINE Skews skews_of_b(const GemmParams& p, const TilePlace& tile) {
     if constexpr (!B_IS_SKEWED) return {};
     return {u32(skew_of(p.b.at<Stored>(quotient(tile.output, p.slices), 0, 0))), u32(B_QUADS == INNER ? p.b.row_stride : p.b.col_stride)};
 }
@@ -75,7 +75,7 @@ static_assert(STAGES * sizeof(Stage) <= SHARED_BYTES);
 
 // Calls `first(stage)` and then `rest(stage)` on each stage of a tile's sums. The next copies start
 // between the two, when the arithmetic units already have work. On return, the stages are free.
-template <class First, class Rest> INLINE void for_each_stage(const Params& p, const TilePlace& tile, Stage* stages, First first, Rest rest) {
+template <class First, class Rest> INLINE void for_each_stage(const GemmParams& p, const TilePlace& tile, Stage* stages, First first, Rest rest) {
     const Slice slice(p, tile.output);
     const u32 matrix = quotient(tile.output, p.slices);
     const Stored *a = p.a.at<Stored>(matrix, tile.top, slice.begin), *b = p.b.at<Stored>(matrix, tile.left, slice.begin);

@@ -8,14 +8,6 @@
 // With products between these, no sum comes near overflow, and no product of parts that matters underflows.
 constexpr int HIGHEST_SPLIT_EXPONENT = 96, LOWEST_SPLIT_EXPONENT = -100;
 
-// Both start at 0, and only grow.
-struct Range {
-    // The bits of the largest magnitude, with NaN on top.
-    u32 largest;
-    // Minus the bits of the smallest that is not zero.
-    u32 negated_smallest;
-};
-
 INLINE bool can_split(const Range* ranges) {
     int highest = 0, lowest = 0;
     for (int factor = 0; factor < 2; factor++) {

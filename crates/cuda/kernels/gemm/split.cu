@@ -3,14 +3,7 @@
 #include "common/operand.cuh"
 #include "gemm/ranges.cuh"
 
-struct Params {
-    Operand from, to;
-    Range* range;
-    i64 plane_stride;
-    u32 batch, rows, cols, lanes, patches;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) split(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) split(const __grid_constant__ SplitParams p) {
     follow_last_kernel();
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     Range range = {};

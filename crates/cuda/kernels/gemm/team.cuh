@@ -6,7 +6,7 @@
 constexpr int ROUND = ROWS < 4 ? ROWS : 4;
 
 // The whole block calls it. `sums` are for the rows from `top`, and a spare team writes nothing.
-INLINE void finish_team(const Params& p, Quad (&sums)[ROWS], int member, bool is_spare, u32 output, int top, u32 col) {
+INLINE void finish_team(const GemmParams& p, Quad (&sums)[ROWS], int member, bool is_spare, u32 output, int top, u32 col) {
     __shared__ Quad partial[ROUND][THREADS];
     // Members in one warp add up by shuffles, and warps through shared memory.
     int in_warp = 1;

@@ -34,7 +34,7 @@ INLINE void multiply(const Quad* a, const Quad* b, Sums& sums) {
 }
 
 // The whole tile lies within an output that needs only alpha and beta.
-INLINE void finish_plain(const Params& p, u32 output, int top, int left, Sums& sums) {
+INLINE void finish_plain(const GemmParams& p, u32 output, int top, int left, Sums& sums) {
 #pragma unroll
     for (int part = 0; part < REACH; part++) {
         Real* corner = p.out.at<Real>(output, top + part * 4 * SIDE, left);
@@ -54,7 +54,7 @@ INLINE void finish_plain(const Params& p, u32 output, int top, int left, Sums& s
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const __grid_constant__ GemmParams p) {
     __shared__ Quad staged[2][2][FACTOR];
     follow_last_kernel();
     if (is_called_off(p)) return;

@@ -2,20 +2,13 @@
 // A thread decodes a group, and a warp trades the results through shared memory, so that stores coalesce.
 #include "quant/group.cuh"
 
-struct Params {
-    const u32* codes;
-    const u16* scales;
-    uint4* out;
-    u32 groups, is_f16;
-};
-
 // The 16-byte pieces that a group becomes.
 constexpr u32 PIECES = IS_NARROW ? 4 : 8;
 
 // Neighbouring threads then use different banks, both when they store and when they load.
 INLINE u32 shuffled(u32 piece) { return piece ^ piece / 8 % PIECES; }
 
-extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_constant__ DecodeParams p) {
     __shared__ uint4 traded[THREADS / 32][32 * PIECES];
     follow_last_kernel();
     const u32 lane = threadIdx.x % 32, first = blockIdx.x * THREADS + threadIdx.x - lane;
@@ -44,6 +37,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_consta
 #pragma unroll
     for (int i = 0; i < PIECES; i++) {
         const u32 piece = 32 * i + lane;
-        if (first + piece / PIECES < p.groups) p.out[u64(first) * PIECES + piece] = own[shuffled(piece)];
+        if (first + piece / PIECES < p.groups) static_cast<uint4*>(p.out)[u64(first) * PIECES + piece] = own[shuffled(piece)];
     }
 }

@@ -5,11 +5,6 @@
 #include "gemm/team.cuh"
 #include "quant/group.cuh"
 
-struct Arguments {
-    Params p;
-    Operand scales;
-};
-
 // With little arithmetic to hide memory's latency, and registers to spare.
 constexpr bool FETCHES_AHEAD = IS_ROUNDED && ROWS <= 2;
 
@@ -53,8 +48,8 @@ template <class Plane> INLINE void add_groups(const Group (&groups)[4], Plane pl
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_gemv(const __grid_constant__ Arguments arguments) {
-    const Params& p = arguments.p;
+extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_gemv(const __grid_constant__ QuantGemvParams arguments) {
+    const GemmParams& p = arguments.gemm;
     const u32 passes = (p.m + ROWS - 1) / ROWS, top = blockIdx.x % passes * ROWS, member = threadIdx.x % p.members;
     const u64 team = u64(blockIdx.x / passes) * (THREADS / p.members) + threadIdx.x / p.members;
     const u32 quads = (p.n + 3u) / 4;

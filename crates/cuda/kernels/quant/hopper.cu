@@ -11,13 +11,6 @@
 constexpr int COLUMNS = 128, WARPS = COLUMNS / 16, STAGES = 4, SPAN = 64 * STAGES;
 constexpr int STAGE_BYTES = WIDTH / 64 * BOX_BYTES;
 
-struct Arguments {
-    Maps a;
-    Params p;
-    Operand scales;
-    u32 tiles;
-};
-
 struct Room {
     char stages[STAGES][STAGE_BYTES];
     char patches[WARPS][PATCH_BYTES];
@@ -25,8 +18,8 @@ struct Room {
 };
 static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
 
-INLINE void produce(const Arguments& arguments, Room& room) {
-    const Params& p = arguments.p;
+INLINE void produce(const QuantHopperParams& arguments, Room& room) {
+    const GemmParams& p = arguments.gemm;
     Turn<STAGES> turn;
     for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
         const TilePlace tile(p, index, WIDTH, COLUMNS);
@@ -35,7 +28,7 @@ INLINE void produce(const Arguments& arguments, Room& room) {
         for (u32 k = slice.begin, end = k + (slice.depth + SPAN - 1) / SPAN * SPAN; k < end; k += 64, turn.advance()) {
             room.emptied[turn.stage].wait(turn.parity ^ 1);
             room.filled[turn.stage].expect(128 * rows);
-            copy_box<false>(shared_address(room.stages[turn.stage]), arguments.a.box(rows == WIDTH), k, tile.top, a_matrix, room.filled[turn.stage]);
+            copy_box<false>(shared_address(room.stages[turn.stage]), box_map(arguments.a, rows == WIDTH), k, tile.top, a_matrix, room.filled[turn.stage]);
         }
     }
 }
@@ -47,11 +40,11 @@ struct Columns {
     // How many groups follow, less this lane's place among its four.
     int groups;
 
-    INLINE Columns(const Arguments& arguments, u32 matrix, u32 left, const Slice& slice) : groups(slice.depth / 32 - threadIdx.x % 4) {
+    INLINE Columns(const QuantHopperParams& arguments, u32 matrix, u32 left, const Slice& slice) : groups(slice.depth / 32 - threadIdx.x % 4) {
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            const u32 col = min(left + threadIdx.x % 32 / 4 * 2 + i, arguments.p.n - 1), block = slice.begin / BLOCK_LEN;
-            codes[i] = arguments.p.b.at<u32>(matrix, col, block * CODE_WORDS), scales[i] = arguments.scales.at<u16>(matrix, col, block * SCALE_HALVES);
+            const u32 col = min(left + threadIdx.x % 32 / 4 * 2 + i, arguments.gemm.n - 1), block = slice.begin / BLOCK_LEN;
+            codes[i] = arguments.gemm.b.at<u32>(matrix, col, block * CODE_WORDS), scales[i] = arguments.scales.at<u16>(matrix, col, block * SCALE_HALVES);
         }
     }
 
@@ -113,7 +106,7 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& r
 }
 
 // For an output that needs only alpha, and has aligned pairs: a warp's stores are whole sectors as they are.
-template <class T> INLINE void store_pairs(const Params& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2]) {
+template <class T> INLINE void store_pairs(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2]) {
     const u32 row = top + threadIdx.x % 4 * 2, col = left + threadIdx.x % 32 / 4 * 2;
     const int rows = col < p.n ? p.m - row : 0;
     const f32 alpha = p.alpha;
@@ -127,8 +120,8 @@ template <class T> INLINE void store_pairs(const Params& p, u32 output, u32 top,
     }
 }
 
-INLINE void consume(const Arguments& arguments, Room& room) {
-    const Params& p = arguments.p;
+INLINE void consume(const QuantHopperParams& arguments, Room& room) {
+    const GemmParams& p = arguments.gemm;
     const int warp = uniform(threadIdx.x / 32);
     u32 rounds = 0;
     for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
@@ -145,7 +138,7 @@ INLINE void consume(const Arguments& arguments, Room& room) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) quant_hopper(const __grid_constant__ Arguments arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) quant_hopper(const __grid_constant__ QuantHopperParams arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     start_ring(room, WARPS);

@@ -2,13 +2,7 @@
 // the order in which lanes hold the weights. A thread takes four steps in any strides and format, and a warp a chunk.
 #include "common/operand.cuh"
 
-struct Params {
-    Operand a;
-    u32* permuted;
-    u32 lines, rows, k, is_f16;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) permute(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) permute(const __grid_constant__ PermuteParams p) {
     follow_last_kernel();
     const u32 chunk = (blockIdx.x * THREADS + threadIdx.x) / 32, chunks = (p.k + 127) / 128, lane = threadIdx.x % 32;
     const u32 line = chunk / chunks, step = chunk % chunks * 128 + 4 * lane;

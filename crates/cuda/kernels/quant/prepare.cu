@@ -2,13 +2,7 @@
 // k in any strides and format, so eight neighbours share a group.
 #include "common/operand.cuh"
 
-struct Params {
-    Operand a;
-    u32* prepared;
-    u32 batch, rows, groups, is_rounded;
-};
-
-extern "C" __global__ void __launch_bounds__(THREADS) prepare(const __grid_constant__ Params p) {
+extern "C" __global__ void __launch_bounds__(THREADS) prepare(const __grid_constant__ PrepareParams p) {
     follow_last_kernel();
     // A spare thread repeats the last group, for the shuffles' sake.
     const u32 index = (blockIdx.x * THREADS + threadIdx.x) / 8, count = p.batch * p.rows * p.groups, four = threadIdx.x % 8;

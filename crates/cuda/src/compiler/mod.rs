@@ -30,7 +30,7 @@ impl Compiler {
     }
 
     pub fn cubin(&self, kernel: Kernel) -> Result<Vec<u8>> {
-        let key = nvrtc::options(kernel, self.capability).join(" ") + kernel.recipe().file;
+        let key = nvrtc::options(kernel, self.capability).join(" ") + &kernel.recipe().source();
         if let Some(cubin) = self.cache.get(&key) {
             return Ok(cubin);
         }

@@ -154,8 +154,7 @@ impl Nvrtc {
 
     /// Compiles `kernel` for cards of `capability`, such as 90, with any `more` options. The error is the compiler's log.
     pub fn compile(&self, kernel: Kernel, capability: u32, more: &[&str]) -> Result<Compiled, String> {
-        let main: Strings =
-            [format!("#include \"{}\"", kernel.recipe().file), "kernel.cu".into()].into_iter().collect();
+        let main: Strings = [kernel.recipe().source(), "kernel.cu".into()].into_iter().collect();
         let (names, texts): (Strings, Strings) =
             (FILES.iter().map(|file| file.0).collect(), FILES.iter().map(|file| file.1).collect());
         let options: Strings =

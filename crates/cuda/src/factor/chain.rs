@@ -3,28 +3,16 @@
 use orthant_core::backend::View;
 use orthant_core::backend::panels::{SolveOp, System};
 
+use super::params::ChainParams;
 use crate::Result;
 use crate::driver::{Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// The most rows of its triangle, which each have four notes.
 pub const CHAINED_ROWS: usize = 16384;
 /// The rows of a block.
 const EDGE: usize = 64;
-
-/// `Params` in `factor/chain.cu`.
-#[repr(C)]
-struct Params {
-    triangle: Operand,
-    x: Operand,
-    notes: u64,
-    n: u32,
-    cols: u32,
-    tag: u32,
-    is_unit: u32,
-}
 
 /// Whether an X of `shape` is for this kernel, if its triangle is not too large.
 pub fn suits([batch, rows, cols]: [usize; 3]) -> bool {
@@ -55,10 +43,10 @@ impl Launcher {
             system => (op.factors.view, op.x, system == System::Lower { unit: true }),
         };
         let (notes, tag) = self.notes_for(1)?;
-        let params = Params {
+        let params = ChainParams {
             triangle: triangle.into(),
             x: x.into(),
-            notes,
+            notes: notes.into(),
             n: x.rows() as u32,
             cols: x.cols() as u32,
             tag,

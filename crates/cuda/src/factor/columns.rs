@@ -2,21 +2,14 @@
 
 use orthant_core::backend::panels::{FactorOp, Method};
 
+use super::params::ColumnsParams;
 use crate::Result;
 use crate::driver::{Grid, Start};
 use crate::kernel::Kernel;
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// `ROWS` in `factor/qr_columns.cu`.
 const ROWS: usize = 256;
-
-/// `Params` in `factor/qr_columns.cu`.
-#[repr(C)]
-struct Params {
-    operands: [Operand; 3],
-    sizes: [u32; 2],
-}
 
 /// Its threads for `cols` columns.
 pub fn threads(cols: usize) -> usize {
@@ -33,10 +26,12 @@ impl Launcher {
     pub fn factor_columns(&mut self, op: &FactorOp<'_>) -> Result<()> {
         let FactorOp { method: _, source, factors, couplings, records: _, pool: _ } = *op;
         let ([batch, m, n], real) = (factors.shape, factors.format.real());
-        let params = Params {
-            operands: [source.unwrap_or(factors), factors, couplings.expect("QR has couplings")]
-                .map(Operand::from),
-            sizes: [m, n].map(|len| len as u32),
+        let params = ColumnsParams {
+            source: source.unwrap_or(factors).into(),
+            factors: factors.into(),
+            couplings: couplings.expect("QR has couplings").into(),
+            rows: m as u32,
+            cols: n as u32,
         };
         let grid = Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::Early };
         // SAFETY: these are the kernel's parameters, and it takes this shape.

@@ -3,21 +3,14 @@
 use orthant_core::backend::Real;
 use orthant_core::backend::panels::{FactorOp, Method};
 
+use super::params::CyclicParams;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::Kernel;
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// `EDGE` in `factor/cholesky_cyclic.cu`.
 const EDGE: usize = 16;
-
-/// `Params` in `factor/cholesky_cyclic.cu`.
-#[repr(C)]
-struct Params {
-    operands: [Operand; 3],
-    size: u32,
-}
 
 /// A kernel, with all that is fixed when it is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,9 +47,10 @@ impl Launcher {
     pub fn factor_cyclic(&mut self, op: &FactorOp<'_>, kernel: CyclicKernel) -> Result<()> {
         let FactorOp { method: _, source, factors, couplings: _, records, pool: _ } = *op;
         let [batch, size, _] = factors.shape;
-        let params = Params {
-            operands: [source.unwrap_or(factors), factors, records.expect("Cholesky has records")]
-                .map(Operand::from),
+        let params = CyclicParams {
+            source: source.unwrap_or(factors).into(),
+            factors: factors.into(),
+            records: records.expect("Cholesky has records").into(),
             size: size as u32,
         };
         let grid = Grid {

@@ -4,14 +4,13 @@ use orthant_core::backend::panels::{Check, DeterminantOp, Fill, SwapOp};
 use orthant_core::backend::{Band, Input, View};
 use orthant_core::gpu::tiling::Patches;
 
+use super::params::{DeterminantParams, ElementwiseParams, RankParams, SwapParams};
 use crate::Result;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// `Task` in `factor/elementwise.cu`.
 #[derive(Clone, Copy)]
-#[repr(u32)]
 enum Task {
     Band,
     RowNumbers,
@@ -19,30 +18,6 @@ enum Task {
     CheckFinite,
     Gather,
     CheckedBand,
-}
-
-/// `Params` in `factor/elementwise.cu`.
-#[repr(C)]
-struct Params {
-    from: Operand,
-    to: Operand,
-    guide: Operand,
-    diagonals: [i64; 3],
-    shape: [u32; 3],
-    lanes: u32,
-    first: u32,
-    task: Task,
-}
-
-/// The parameters of a kernel that takes some operands, and then some numbers.
-#[repr(C)]
-struct Plain<const OPERANDS: usize, Numbers>([Operand; OPERANDS], Numbers);
-
-/// `Params` in `factor/rank.cu`, after the operands.
-#[repr(C)]
-struct Rank {
-    limit: f64,
-    n: u32,
 }
 
 /// One run of the elementwise kernel.
@@ -67,15 +42,20 @@ impl Launcher {
     fn elementwise(&mut self, Work { task, from, to, guide, band, ones, first }: Work<'_>) -> Result<()> {
         let along_rows = to.runs_along_rows() && from.is_none_or(|from| from.view.runs_along_rows());
         let (lanes, blocks) = Patches::grid(to.shape, along_rows, ELEMENTWISE_THREADS);
-        let params = Params {
-            from: from.map(Operand::from).unwrap_or_default(),
+        let [batch, rows, cols] = to.shape.map(|len| len as u32);
+        let params = ElementwiseParams {
+            from: from.into(),
             to: to.into(),
-            guide: guide.map(Operand::from).unwrap_or_default(),
-            diagonals: [band.lowest, band.highest, ones.unwrap_or(i64::MAX)],
-            shape: to.shape.map(|len| len as u32),
+            guide: guide.into(),
+            lowest: band.lowest,
+            highest: band.highest,
+            ones: ones.unwrap_or(i64::MAX),
+            batch,
+            rows,
+            cols,
             lanes: lanes as u32,
             first: first as u32,
-            task,
+            task: task as u32,
         };
         // SAFETY: these are the kernel's parameters, and it takes any views.
         unsafe { self.launch(Kernel::Elementwise(to.format.real()), blocks, &params) }
@@ -115,10 +95,12 @@ impl Launcher {
                 ..Work::new(Task::CheckFinite, matrices)
             }),
             Check::Rank { tolerance, diagonals: _ } => {
-                let params = Plain(
-                    [matrices.into(), records.into()],
-                    Rank { limit: tolerance.powi(-2), n: matrices.cols() as u32 },
-                );
+                let params = RankParams {
+                    r: matrices.into(),
+                    records: records.into(),
+                    limit: tolerance.powi(-2),
+                    n: matrices.cols() as u32,
+                };
                 // SAFETY: these are the kernel's parameters.
                 unsafe {
                     self.launch(
@@ -134,10 +116,15 @@ impl Launcher {
     pub fn swap_rows(&mut self, op: &SwapOp<'_>) -> Result<()> {
         let SwapOp { matrices, skipped, pivots, first } = op.clone();
         let cols = matrices.cols() - skipped.len();
-        let params = Plain(
-            [matrices.into(), pivots.into()],
-            [cols, skipped.start, skipped.len(), first, pivots.cols()].map(|len| len as u32),
-        );
+        let params = SwapParams {
+            matrices: matrices.into(),
+            pivots: pivots.into(),
+            cols: cols as u32,
+            skipped_start: skipped.start as u32,
+            skipped_len: skipped.len() as u32,
+            first: first as u32,
+            count: pivots.cols() as u32,
+        };
         // SAFETY: these are the kernel's parameters, and each pivot names a row.
         unsafe {
             self.launch(Kernel::Swap(matrices.format.real()), matrices.batch() * cols.div_ceil(32), &params)
@@ -146,10 +133,14 @@ impl Launcher {
 
     pub fn determinant(&mut self, op: &DeterminantOp<'_>) -> Result<()> {
         let DeterminantOp { what, diagonals, records, out } = *op;
-        let params = Plain(
-            [diagonals.into(), records.into(), out.into()],
-            [out.batch() as u32, diagonals.cols() as u32, what as u32],
-        );
+        let params = DeterminantParams {
+            diagonals: diagonals.into(),
+            records: records.into(),
+            out: out.into(),
+            batch: out.batch() as u32,
+            n: diagonals.cols() as u32,
+            what: what as u32,
+        };
         // SAFETY: these are the kernel's parameters.
         unsafe {
             self.launch(

@@ -5,6 +5,7 @@ pub mod columns;
 mod cyclic;
 mod elementwise;
 mod exchange;
+pub mod params;
 mod rows;
 mod solve;
 mod tile;

@@ -4,28 +4,14 @@
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
 use orthant_core::backend::{Real, View};
 
+use super::params::RowsParams;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::{Kernel, TEAM_THREADS};
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// The threads of a block whose teams are within warps.
 const SHARED_BLOCK_THREADS: usize = 64;
-
-/// `Params` in `factor/rows.cuh`.
-#[derive(Default)]
-#[repr(C)]
-struct Params {
-    operands: [Operand; 4],
-    exchange: u64,
-    shape: [u32; 3],
-    first: u32,
-    tiles: u32,
-    members: u32,
-    tag: u32,
-    is_whole: u32,
-}
 
 /// A kernel, with all that is fixed when it is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,7 +110,7 @@ impl Launcher {
             rows,
             op.matrices(),
             [op.source, None, op.records],
-            Params { is_whole: 1, ..Params::default() },
+            RowsParams { is_whole: 1, ..RowsParams::default() },
         )
     }
 
@@ -136,7 +122,7 @@ impl Launcher {
             rows,
             panel,
             [None, extra, records],
-            Params { exchange, tag, first: first as u32, ..Params::default() },
+            RowsParams { exchange: exchange.into(), tag, first: first as u32, ..RowsParams::default() },
         )
     }
 
@@ -145,12 +131,16 @@ impl Launcher {
         rows: Rows,
         matrices: View<'_>,
         [source, extra, records]: [Option<View<'_>>; 3],
-        params: Params,
+        params: RowsParams,
     ) -> Result<()> {
-        let params = Params {
-            operands: [source.or(Some(matrices)), Some(matrices), extra, records]
-                .map(|view| view.map(Operand::from).unwrap_or_default()),
-            shape: matrices.shape.map(|len| len as u32),
+        let params = RowsParams {
+            source: source.unwrap_or(matrices).into(),
+            factors: matrices.into(),
+            extra: extra.into(),
+            records: records.into(),
+            batch: matrices.batch() as u32,
+            rows: matrices.rows() as u32,
+            cols: matrices.cols() as u32,
             tiles: rows.tiles as u32,
             members: rows.members as u32,
             ..params

@@ -3,30 +3,37 @@
 use orthant_core::backend::panels::SolveOp;
 use orthant_core::gpu::panels::{Solvers, stage_codes};
 
+use super::params::SolveParams;
 use crate::Result;
 use crate::driver::{Grid, Start};
 use crate::kernel::Kernel;
 use crate::launcher::Launcher;
-use crate::params::Operand;
-
-/// `Params` in `factor/solve.cu`.
-#[repr(C)]
-struct Params {
-    operands: [Operand; 5],
-    sizes: [u32; 9],
-    stages: [u32; 5],
-}
 
 impl Launcher {
     pub fn solve(&mut self, op: &SolveOp<'_>, Solvers { quads, members, across }: Solvers) -> Result<()> {
         let SolveOp { system, factors, couplings, records, b, x, pool: _ } = *op;
         let (b, [m, n]) = (b.unwrap_or(x.into()), op.size());
-        let params = Params {
-            operands: [Some(factors), couplings, records, Some(b), Some(x.into())]
-                .map(|input| input.map(Operand::from).unwrap_or_default()),
-            sizes: [x.batch(), m, n, b.view.rows(), x.rows(), x.cols(), quads, members, across]
-                .map(|len| len as u32),
-            stages: stage_codes(system),
+        let [permutes, applies_qt, forward, backward, applies_q] = stage_codes(system);
+        let params = SolveParams {
+            factors: factors.into(),
+            couplings: couplings.into(),
+            records: records.into(),
+            b: b.into(),
+            x: x.into(),
+            batch: x.batch() as u32,
+            m: m as u32,
+            n: n as u32,
+            b_rows: b.view.rows() as u32,
+            x_rows: x.rows() as u32,
+            cols: x.cols() as u32,
+            quads: quads as u32,
+            members: members as u32,
+            across: across as u32,
+            permutes,
+            applies_qt,
+            forward,
+            backward,
+            applies_q,
         };
         let threads = if members <= 32 { 128 } else { members };
         let grid = Grid {

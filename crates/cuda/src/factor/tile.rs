@@ -4,11 +4,11 @@ use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
 use orthant_core::backend::{Real, View, chunks};
 use orthant_core::gpu::panels::{Limits, Tile, headroom};
 
+use super::params::TileParams;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::{Kernel, TEAM_THREADS};
 use crate::launcher::{Launcher, Slot};
-use crate::params::Operand;
 
 const PACK_BYTES: usize = 16;
 /// What the kernels declare for themselves, at most.
@@ -21,29 +21,6 @@ const LONE_PACKS: usize = 8448;
 const SHARED_PACKS: usize = 2048;
 /// With more blocks to a panel, reading their notes takes longer than the arithmetic they save.
 const USUAL_TILES: usize = 32;
-
-/// `Params` in `factor/tile.cuh`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Params {
-    source: Operand,
-    factors: Operand,
-    extra: Operand,
-    records: Operand,
-    exchange: u64,
-    spill: u64,
-    headroom: f64,
-    rank_limit: f64,
-    shape: [u32; 3],
-    first: u32,
-    tiles: u32,
-    tile_rows: u32,
-    pitch: u32,
-    lanes: u32,
-    members: u32,
-    tag: u32,
-    is_whole: u32,
-}
 
 /// The shared memory that a thread has besides the tile.
 fn thread_bytes(real: Real) -> usize {
@@ -75,14 +52,16 @@ fn tile_count(limits: &Limits, [batch, rows, cols]: [usize; 3]) -> usize {
         .min(rows / cols)
 }
 
-impl Params {
+impl TileParams {
     fn new(matrices: View<'_>, extra: Option<View<'_>>, records: Option<View<'_>>, tile: Tile) -> Self {
         Self {
             factors: matrices.into(),
-            extra: extra.map(Operand::from).unwrap_or_default(),
-            records: records.map(Operand::from).unwrap_or_default(),
+            extra: extra.into(),
+            records: records.into(),
             headroom: headroom(matrices.rows()),
-            shape: matrices.shape.map(|len| len as u32),
+            batch: matrices.batch() as u32,
+            rows: matrices.rows() as u32,
+            cols: matrices.cols() as u32,
             tiles: matrices.rows().div_ceil(tile.rows) as u32,
             tile_rows: tile.rows as u32,
             pitch: tile.pitch as u32,
@@ -96,11 +75,11 @@ impl Params {
 impl Launcher {
     pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
         let FactorOp { method, source, factors, couplings, records, pool: _ } = *op;
-        let params = Params {
-            source: source.map(Operand::from).unwrap_or_default(),
+        let params = TileParams {
+            source: source.into(),
             rank_limit: op.rank_tolerance().powi(-2),
             is_whole: 1,
-            ..Params::new(op.matrices(), couplings, records, tile)
+            ..TileParams::new(op.matrices(), couplings, records, tile)
         };
         self.launch_tiles(method, factors.format.real(), &params, tile)
     }
@@ -123,18 +102,20 @@ impl Launcher {
         for matrices in chunks(batch, together) {
             let [extra, records] =
                 [extra, records].map(|view| view.map(|view| view.batches(matrices.clone())));
-            let mut params = Params::new(panel.batches(matrices), extra, records, tile);
-            (params.first, params.spill) = (first as u32, spill.as_ref().map_or(0, |spill| spill.address()));
+            let mut params = TileParams::new(panel.batches(matrices), extra, records, tile);
+            params.first = first as u32;
+            params.spill = spill.as_ref().map_or(0, |spill| spill.address()).into();
             if params.tiles > 1 {
-                (params.exchange, params.tag) = self.notes_for(cols)?;
+                let (exchange, tag) = self.notes_for(cols)?;
+                (params.exchange, params.tag) = (exchange.into(), tag);
             }
             self.launch_tiles(method, real, &params, tile)?;
         }
         Ok(())
     }
 
-    fn launch_tiles(&mut self, method: Method, real: Real, params: &Params, tile: Tile) -> Result<()> {
-        let spilled = params.spill != 0;
+    fn launch_tiles(&mut self, method: Method, real: Real, params: &TileParams, tile: Tile) -> Result<()> {
+        let spilled = !params.spill.is_null();
         // Teams that share a block must share its memory too, and each warp must be whole.
         let threads = match tile.members {
             ..=32 if SHARED_BLOCK_THREADS / tile.members * tile.packs * PACK_BYTES <= 48 << 10 => {
@@ -144,7 +125,7 @@ impl Launcher {
         };
         let teams = threads / tile.members;
         let grid = Grid {
-            blocks: (params.shape[0] as usize * params.tiles as usize).div_ceil(teams),
+            blocks: (params.batch as usize * params.tiles as usize).div_ceil(teams),
             threads,
             shared_bytes: if spilled { 0 } else { teams * tile.packs * PACK_BYTES }
                 + threads * thread_bytes(real),

@@ -2,17 +2,11 @@
 
 use orthant_core::backend::View;
 
+use super::params::Maps;
 use crate::Result;
 use crate::driver::TensorMap;
 use crate::launcher::Launcher;
 use crate::params::address;
-
-/// `Maps` in `gemm/hopper.cuh`.
-#[repr(C)]
-pub struct Maps {
-    whole: TensorMap,
-    edge: TensorMap,
-}
 
 impl Maps {
     /// For a factor whose lines are steps of k. Those past its edge are summed, so they must be zeros.

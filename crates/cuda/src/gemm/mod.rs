@@ -4,7 +4,7 @@ mod cost;
 mod engine;
 mod maps;
 mod ordinary;
-mod params;
+pub mod params;
 mod pipelined;
 mod plan;
 mod quant;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use orthant_core::backend::{Allocation, GemmOp, View};
 
-use self::params::{Guard, Params};
+use self::params::{GemmParams, Guard};
 pub use self::plan::KnownPlans;
 use crate::Result;
 use crate::driver::DeviceBuffer;
@@ -47,12 +47,12 @@ impl Launcher {
         op: &GemmOp<'_>,
         (slices, slice_depth): (usize, usize),
         guard: Guard,
-        launch: impl FnOnce(&mut Self, Params) -> Result<()>,
+        launch: impl FnOnce(&mut Self, GemmParams) -> Result<()>,
     ) -> Result<()> {
         let [batch, m, n, k] = op.dimensions();
-        let params = |writing: &GemmOp<'_>| Params {
-            dimensions: op.dimensions().map(|len| len as u32),
-            ..Params::new(writing, guard).sliced((slices, slice_depth))
+        let params = |writing: &GemmOp<'_>| GemmParams {
+            batch: batch as i32,
+            ..GemmParams::new(writing, guard).sliced((slices, slice_depth))
         };
         if slices == 1 {
             return launch(self, params(op));
@@ -65,7 +65,7 @@ impl Launcher {
         let members = plan::finishing_members(quads, slices, &self.card);
         let teams = ELEMENTWISE_THREADS / members;
         let params =
-            Params { a: sums.into(), members: members as u32, member_step: teams as u32, ..params(op) };
+            GemmParams { a: sums.into(), members: members as i32, member_step: teams as i32, ..params(op) };
         // SAFETY: `sums` has a matrix for each slice, with rows aligned to quads.
         unsafe { self.launch(Kernel::Finish(op.real()), quads.div_ceil(teams), &params) }
     }

@@ -4,7 +4,7 @@ use orthant_core::backend::{Allocation, GemmOp, View};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch};
 
-use super::params::{Guard, Params};
+use super::params::{GemmParams, Guard};
 use crate::Result;
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
@@ -33,7 +33,7 @@ impl Launcher {
     pub(super) fn launch_ordinary(&mut self, op: &GemmOp<'_>, launch: &Launch, guard: Guard) -> Result<()> {
         let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
         self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
-            let params = Params { members: members as u32, member_step: member_step as u32, ..params };
+            let params = GemmParams { members: members as i32, member_step: member_step as i32, ..params };
             // SAFETY: the kernel was chosen for these views.
             unsafe { launcher.launch(Kernel::Product(kernel), workgroups, &params) }
         })

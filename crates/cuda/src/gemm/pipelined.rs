@@ -5,8 +5,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::Quads;
 use orthant_core::runtime::{all_or_nothing, is_rehearsing};
 
-use super::maps::Maps;
-use super::params::{Guard, Params};
+use super::params::{GemmParams, Guard, HopperParams, Maps, Range};
 use super::plan::{self, Plan, REPACKED_BYTES};
 use super::repack::{as_lines, repacked_bytes};
 use super::variants::{Engine, Inputs};
@@ -19,18 +18,6 @@ use crate::launcher::{Launcher, Slot};
 const BOX_ROWS: usize = 64;
 /// A factor whose elements are each used no more often than this keeps a kernel waiting for memory.
 const STREAMING_USES: usize = 256;
-/// The size of a `Range` in `gemm/ranges.cuh`.
-const RANGE_BYTES: usize = 8;
-
-/// `Arguments` in `gemm/hopper.cu`.
-#[repr(C)]
-struct HopperArguments {
-    factors: [Maps; 2],
-    terms: [TensorMap; 2],
-    params: Params,
-    batches: [u32; 2],
-    tiles: u32,
-}
 
 /// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
 fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
@@ -80,7 +67,7 @@ impl Launcher {
             if whole.slices > 1 {
                 self.prepare_slices(op, whole.slices)?;
             }
-            let ranges = self.workspace(Slot::Ranges, 2 * RANGE_BYTES)?;
+            let ranges = self.workspace(Slot::Ranges, 2 * size_of::<Range>())?;
             if !is_rehearsing() {
                 ranges.clear()?;
             }
@@ -92,7 +79,7 @@ impl Launcher {
                 lines[side].view,
                 plan.kernel.inputs,
                 room,
-                guard.ranges + (side * RANGE_BYTES) as u64,
+                guard.ranges + (side * size_of::<Range>()) as u64,
             )?;
         }
         self.launch_pipelined(op, &plan, readable, guard)?;
@@ -118,8 +105,8 @@ impl Launcher {
                 size => Start::InClusters(size),
             },
         };
-        let launch = |launcher: &mut Self, params: Params| {
-            let params = Params { a, b, ..params };
+        let launch = |launcher: &mut Self, params: GemmParams| {
+            let params = GemmParams { a, b, ..params };
             if kernel.engine != Engine::Hopper {
                 // SAFETY: the kernel was planned for these views.
                 return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
@@ -140,11 +127,14 @@ impl Launcher {
                 }
             };
             let [gate, addend] = plan::gate_and_addend(op).map(term_map);
-            let arguments = HopperArguments {
-                factors: [maps(0, op.out.cols())?, maps(1, op.out.rows())?],
-                terms: [gate?, addend?],
-                params,
-                batches: lines.map(|lines| lines.view.batch() as u32),
+            let arguments = HopperParams {
+                a: maps(0, op.out.cols())?,
+                b: maps(1, op.out.rows())?,
+                gate: gate?,
+                addend: addend?,
+                gemm: params,
+                a_batch: lines[0].view.batch() as u32,
+                b_batch: lines[1].view.batch() as u32,
                 tiles: tiles as u32,
             };
             // In the background, a block gives its processor up after each tile, so that a panel can have it.
@@ -155,7 +145,10 @@ impl Launcher {
             unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &Grid { blocks, ..grid }, &arguments) }
         };
         if is_joined {
-            launch(self, Params { is_joined: 1, ..Params::new(op, guard).sliced((slices, slice_depth)) })
+            launch(
+                self,
+                GemmParams { is_joined: 1, ..GemmParams::new(op, guard).sliced((slices, slice_depth)) },
+            )
         } else {
             self.in_slices(op, (slices, slice_depth), guard, launch)
         }

@@ -10,40 +10,16 @@ use orthant_core::gpu::quant;
 use orthant_core::gpu::quant::QuantLaunch;
 use orthant_core::runtime::all_or_nothing;
 
-use super::params::{Guard, Params};
+use super::params::{DecodeParams, GemmParams, Guard, PrepareParams, QuantGemvParams};
 use super::quant_hopper;
 use crate::Result;
 use crate::backend::Cuda;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
-use crate::params::{Operand, address};
+use crate::params::address;
 
 /// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's processors.
 const PANEL_BYTES: usize = 66 << 20;
-
-/// `Params` in `quant/prepare.cu`.
-#[repr(C)]
-struct PrepareParams {
-    a: Operand,
-    prepared: u64,
-    shape: [u32; 3],
-    is_rounded: u32,
-}
-
-/// `Arguments` in `quant/gemv.cu`.
-#[repr(C)]
-struct GemvArguments {
-    params: Params,
-    scales: Operand,
-}
-
-/// `Params` in `quant/decode.cu`.
-#[repr(C)]
-struct DecodeParams {
-    addresses: [u64; 3],
-    groups: u32,
-    is_f16: u32,
-}
 
 impl Cuda {
     fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
@@ -88,18 +64,20 @@ impl Launcher {
             (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
         let preparing = PrepareParams {
             a: product.a.view.into(),
-            prepared: workspace.address(),
-            shape: [batch, m, k / GROUP].map(|len| len as u32),
+            prepared: workspace.address().into(),
+            batch: batch as u32,
+            rows: m as u32,
+            groups: (k / GROUP) as u32,
             is_rounded: kernel.is_rounded.into(),
         };
-        let params = Params {
+        let params = GemmParams {
             a: product.a.map(|_| prepared).into(),
             b: product.b.map(|_| codes).into(),
-            members: members as u32,
+            members: members as i32,
             member_step: 1,
-            ..Params::new(product, Guard::default())
+            ..GemmParams::new(product, Guard::default())
         };
-        let arguments = GemvArguments { params, scales: product.b.map(|_| scales).into() };
+        let arguments = QuantGemvParams { gemm: params, scales: product.b.map(|_| scales).into() };
         // SAFETY: these are the kernels' parameters, and the workspace holds the prepared A.
         unsafe {
             self.launch(Kernel::QuantPrepare, (batch * m * k / 4).div_ceil(ELEMENTWISE_THREADS), &preparing)?;
@@ -111,7 +89,9 @@ impl Launcher {
         let (groups, [codes, scales]) =
             (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(lines.clone())));
         let params = DecodeParams {
-            addresses: [codes, scales, to].each_ref().map(address),
+            codes: address(&codes).into(),
+            scales: address(&scales).into(),
+            out: address(&to).into(),
             groups: groups as u32,
             is_f16: (to.format == Format::F16).into(),
         };

@@ -5,8 +5,7 @@ use orthant_core::backend::{Allocation, Format, View};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu};
 
-use super::maps::Maps;
-use super::params::{Guard, Params};
+use super::params::{GemmParams, Guard, PermuteParams, QuantHopperParams};
 use super::plan::REPACKED_BYTES;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
@@ -20,24 +19,6 @@ const COLUMNS: usize = 128;
 const CHUNK: usize = 128;
 /// `SPAN` in `quant/hopper.cu`.
 const SPAN: usize = 256;
-
-/// `Params` in `quant/permute.cu`.
-#[repr(C)]
-struct PermuteParams {
-    a: Operand,
-    permuted: u64,
-    sizes: [u32; 3],
-    is_f16: u32,
-}
-
-/// `Arguments` in `quant/hopper.cu`.
-#[repr(C)]
-struct Arguments {
-    maps: Maps,
-    params: Params,
-    scales: Operand,
-    tiles: u32,
-}
 
 /// The kernel, with all that is fixed when it is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,8 +103,10 @@ impl Launcher {
         let permuted = View::dense(workspace.memory(), kernel.format, shape);
         let permuting = PermuteParams {
             a: product.a.view.into(),
-            permuted: address(&permuted),
-            sizes: [batch * m, m, k].map(|len| len as u32),
+            permuted: address(&permuted).into(),
+            lines: (batch * m) as u32,
+            rows: m as u32,
+            k: k as u32,
             is_f16: (kernel.format == Format::F16).into(),
         };
         let blocks = (permuted.len() / 4).div_ceil(ELEMENTWISE_THREADS);
@@ -144,8 +127,12 @@ impl Launcher {
             |launcher, params| {
                 let [a, b] = [product.a.map(|_| permuted), product.b.map(|_| codes)].map(Operand::from);
                 let scales = product.b.map(|_| scales).into();
-                let arguments =
-                    Arguments { maps, params: Params { a, b, ..params }, scales, tiles: tiles as u32 };
+                let arguments = QuantHopperParams {
+                    a: maps,
+                    gemm: GemmParams { a, b, ..params },
+                    scales,
+                    tiles: tiles as u32,
+                };
                 // SAFETY: the kernel was planned for these views.
                 unsafe { launcher.launch_grid(Kernel::QuantHopper(kernel), &grid, &arguments) }
             },

@@ -3,25 +3,15 @@
 use orthant_core::backend::{Allocation, View};
 use orthant_core::gpu::tiling::{Patches, Quads};
 
+use super::params::SplitParams;
 use super::variants::Inputs;
 use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
-use crate::params::Operand;
 
 /// A copy's lines start on cache sectors.
 const LINE_BYTES: usize = 64;
-
-/// `Params` in `gemm/split.cu`.
-#[repr(C)]
-struct SplitParams {
-    from: Operand,
-    to: Operand,
-    range: u64,
-    plane_stride: i64,
-    sizes: [u32; 5],
-}
 
 /// A factor whose columns run along k, with the axis `quads` last.
 pub fn as_lines(factor: View<'_>, quads: Quads) -> View<'_> {
@@ -61,9 +51,13 @@ impl Launcher {
         let params = SplitParams {
             from: lines.into(),
             to: copy.into(),
-            range,
+            range: range.into(),
             plane_stride: copy.strides[0] as i64 * batch as i64,
-            sizes: [batch, rows, cols, lanes, patches].map(|len| len as u32),
+            batch: batch as u32,
+            rows: rows as u32,
+            cols: cols as u32,
+            lanes: lanes as u32,
+            patches: patches as u32,
         };
         // SAFETY: these are the kernel's parameters, and `room` holds all three planes.
         unsafe { self.launch(Kernel::Split, patches.min(8 * self.card.processors), &params) }.map(|()| copy)

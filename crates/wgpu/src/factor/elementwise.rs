@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::panels::{Fill, SwapOp};
 use orthant_core::backend::{Band, Input, Real, View, chunks};
 use orthant_core::gpu::tiling::Patches;
+use orthant_shaders::params::ElementwiseParams;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;
 use crate::copy::WORK_AN_ELEMENT;
-use crate::params::Operand;
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::{Piece, Role};
 use crate::recorder::{Recorder, Slot};
@@ -30,55 +29,45 @@ enum Task {
     Deliver,
 }
 
-/// `Params` in `factor/elementwise.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    /// The source, the output, the records and the guide.
-    operands: [Operand; 4],
-    band: [i32; 2],
-    ones: i32,
-    shape: [u32; 3],
-    lanes: u32,
-    first: u32,
-    window: [u32; 2],
-    skipped: [u32; 2],
-    task: u32,
-}
-
-fn start_and_len(range: &Range<usize>) -> [u32; 2] {
-    [range.start as u32, range.len() as u32]
-}
-
-impl Params {
-    fn new(task: Task, shape: [usize; 3]) -> Self {
-        Self {
-            band: Band::ALL.clamped(),
-            ones: i32::MIN,
-            shape: shape.map(|len| len as u32),
-            task: task as u32,
-            ..Zeroable::zeroed()
-        }
-    }
-
-    fn dispatch(
-        self,
-        recorder: &mut Recorder,
-        real: Real,
-        pieces @ [source, out, records, guide]: [Piece<'_>; 4],
-    ) -> Result<()> {
-        let shape = self.shape.map(|len| len as usize);
-        let along_rows =
-            [source, out].iter().filter_map(|piece| piece.input).all(|input| input.view.runs_along_rows());
-        let (lanes, workgroups) = Patches::grid(shape, along_rows, ELEMENTWISE_THREADS);
-        let params = Self { operands: pieces.map(|piece| piece.operand), lanes: lanes as u32, ..self };
-        let (buffers, work) =
-            ([out, records, source, guide].map(|piece| piece.buffer), shape.iter().product::<usize>() as f64);
-        recorder.dispatch(Kernel::Elementwise(real), &params, &buffers, workgroups, work * WORK_AN_ELEMENT)
+/// For `task` on the elements of `shape` that lie in `band`.
+fn params_for(task: Task, shape: [usize; 3], band: Band) -> ElementwiseParams {
+    let ([batch, rows, cols], [lowest, highest]) = (shape.map(|len| len as u32), band.clamped());
+    ElementwiseParams {
+        lowest,
+        highest,
+        ones: i32::MIN,
+        batch,
+        rows,
+        cols,
+        task: task as u32,
+        ..Default::default()
     }
 }
 
 impl Recorder {
+    fn elementwise(
+        &mut self,
+        params: ElementwiseParams,
+        real: Real,
+        [source, out, records, guide]: [Piece<'_>; 4],
+    ) -> Result<()> {
+        let shape = [params.batch, params.rows, params.cols].map(|len| len as usize);
+        let along_rows =
+            [source, out].iter().filter_map(|piece| piece.input).all(|input| input.view.runs_along_rows());
+        let (lanes, workgroups) = Patches::grid(shape, along_rows, ELEMENTWISE_THREADS);
+        let params = ElementwiseParams {
+            source: source.operand,
+            out: out.operand,
+            records: records.operand,
+            guide: guide.operand,
+            lanes: lanes as u32,
+            ..params
+        };
+        let (buffers, work) =
+            ([out, records, source, guide].map(|piece| piece.buffer), shape.iter().product::<usize>() as f64);
+        self.dispatch(Kernel::Elementwise(real), &params, &buffers, workgroups, work * WORK_AN_ELEMENT)
+    }
+
     pub fn fill(&mut self, with: &Fill<'_>, to: View<'_>) -> Result<()> {
         let (from, records) = match *with {
             Fill::Band { from, band: _, ones: _ } => (from.map(|from| Role::alike(Read, from)), None),
@@ -91,17 +80,17 @@ impl Recorder {
             &|recorder, part, pieces| {
                 let shape = part.clone().map(|range| range.len());
                 let params = match with.part(part) {
-                    Fill::Band { from: _, band, ones } => Params {
-                        band: band.clamped(),
+                    Fill::Band { from: _, band, ones } => ElementwiseParams {
                         ones: ones.and_then(|ones| ones.try_into().ok()).unwrap_or(i32::MIN),
-                        ..Params::new(Task::Band, shape)
+                        ..params_for(Task::Band, shape, band)
                     },
-                    Fill::RowNumbers { first } => {
-                        Params { first: first as u32, ..Params::new(Task::RowNumbers, shape) }
-                    }
-                    Fill::NanIfFailed(_) => Params::new(Task::NanIfFailed, shape),
+                    Fill::RowNumbers { first } => ElementwiseParams {
+                        first: first as u32,
+                        ..params_for(Task::RowNumbers, shape, Band::ALL)
+                    },
+                    Fill::NanIfFailed(_) => params_for(Task::NanIfFailed, shape, Band::ALL),
                 };
-                params.dispatch(recorder, to.format.real(), pieces)
+                recorder.elementwise(params, to.format.real(), pieces)
             },
         )
     }
@@ -111,11 +100,7 @@ impl Recorder {
         self.in_pieces(matrices.shape, roles, &|recorder, part, pieces| {
             let (band, shape) =
                 (band.from_corner(part[1].start, part[2].start), part.clone().map(|range| range.len()));
-            Params { band: band.clamped(), ..Params::new(Task::CheckFinite, shape) }.dispatch(
-                recorder,
-                matrices.format.real(),
-                pieces,
-            )
+            recorder.elementwise(params_for(Task::CheckFinite, shape, band), matrices.format.real(), pieces)
         })
     }
 
@@ -131,9 +116,14 @@ impl Recorder {
                 [part[0].len(), from.view.rows(), part[2].len()],
                 roles,
                 &|recorder, window, pieces| {
-                    let params = Params::new(Task::Gather, [window[0].len(), part[1].len(), window[2].len()]);
-                    Params { window: start_and_len(&window[1]), ..params }.dispatch(
-                        recorder,
+                    let params = params_for(
+                        Task::Gather,
+                        [window[0].len(), part[1].len(), window[2].len()],
+                        Band::ALL,
+                    );
+                    let (window_top, window_rows) = (window[1].start as u32, window[1].len() as u32);
+                    recorder.elementwise(
+                        ElementwiseParams { window_top, window_rows, ..params },
                         to.format.real(),
                         pieces,
                     )
@@ -187,14 +177,17 @@ impl Recorder {
                 if skipped.len() == part[2].len() {
                     return Ok(());
                 }
-                let params = Params::new(*task, [part[0].len(), moves, part[2].len() - skipped.len()]);
-                Params {
+                let params =
+                    params_for(*task, [part[0].len(), moves, part[2].len() - skipped.len()], Band::ALL);
+                let params = ElementwiseParams {
                     first: *first as u32,
-                    window: start_and_len(&part[1]),
-                    skipped: start_and_len(&skipped),
+                    window_top: part[1].start as u32,
+                    window_rows: part[1].len() as u32,
+                    skipped_start: skipped.start as u32,
+                    skipped: skipped.len() as u32,
                     ..params
-                }
-                .dispatch(recorder, matrices.format.real(), pieces)
+                };
+                recorder.elementwise(params, matrices.format.real(), pieces)
             })
         })
     }

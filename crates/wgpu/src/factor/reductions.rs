@@ -1,33 +1,16 @@
 //! Dispatches the sums over R's columns and over a diagonal.
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::View;
 use orthant_core::backend::panels::DeterminantOp;
+use orthant_core::gpu::params::Scalar;
+use orthant_shaders::params::{DeterminantParams, RankParams};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;
 use crate::copy::WORK_AN_ELEMENT;
-use crate::params::{Operand, scalar};
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::Role;
 use crate::recorder::Recorder;
-
-/// `Params` in `factor/rank.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct RankParams {
-    operands: [Operand; 3],
-    limit: [u32; 2],
-    sizes: [u32; 5],
-}
-
-/// `Params` in `factor/determinant.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct DeterminantParams {
-    operands: [Operand; 3],
-    sizes: [u32; 4],
-}
 
 impl Recorder {
     pub fn check_rank(
@@ -42,12 +25,17 @@ impl Recorder {
         self.in_pieces(
             r.shape,
             roles.map(Some),
-            &|recorder, [batch, rows, cols], pieces @ [block, diagonals, records]| {
+            &|recorder, [batch, rows, cols], [block, diagonals, records]| {
                 let params = RankParams {
-                    operands: pieces.map(|piece| piece.operand),
-                    limit: scalar(tolerance.powi(-2), r.format.real()),
-                    sizes: [batch.len(), rows.len(), cols.len(), rows.start, cols.start]
-                        .map(|len| len as u32),
+                    r: block.operand,
+                    diagonals: diagonals.operand,
+                    records: records.operand,
+                    limit: Scalar::new(tolerance.powi(-2), r.format.real()),
+                    batch: batch.len() as u32,
+                    rows: rows.len() as u32,
+                    cols: cols.len() as u32,
+                    top: rows.start as u32,
+                    left: cols.start as u32,
                 };
                 let (buffers, work) = (
                     [diagonals.buffer, records.buffer, block.buffer],
@@ -73,9 +61,16 @@ impl Recorder {
         self.in_pieces(
             diagonals.shape,
             roles.map(Some),
-            &|recorder, [batch, _, cols], pieces @ [diagonals, records, out]| {
-                let sizes = [batch.len() as u32, cols.len() as u32, what as u32, (cols.start > 0).into()];
-                let params = DeterminantParams { operands: pieces.map(|piece| piece.operand), sizes };
+            &|recorder, [batch, _, cols], [diagonals, records, out]| {
+                let params = DeterminantParams {
+                    diagonals: diagonals.operand,
+                    records: records.operand,
+                    out: out.operand,
+                    batch: batch.len() as u32,
+                    n: cols.len() as u32,
+                    what: what as u32,
+                    continues: (cols.start > 0).into(),
+                };
                 let (buffers, work) =
                     ([out.buffer, diagonals.buffer, records.buffer], (batch.len() * cols.len()) as f64);
                 recorder.dispatch(

@@ -1,27 +1,18 @@
 //! Dispatches the kernels that factor whole small matrices in registers.
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::panels::{FactorOp, Method};
 use orthant_core::gpu::panels::Limits;
+use orthant_core::gpu::params::Scalar;
+use orthant_shaders::params::WholeParams;
 use orthant_shaders::{Kernel, ROW_WIDTHS, Room, TINY_QR};
 
 use crate::Result;
-use crate::params::{Operand, scalar};
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::Role;
 use crate::recorder::Recorder;
 
 /// With fewer matrices, a thread for each would leave the device idle.
 const TINY_QR_BATCH: usize = 64;
-
-/// `Params` in `factor/whole.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    operands: [Operand; 4],
-    rank_limit: [u32; 2],
-    shape: [u32; 3],
-}
 
 /// The kernel that takes `op`, if one does, and its threads for each matrix.
 pub fn kernel(op: &FactorOp<'_>, limits: &Limits) -> Option<(Kernel, usize)> {
@@ -47,18 +38,24 @@ impl Recorder {
         let shape @ [_, m, n] = op.matrices().shape;
         let roles = [(Read, source), (Write, Some(factors)), (Write, records), (Write, couplings)]
             .map(|(access, view)| view.map(|view| Role::whole(access, view)));
-        let rank_limit = scalar(op.rank_tolerance().powi(-2), factors.format.real());
+        let rank_limit = Scalar::new(op.rank_tolerance().powi(-2), factors.format.real());
         let work_a_matrix = (8 * m.max(n).max(8).pow(3)) as f64;
         self.in_short_pieces(shape, (work_a_matrix, n), roles, &|recorder, [batch, _, _], pieces| {
-            let [source, factors, records, couplings] = pieces.map(|piece| piece.buffer);
-            let params = Params {
-                operands: pieces.map(|piece| piece.operand),
+            let [source, factors, records, couplings] = pieces;
+            let params = WholeParams {
+                source: source.operand,
+                factors: factors.operand,
+                records: records.operand,
+                couplings: couplings.operand,
                 rank_limit,
-                shape: [batch.len(), m, n].map(|len| len as u32),
+                batch: batch.len() as u32,
+                rows: m as u32,
+                cols: n as u32,
             };
             let workgroups = batch.len().div_ceil(Room::Narrow.threads() / members);
             let work = batch.len() as f64 * work_a_matrix;
-            recorder.dispatch(kernel, &params, &[factors, records, couplings, source], workgroups, work)
+            let buffers = [factors, records, couplings, source].map(|piece| piece.buffer);
+            recorder.dispatch(kernel, &params, &buffers, workgroups, work)
         })
     }
 }

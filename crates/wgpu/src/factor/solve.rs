@@ -1,25 +1,14 @@
 //! Dispatches the kernel that solves with small factors.
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::panels::SolveOp;
 use orthant_core::gpu::panels::{Solvers, stage_codes};
+use orthant_shaders::params::SolveParams;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;
-use crate::params::Operand;
 use crate::pieces::Access::{Read, ReadEitherWay, Write};
 use crate::pieces::Role;
 use crate::recorder::Recorder;
-
-/// `Params` in `factor/solve.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    operands: [Operand; 5],
-    sizes: [u32; 9],
-    stages: [u32; 5],
-    shares_buffer: u32,
-}
 
 impl Recorder {
     pub fn solve(&mut self, op: &SolveOp<'_>, Solvers { quads, members, across: _ }: Solvers) -> Result<()> {
@@ -33,21 +22,31 @@ impl Recorder {
             Some(Role::whole(Write, x).by_columns()),
         ];
         let work_a_column = (16 * m * n) as f64;
-        self.in_short_pieces(x.shape, (4.0 * work_a_column, 4), roles, &|recorder,
-                                                                         part,
-                                                                         pieces @ [
-            factors,
-            couplings,
-            records,
-            b,
-            out,
-        ]| {
+        self.in_short_pieces(x.shape, (4.0 * work_a_column, 4), roles, &|recorder, part, pieces| {
+            let [factors, couplings, records, b, out] = pieces;
             let (batch, cols, shares_buffer) = (part[0].len(), part[2].len(), factors.buffer == out.buffer);
             let across = cols.div_ceil(4 * quads);
-            let params = Params {
-                operands: pieces.map(|piece| piece.operand),
-                sizes: [batch, m, n, b_rows, x.rows(), cols, quads, members, across].map(|len| len as u32),
-                stages: stage_codes(system),
+            let [permutes, applies_qt, forward, backward, applies_q] = stage_codes(system);
+            let params = SolveParams {
+                factors: factors.operand,
+                couplings: couplings.operand,
+                records: records.operand,
+                b: b.operand,
+                x: out.operand,
+                batch: batch as u32,
+                m: m as u32,
+                n: n as u32,
+                b_rows: b_rows as u32,
+                x_rows: x.rows() as u32,
+                cols: cols as u32,
+                quads: quads as u32,
+                members: members as u32,
+                across: across as u32,
+                permutes,
+                applies_qt,
+                forward,
+                backward,
+                applies_q,
                 shares_buffer: shares_buffer.into(),
             };
             let buffers = [

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
 use orthant_core::backend::{Real, View, chunks};
 use orthant_core::gpu::panels::{Limits, Tile, headroom};
+use orthant_core::gpu::params::Scalar;
+use orthant_shaders::params::TileParams;
 use orthant_shaders::{Kernel, Room};
 
 use crate::Result;
-use crate::params::{Operand, scalar};
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::{Piece, Role};
 use crate::recorder::{Recorder, Slot};
@@ -20,29 +20,6 @@ const SLOWNESS: f64 = 16.0;
 const STEPPED_ROWS: usize = 64;
 /// Each tile reads every tile's note.
 const USUAL_TILES: usize = 64;
-
-/// `Params` in `factor/tile.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Params {
-    /// The source, the factors, the extra, the records and the notes.
-    operands: [Operand; 5],
-    headroom: [u32; 2],
-    rank_limit: [u32; 2],
-    shape: [u32; 3],
-    top: u32,
-    first: u32,
-    tiles: u32,
-    tile_rows: u32,
-    pitch: u32,
-    lanes: u32,
-    members: u32,
-    teams: u32,
-    note_count: u32,
-    steps: [u32; 2],
-    starting: u32,
-    is_whole: u32,
-}
 
 pub fn limits(recorder: &Recorder, real: Real) -> Limits {
     let mut rooms = Room::ALL.into_iter().rev();
@@ -61,7 +38,7 @@ pub fn limits(recorder: &Recorder, real: Real) -> Limits {
 #[derive(Clone, Copy)]
 struct Launch {
     kernel: Kernel,
-    params: Params,
+    params: TileParams,
 }
 
 impl Launch {
@@ -73,18 +50,18 @@ impl Launch {
             Room::ALL.into_iter().skip(is_stepped.into()).find(holds).expect("the tile is within the limits");
         let teams =
             if is_stepped { 1 } else { (room.threads() / tile.members).min(room.quads(real) / tile.packs) };
-        let params = Params {
-            headroom: scalar(headroom(matrices.rows()), real),
-            shape: [0, 0, matrices.cols() as u32],
+        let params = TileParams {
+            headroom: Scalar::new(headroom(matrices.rows()), real),
+            cols: matrices.cols() as u32,
             tile_rows: tile.rows as u32,
             pitch: tile.pitch as u32,
             lanes: tile.lanes as u32,
             // Threads that no further team has room for join those that there are.
             members: (room.threads() / teams.next_power_of_two()) as u32,
             teams: teams as u32,
-            steps: [0, matrices.rows().min(matrices.cols()) as u32],
+            end: matrices.rows().min(matrices.cols()) as u32,
             starting: u32::MAX,
-            ..Zeroable::zeroed()
+            ..Default::default()
         };
         Self { kernel: Kernel::Factor { method, real, room }, params }
     }
@@ -97,13 +74,13 @@ impl Launch {
         pieces: [Piece<'_>; 5],
     ) -> Result<()> {
         let (params, [source, factors, extra, records, notes]) = (&mut self.params, pieces);
-        params.operands = pieces.map(|piece| piece.operand);
-        (params.shape[0], params.shape[1], params.top) = (batch as u32, rows.len() as u32, rows.start as u32);
-        params.tiles = params.shape[1].div_ceil(params.tile_rows);
+        [params.source, params.factors, params.extra, params.records, params.notes] =
+            pieces.map(|piece| piece.operand);
+        (params.batch, params.rows, params.top) = (batch as u32, rows.len() as u32, rows.start as u32);
+        params.tiles = params.rows.div_ceil(params.tile_rows);
         let workgroups = (batch * params.tiles as usize).div_ceil(params.teams as usize);
-        let work = SLOWNESS
-            * (batch * rows.len()) as f64
-            * f64::from(params.shape[2] * (params.steps[1] - params.steps[0]));
+        let work =
+            SLOWNESS * (batch * rows.len()) as f64 * f64::from(params.cols * (params.end - params.begin));
         let buffers = [factors, extra, records, notes, source].map(|piece| piece.buffer);
         recorder.dispatch(self.kernel, &self.params, &buffers, workgroups, work)
     }
@@ -119,7 +96,7 @@ impl Launch {
         let [factors_role, extra, records] =
             [Some(factors), others[0], others[1]].map(|view| view.map(|view| Role::whole(Write, view)));
         let roles = [source.map(|source| Role::whole(Read, source)), factors_role, extra, records, None];
-        let work = SLOWNESS * factors.rows() as f64 * f64::from(self.params.shape[2] * self.params.steps[1]);
+        let work = SLOWNESS * factors.rows() as f64 * f64::from(self.params.cols * self.params.end);
         recorder.in_short_pieces(factors.shape, (work, factors.cols()), roles, &|recorder, part, pieces| {
             self.dispatch(recorder, part[0].len(), &part[1], pieces)
         })
@@ -130,7 +107,7 @@ impl Recorder {
     pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
         let FactorOp { method, source, factors, couplings, records, pool: _ } = *op;
         let mut launch = Launch::new(method, &op.matrices(), tile, false);
-        launch.params.rank_limit = scalar(op.rank_tolerance().powi(-2), factors.format.real());
+        launch.params.rank_limit = Scalar::new(op.rank_tolerance().powi(-2), factors.format.real());
         launch.params.is_whole = 1;
         launch.run_alone(self, source, factors, [couplings, records])
     }
@@ -180,8 +157,9 @@ impl Recorder {
                     operands.map(|view| view.map(|view| Role::whole(Write, view))),
                     &|recorder, part, pieces| {
                         (first..first + together).try_for_each(|starting| {
-                            let params = Params {
-                                steps: [starting.saturating_sub(1), steps.min(starting + 1)],
+                            let params = TileParams {
+                                begin: starting.saturating_sub(1),
+                                end: steps.min(starting + 1),
                                 starting,
                                 ..launch.params
                             };

@@ -1,38 +1,17 @@
 //! Dispatches one piece of a product, whose operands each lie in one buffer.
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::{Epilogue, Format, GemmOp, Input, Real, View};
+use orthant_core::gpu::params::Scalar;
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Launch};
+use orthant_shaders::params::GemmParams;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use super::plan;
 use crate::Result;
 use crate::driver::Buffer;
-use crate::params::{Operand, scalar};
 use crate::recorder::{Recorder, Slot, Workspace};
 use crate::storage::{Bound, bind};
-
-/// `Params` in `gemm/epilogue.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Params {
-    a: Operand,
-    b: Operand,
-    out: Operand,
-    terms: [Operand; 3],
-    alpha: [u32; 2],
-    beta: [u32; 2],
-    pub dimensions: [u32; 4],
-    slices: u32,
-    slice_depth: u32,
-    pub members: u32,
-    pub member_step: u32,
-    band: [i32; 2],
-    activation: u32,
-    workgroups: u32,
-    adds_old: [u32; 4],
-}
 
 fn bound(view: View<'_>) -> Bound<'_> {
     bind(view).expect("the product was cut to fit")
@@ -83,27 +62,30 @@ impl<'a> BoundOp<'a> {
         [1, 2].map(|binding| self.buffers[binding] == self.buffers[0])
     }
 
-    pub fn params(&self) -> Params {
+    pub fn params(&self) -> GemmParams {
         // No kernel here gains by rounding its inputs.
         let GemmOp { a, b, out, epilogue, may_round_inputs: _, needed } = self.op;
         let Epilogue { alpha, beta, bias, activation, gate, residual } = epilogue;
-        Params {
+        let ([batch, m, n, k], [lowest, highest]) =
+            (self.op.dimensions().map(|len| len as u32), needed.clamped());
+        GemmParams {
             a: a.into(),
             b: b.map(View::t).into(),
             out: out.into(),
-            terms: [bias, gate, residual].map(|term| term.map(Operand::from).unwrap_or_default()),
-            alpha: scalar(alpha, self.op.real()),
-            beta: scalar(beta, self.op.real()),
-            adds_old: [
-                u32::from(if self.op.real() == Real::F32 { beta as f32 != 0.0 } else { beta != 0.0 }),
-                0,
-                0,
-                0,
-            ],
-            dimensions: self.op.dimensions().map(|len| len as u32),
-            band: needed.clamped(),
+            bias: bias.into(),
+            gate: gate.into(),
+            residual: residual.into(),
+            alpha: Scalar::new(alpha, self.op.real()),
+            beta: Scalar::new(beta, self.op.real()),
+            adds_old: u32::from(if self.op.real() == Real::F32 { beta as f32 != 0.0 } else { beta != 0.0 }),
+            batch,
+            m,
+            n,
+            k,
+            lowest,
+            highest,
             activation: activation.map_or(0, |activation| activation as u32),
-            ..Zeroable::zeroed()
+            ..Default::default()
         }
     }
 }
@@ -191,7 +173,8 @@ impl Recorder {
     ) -> Result<()> {
         let BoundOp { op, buffers } = product;
         let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
-        let mut params = Params {
+        let params = GemmParams {
+            batch: batch as u32,
             slices: slices as u32,
             slice_depth: slice_depth as u32,
             members: members as u32,
@@ -199,7 +182,6 @@ impl Recorder {
             workgroups: workgroups as u32,
             ..product.params()
         };
-        params.dimensions[0] = batch as u32;
         // Reading a weight takes about as long as using it for a GEMV's worth of rows.
         let work = op.work() / slices as f64 * (GEMV_ROWS as f64 / op.out.rows() as f64).max(1.0);
         self.dispatch(kernel, &params, buffers, workgroups, work)
@@ -209,7 +191,7 @@ impl Recorder {
         let [batch, m, n, _] = op.dimensions();
         let a = Input::new(sums, sums.batch());
         let finishing = BoundOp::new(&GemmOp { a, b: a, ..*op });
-        let params = Params { slices: (sums.batch() / batch) as u32, ..finishing.params() };
+        let params = GemmParams { slices: (sums.batch() / batch) as u32, ..finishing.params() };
         let workgroups = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);
         self.dispatch(Kernel::Finish(op.real()), &params, &finishing.buffers, workgroups, sums.len() as f64)
     }

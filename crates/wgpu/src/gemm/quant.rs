@@ -2,21 +2,20 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
 use orthant_core::algorithms::quant_gemm::Panels;
 use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::quant;
 use orthant_core::gpu::quant::QuantLaunch;
 use orthant_core::runtime::all_or_nothing;
+use orthant_shaders::params::{DecodeParams, GemmParams, PrepareParams};
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
 
-use super::launch::{BoundOp, Params};
+use super::launch::BoundOp;
 use super::{BATCH, N, split};
 use crate::Result;
 use crate::backend::WebGpu;
 use crate::copy::WORK_AN_ELEMENT;
-use crate::params::Operand;
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::{Piece, Role};
 use crate::recorder::{Recorder, Slot};
@@ -26,23 +25,6 @@ use crate::storage::{Cut, bind};
 const PANEL_BYTES: usize = 64 << 20;
 /// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
 const LONGEST_K: usize = 1 << 20;
-
-/// `Params` in `quant/prepare.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct PrepareParams {
-    a: Operand,
-    shape: [u32; 3],
-    is_rounded: u32,
-}
-
-/// `Params` in `gemm/epilogue.wgsl`, with its scales.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct GemvParams {
-    params: Params,
-    scales: Operand,
-}
 
 impl WebGpu {
     fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
@@ -90,7 +72,9 @@ impl Recorder {
         let shape = [batch, m, k / GROUP];
         let params = PrepareParams {
             a: a.operand,
-            shape: shape.map(|len| len as u32),
+            batch: batch as u32,
+            rows: m as u32,
+            groups: (k / GROUP) as u32,
             is_rounded: op.product.may_round_inputs.into(),
         };
         let (buffers, groups) =
@@ -139,14 +123,19 @@ impl Recorder {
             [None; 2],
             |recorder, product| {
                 let bound = BoundOp::new(product);
-                let mut params = bound.params();
-                (params.members, params.member_step, params.dimensions[3]) = (members as u32, 1, k as u32);
+                let params = GemmParams {
+                    scales: scales.operand,
+                    k: k as u32,
+                    members: members as u32,
+                    member_step: 1,
+                    ..bound.params()
+                };
                 let buffers: [_; 7] =
                     std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
                 let work = product.out.len() as f64 * k as f64 * 4.0;
                 recorder.dispatch(
                     Kernel::QuantGemv { kernel, subgroups },
-                    &GemvParams { params, scales: scales.operand },
+                    &params,
                     &buffers,
                     workgroups,
                     work,
@@ -176,7 +165,12 @@ impl Recorder {
         });
         self.in_pieces([blocks, 1, 1], roles, &|recorder, part, pieces @ [out, codes, scales]| {
             let groups = part[0].len() * block_len / GROUP;
-            let params = [codes.operand.offset, scales.operand.offset, out.operand.offset, groups as u32];
+            let params = DecodeParams {
+                codes: codes.operand.offset,
+                scales: scales.operand.offset,
+                out: out.operand.offset,
+                groups: groups as u32,
+            };
             let work = (groups * GROUP) as f64 * WORK_AN_ELEMENT;
             recorder.dispatch(
                 kernel,
