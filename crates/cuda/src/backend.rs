@@ -6,6 +6,7 @@ use orthant_core::runtime::{HostValues, Pool, Waiter, lock};
 use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer};
 use crate::launcher::Launcher;
+use crate::recording::Recording;
 use crate::{Pending, Result};
 
 /// The CUDA backend. Its calls take effect in the order of one stream.
@@ -54,6 +55,14 @@ impl Cuda {
         self.context.check()?;
         self.context.is_capturing()?;
         Ok(lock(&self.launcher))
+    }
+
+    /// Queues all that `work` launches, or nothing if it fails.
+    pub fn record(&self, work: impl FnOnce(&mut Launcher) -> Result<()>) -> Result<()> {
+        let mut recording = Recording::new(self.launcher()?);
+        work(&mut recording.launcher)?;
+        // SAFETY: `work` has only the op's views, which outlive this call, and the launcher's workspace.
+        unsafe { recording.commit() }
     }
 }
 
@@ -105,6 +114,6 @@ impl MemoryOps for Cuda {
 
 impl GemmOps for Cuda {
     fn gemm(&self, op: &GemmOp<'_>) -> Result<()> {
-        self.launcher()?.gemm(op)
+        self.record(|launcher| launcher.gemm(op))
     }
 }

@@ -1,7 +1,6 @@
 //! The stream's loaded kernels and workspace. One call holds them at a time.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use orthant_core::backend::Contents;
@@ -14,6 +13,7 @@ use crate::driver::{Card, Context, DeviceBuffer, Function, Grid, Start};
 use crate::factor::Exchange;
 use crate::gemm::KnownPlans;
 use crate::kernel::Kernel;
+use crate::recording::{Command, Recorded};
 use crate::transfer::Staging;
 
 /// The most that one workspace holds, but for a spilled panel and the copies that tensor cores read.
@@ -45,16 +45,39 @@ pub struct Launcher {
     pub exchange: Option<Exchange>,
     pub compiler: Compiler,
     pub known_plans: KnownPlans,
-    functions: HashMap<Kernel, Function>,
+    /// Present while a [`Recording`](crate::recording::Recording) holds this launcher.
+    pub recorded: Option<Recorded>,
+    functions: Vec<Function>,
+    /// Where each loaded kernel is in `functions`.
+    loaded: HashMap<Kernel, usize>,
     workspaces: [Option<Arc<DeviceBuffer>>; Slot::Transfer as usize + 1],
 }
 
-fn load(context: &Arc<Context>, kernel: Kernel, cubin: &[u8]) -> Result<Function> {
-    if Fault::Compilation.strikes() {
-        return Err(error::backend(format_args!("{kernel:?} did not compile: the test forbids it")));
+#[derive(Debug)]
+struct Launch<P> {
+    kernel: Kernel,
+    function: usize,
+    grid: Grid,
+    params: P,
+}
+
+impl<P: Params> Command for Launch<P> {
+    unsafe fn queue(&self, launcher: &Launcher) -> Result<()> {
+        let Self { kernel, function, grid, params } = self;
+        debug_assert_eq!(P::LAYOUT.name, kernel.recipe().params.name);
+        log::debug!("{kernel:?} in {grid:?}");
+        // SAFETY: the promises of `launch`'s caller and of ours. Buffers are freed in stream order.
+        unsafe { launcher.functions[*function].launch(grid, params) }
     }
-    let recipe = kernel.recipe();
-    Function::load(context, cubin, recipe.entry, recipe.threads)
+}
+
+#[derive(Debug)]
+struct Clear(Arc<DeviceBuffer>);
+
+impl Command for Clear {
+    unsafe fn queue(&self, _: &Launcher) -> Result<()> {
+        self.0.clear()
+    }
 }
 
 impl Launcher {
@@ -66,7 +89,9 @@ impl Launcher {
             exchange: None,
             compiler,
             known_plans: KnownPlans::default(),
-            functions: HashMap::new(),
+            recorded: None,
+            functions: Vec::new(),
+            loaded: HashMap::new(),
             workspaces: Default::default(),
         }
     }
@@ -79,22 +104,35 @@ impl Launcher {
             _ => {
                 let larger =
                     DeviceBuffer::new(&self.context, bytes.next_power_of_two(), Contents::Workspace)?;
+                if let Some(recorded) = &mut self.recorded {
+                    recorded.outgrown.extend(held.take());
+                }
                 held.insert(Arc::new(larger)).clone()
             }
         })
     }
 
-    /// The loaded kernel, which is compiled if this is its first use.
-    pub fn function(&mut self, kernel: Kernel) -> Result<&Function> {
-        Ok(match self.functions.entry(kernel) {
-            Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(place) => place.insert(load(&self.context, kernel, &self.compiler.cubin(kernel)?)?),
-        })
+    fn load(&mut self, kernel: Kernel, cubin: &[u8]) -> Result<usize> {
+        if Fault::Compilation.strikes() {
+            return Err(error::backend(format_args!("{kernel:?} did not compile: the test forbids it")));
+        }
+        let (recipe, index) = (kernel.recipe(), self.functions.len());
+        self.functions.push(Function::load(&self.context, cubin, recipe.entry, recipe.threads)?);
+        self.loaded.insert(kernel, index);
+        Ok(index)
+    }
+
+    /// Where the kernel is in `functions`. It is compiled if this is its first use.
+    pub fn function(&mut self, kernel: Kernel) -> Result<usize> {
+        match self.loaded.get(&kernel) {
+            Some(&index) => Ok(index),
+            None => self.load(kernel, &self.compiler.cubin(kernel)?),
+        }
     }
 
     /// Loads those of `kernels` that are new, and compiles them side by side.
     pub fn prepare(&mut self, kernels: &[Kernel]) -> Result<()> {
-        let (compiler, is_new) = (&self.compiler, |kernel: &&Kernel| !self.functions.contains_key(kernel));
+        let (compiler, is_new) = (&self.compiler, |kernel: &&Kernel| !self.loaded.contains_key(kernel));
         let cubins: Vec<_> = std::thread::scope(|scope| {
             let start = |&kernel| {
                 std::thread::Builder::new().spawn_scoped(scope, move || (kernel, compiler.cubin(kernel))).ok()
@@ -104,7 +142,7 @@ impl Launcher {
             threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
         });
         for (kernel, cubin) in cubins {
-            self.functions.insert(kernel, load(&self.context, kernel, &cubin?)?);
+            self.load(kernel, &cubin?)?;
         }
         Ok(())
     }
@@ -114,11 +152,15 @@ impl Launcher {
     /// # Safety
     /// `params` is that kernel's argument, made from checked views that meet what it assumes.
     pub unsafe fn launch<P: Params>(&mut self, kernel: Kernel, blocks: usize, params: &P) -> Result<()> {
-        let threads = self.function(kernel)?.threads();
+        let function = self.function(kernel)?;
+        let grid = Grid {
+            blocks,
+            threads: self.functions[function].threads(),
+            shared_bytes: 0,
+            start: Start::Early,
+        };
         // SAFETY: the caller's promise.
-        unsafe {
-            self.launch_grid(kernel, &Grid { blocks, threads, shared_bytes: 0, start: Start::Early }, params)
-        }
+        unsafe { self.record_or_queue(Launch { kernel, function, grid, params: *params }) }
     }
 
     /// Like [`launch`](Self::launch), for a kernel whose blocks vary.
@@ -126,12 +168,32 @@ impl Launcher {
     /// # Safety
     /// As for `launch`, and the grid is the one that `params` implies.
     pub unsafe fn launch_grid<P: Params>(&mut self, kernel: Kernel, grid: &Grid, params: &P) -> Result<()> {
-        debug_assert_eq!(P::LAYOUT.name, kernel.recipe().params.name);
-        if is_rehearsing() {
-            return self.function(kernel).map(drop);
+        let function = self.function(kernel)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.record_or_queue(Launch { kernel, function, grid: *grid, params: *params }) }
+    }
+
+    /// Fills `buffer` with zeros, in order with the launches.
+    pub fn clear(&mut self, buffer: Arc<DeviceBuffer>) -> Result<()> {
+        // SAFETY: the command owns its buffer.
+        unsafe { self.record_or_queue(Clear(buffer)) }
+    }
+
+    /// # Safety
+    /// As for [`Command::queue`].
+    unsafe fn record_or_queue(&mut self, command: impl Command + 'static) -> Result<()> {
+        match &mut self.recorded {
+            Some(recorded) => recorded.commands.push(Box::new(command)),
+            // SAFETY: the caller's promise.
+            None => unsafe { self.queue(&command) }?,
         }
-        log::debug!("{kernel:?} in {grid:?}");
-        // SAFETY: the caller's promise; views borrow buffers, which are freed in stream order.
-        unsafe { self.function(kernel)?.launch(grid, params) }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Command::queue`].
+    pub unsafe fn queue(&self, command: &dyn Command) -> Result<()> {
+        // SAFETY: the caller's promise.
+        if is_rehearsing() { Ok(()) } else { unsafe { command.queue(self) } }
     }
 }

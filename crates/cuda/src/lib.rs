@@ -27,6 +27,7 @@ mod kernel;
 mod launcher;
 mod library;
 mod params;
+mod recording;
 mod transfer;
 
 pub use builder::Builder;

@@ -3,10 +3,11 @@ use std::sync::{Mutex, MutexGuard};
 use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Real, View};
 use orthant_core::gpu::panels::Limits;
 use orthant_core::runtime;
-use orthant_core::runtime::{HostValues, Pool, all_or_nothing, lock};
+use orthant_core::runtime::{HostValues, Pool, lock};
 
 use crate::driver::{Link, Queue};
 use crate::recorder::Recorder;
+use crate::recording::Recording;
 use crate::storage::Chunks;
 use crate::{Pending, Result, factor};
 
@@ -41,6 +42,13 @@ impl WebGpu {
 
     pub fn recorder(&self) -> Result<MutexGuard<'_, Recorder>> {
         self.link.check().map(|()| lock(&self.recorder))
+    }
+
+    /// Queues all that `work` dispatches, or nothing if it fails.
+    pub fn record(&self, work: impl FnOnce(&mut Recorder) -> Result<()>) -> Result<()> {
+        let mut recording = Recording::new(self.recorder()?);
+        work(&mut recording.recorder)?;
+        recording.commit()
     }
 }
 
@@ -88,13 +96,12 @@ impl MemoryOps for WebGpu {
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
-        let mut recorder = self.recorder()?;
-        all_or_nothing(|| recorder.copy(from, to))
+        self.record(|recorder| recorder.copy(from, to))
     }
 }
 
 impl GemmOps for WebGpu {
     fn gemm(&self, op: &GemmOp<'_>) -> Result<()> {
-        self.recorder()?.gemm(op)
+        self.record(|recorder| recorder.gemm(op))
     }
 }

@@ -1,5 +1,5 @@
-use orthant_core::runtime::OpenDevices;
 use orthant_core::runtime;
+use orthant_core::runtime::OpenDevices;
 
 use crate::backend::WebGpu;
 use crate::driver::{self, Request};

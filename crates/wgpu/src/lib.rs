@@ -20,6 +20,7 @@ mod gemm;
 pub mod interop;
 mod pieces;
 mod recorder;
+mod recording;
 mod storage;
 mod transfer;
 

@@ -10,6 +10,7 @@ use orthant_shaders::Kernel;
 
 use crate::Result;
 use crate::driver::{Buffer, Class, Queue};
+use crate::recording::Recorded;
 use crate::storage::Chunks;
 
 /// The most that one workspace holds. Work that needs more is cut smaller.
@@ -61,6 +62,8 @@ pub struct Recorder {
     pub queue: Queue,
     pub gpu: Gpu,
     pub workspace_bytes: usize,
+    /// Present while a [`Recording`](crate::recording::Recording) holds this recorder.
+    pub recorded: Option<Recorded>,
     workspaces: [Option<Arc<Chunks>>; Slot::Transfer as usize + 1],
 }
 
@@ -75,7 +78,7 @@ impl Recorder {
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
         let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
-        Self { queue, gpu, workspace_bytes, workspaces: Default::default() }
+        Self { queue, gpu, workspace_bytes, recorded: None, workspaces: Default::default() }
     }
 
     /// Room for `shape`, dense or aligned as far as that fits in `workspace_bytes`.
@@ -85,12 +88,18 @@ impl Recorder {
         let held = &mut self.workspaces[slot as usize];
         let chunks = match held {
             Some(chunks) if chunks.chunk_bytes() >= bytes => chunks,
-            _ => held.insert(Arc::new(Chunks::single(self.queue.buffer(bytes)?, bytes))),
+            _ => {
+                let larger = Chunks::single(self.queue.buffer(bytes)?, bytes);
+                if let Some(recorded) = &mut self.recorded {
+                    recorded.outgrown.extend(held.take());
+                }
+                held.insert(Arc::new(larger))
+            }
         };
         Ok(Workspace { chunks: chunks.clone(), format, shape })
     }
 
-    /// See [`Queue::dispatch`].
+    /// Queues a dispatch, or adds it to the recording. See [`Queue::prepare`] for the arguments.
     pub fn dispatch<P: Params + bytemuck::Pod>(
         &mut self,
         kernel: Kernel,
@@ -100,10 +109,14 @@ impl Recorder {
         work: f64,
     ) -> Result<()> {
         debug_assert_eq!(P::LAYOUT.name, kernel.params().name);
+        let dispatch = self.queue.prepare(kernel, bytemuck::bytes_of(params), buffers, workgroups, work)?;
         if is_rehearsing() {
-            return self.queue.prepare(kernel);
+            return Ok(());
         }
-        log::debug!("{kernel:?} in {workgroups} workgroups");
-        self.queue.dispatch(kernel, bytemuck::bytes_of(params), buffers, workgroups, work)
+        match &mut self.recorded {
+            Some(recorded) => recorded.dispatches.push(dispatch),
+            None => self.queue.dispatch(dispatch)?,
+        }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 //! The two layouts are still computed by different compilers. The CUDA text asserts every size and
 //! offset, and `cargo xtask check-shaders` compares them with naga's.
 
-use std::fmt::Write;
+use std::fmt::{Debug, Write};
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
@@ -50,7 +50,7 @@ macro_rules! kernel_params {
 pub use kernel_params;
 
 /// A struct that kernels share with the host.
-pub trait Params: Copy + Default {
+pub trait Params: Copy + Debug + Default + Send + 'static {
     /// How Rust lays it out.
     const LAYOUT: &Layout;
 }

@@ -198,7 +198,12 @@ fn has_narrow_a(op: &GemmOp<'_>) -> bool {
 
 /// The launch for `op`, whose offsets count from aligned addresses.
 pub fn choose(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
-    if op.out.rows() <= GEMV_ROWS { gemv(op, gpu) } else { tiled(op, gpu) }
+    if op.out.rows() <= GEMV_ROWS { gemv(op, gpu, has_narrow_a(op)) } else { tiled(op, gpu) }
+}
+
+/// The GEMV for `op` once its A is copied into the type of the sums, with rows aligned to quads.
+pub fn gemv_on_copy(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
+    gemv(op, gpu, false)
 }
 
 /// The slices whose sums fit the workspace, with their rows aligned to quads.
@@ -213,7 +218,7 @@ fn slice(k: usize, wanted: usize) -> (usize, usize) {
     (k.div_ceil(depth).max(1), depth)
 }
 
-fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
+fn gemv(op: &GemmOp<'_>, gpu: &Gpu, has_narrow_a: bool) -> Launch {
     let [batch, m, n, k] = op.dimensions();
     let weights = op.b.view.t();
     let along_k = weights.runs_along_rows();
@@ -241,7 +246,7 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
             real: op.real(),
             rows: m.next_power_of_two(),
             aligned: Quads::of(&weights).map(|quads| (weights.format, quads)),
-            has_narrow_a: has_narrow_a(op),
+            has_narrow_a,
         },
         workgroups: (teams * slices).div_ceil(GEMV_THREADS / members),
         slices,

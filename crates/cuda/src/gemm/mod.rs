@@ -1,4 +1,4 @@
-//! Matrix products: on a pipelined kernel where `plan` has one, and elsewhere on those that `tiling` chooses.
+//! Matrix products: `schedule` decides what runs, and the launchers follow it.
 
 mod cost;
 mod engine;
@@ -10,34 +10,32 @@ mod plan;
 mod quant;
 pub mod quant_hopper;
 mod repack;
+mod schedule;
 pub mod tiles;
 pub mod variants;
-
-use std::sync::Arc;
 
 use orthant_core::backend::{Allocation, GemmOp, View};
 
 use self::params::{GemmParams, Guard};
 pub use self::plan::KnownPlans;
+use self::schedule::{Route, Schedule};
 use crate::Result;
-use crate::driver::DeviceBuffer;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot};
 
 impl Launcher {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
-        let op = if engine::prefers_transpose(op) { &op.t() } else { op };
-        match plan::choose(op, &self.card, &mut self.known_plans) {
-            Some(plan) => self.run_pipelined(op, plan),
-            None => self.run_ordinary(op),
+        let Schedule { pieces, repacked_bytes } = Schedule::new(op, &self.card, &mut self.known_plans);
+        // Taken whole, so that it doesn't grow from piece to piece.
+        for (slot, bytes) in
+            [Slot::A, Slot::B].into_iter().zip(repacked_bytes).filter(|&(_, bytes)| bytes > 0)
+        {
+            self.workspace(slot, bytes)?;
         }
-    }
-
-    /// The room for the sums of `slices`, once the kernel that adds them up is loaded.
-    fn prepare_slices(&mut self, op: &GemmOp<'_>, slices: usize) -> Result<Arc<DeviceBuffer>> {
-        let [batch, m, n, _] = op.dimensions();
-        self.function(Kernel::Finish(op.real()))?;
-        self.workspace(Slot::Slices, View::quad_aligned_bytes(op.real().format(), [batch * slices, m, n]))
+        pieces.iter().try_for_each(|(piece, route)| match route {
+            Route::Ordinary { launch, copies_a } => self.run_ordinary(piece, launch, *copies_a),
+            Route::Pipelined { plan, fallback } => self.run_pipelined(piece, plan, fallback.as_ref()),
+        })
     }
 
     /// Has `launch` queue the kernel for `op`. With several slices of k, that writes bare sums, and
@@ -58,7 +56,7 @@ impl Launcher {
             return launch(self, params(op));
         }
         let (real, shape) = (op.real().format(), [batch * slices, m, n]);
-        let workspace = self.prepare_slices(op, slices)?;
+        let workspace = self.workspace(Slot::Slices, View::quad_aligned_bytes(real, shape))?;
         let sums = View::quad_aligned(workspace.memory(), real, shape);
         launch(self, params(&op.partial_sums(0..k, 0.0, sums)))?;
         let quads = batch * m * n.div_ceil(4);

@@ -1,16 +1,15 @@
-//! Launches a pipelined kernel, in pieces whose copies fit their workspace.
+//! Launches a pipelined kernel, after the copies of its operands that the plan asks for.
 
 use orthant_core::backend::{GemmOp, Input, View};
-use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::Quads;
-use orthant_core::runtime::{all_or_nothing, is_rehearsing};
+use orthant_core::gpu::tiling::{Launch, Quads};
 
 use super::params::{GemmParams, Guard, HopperParams, Maps, Range};
-use super::plan::{self, Plan, REPACKED_BYTES};
+use super::plan::{self, Plan};
 use super::repack::{as_lines, repacked_bytes};
-use super::variants::{Engine, Inputs};
+use super::schedule::lines_of;
+use super::variants::Engine;
 use crate::Result;
-use crate::driver::{Grid, Start, TensorMap};
+use crate::driver::TensorMap;
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 
@@ -19,71 +18,35 @@ const BOX_ROWS: usize = 64;
 /// A factor whose elements are each used no more often than this keeps a kernel waiting for memory.
 const STREAMING_USES: usize = 256;
 
-/// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
-fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
-    let factors = [op.a, op.b.map(View::t)];
-    [0, 1].map(|side| {
-        let lines = factors[side].map(|factor| as_lines(factor, plan.kernel.quads[side]));
-        if lines.view.strides[0] == 0 { Input::new(lines.view.batches(0..1), op.out.batch()) } else { lines }
-    })
-}
-
 impl Launcher {
-    pub(super) fn run_pipelined(&mut self, op: &GemmOp<'_>, plan: Plan) -> Result<()> {
-        let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
-        let bytes = [0, 1].map(|side| {
-            if plan.repacks[side] { repacked_bytes(&lines[side].view, plan.kernel.inputs) } else { 0 }
-        });
-        // Taken whole, so that it doesn't grow from piece to piece.
-        let mut rooms = [None, None];
-        for (side, slot) in [Slot::A, Slot::B].into_iter().enumerate().filter(|&(side, _)| plan.repacks[side])
-        {
-            rooms[side] = Some(self.workspace(slot, bytes[side].min(REPACKED_BYTES))?);
-        }
-        if let Some(side) = bytes.iter().position(|&bytes| bytes > REPACKED_BYTES) {
-            let halves = |len: usize, unit: usize| {
-                [0..len.div_ceil(2 * unit) * unit, len.div_ceil(2 * unit) * unit..len]
-            };
-            let pieces = match side {
-                _ if lines[side].view.batch() > 1 => halves(batch, 1).map(|outputs| op.batches(outputs)),
-                0 => halves(m, 256).map(|rows| op.block(rows, 0..n)),
-                _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
-            };
-            return all_or_nothing(|| {
-                pieces.iter().try_for_each(|piece| {
-                    match plan::choose(piece, &self.card, &mut self.known_plans) {
-                        Some(plan) => self.run_pipelined(piece, plan),
-                        None => self.gemm(piece),
-                    }
-                })
-            });
-        }
-
+    pub(super) fn run_pipelined(
+        &mut self,
+        op: &GemmOp<'_>,
+        plan: &Plan,
+        fallback: Option<&Launch>,
+    ) -> Result<()> {
+        let (lines, inputs) = (lines_of(op, plan), plan.kernel.inputs);
         let mut guard = Guard::default();
-        let whole = (plan.kernel.inputs == Inputs::Split).then(|| tiling::tiled(op, &self.gpu()));
-        if let Some(whole) = whole {
-            // Both products are queued, so the second must have all that it needs before the first is.
-            self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(whole.kernel)])?;
-            if whole.slices > 1 {
-                self.prepare_slices(op, whole.slices)?;
-            }
+        if let Some(fallback) = fallback {
+            // At their first use, these compile side by side.
+            self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(fallback.kernel)])?;
             let ranges = self.workspace(Slot::Ranges, 2 * size_of::<Range>())?;
-            if !is_rehearsing() {
-                ranges.clear()?;
-            }
             guard = Guard { ranges: ranges.address(), is_split: true };
+            self.clear(ranges)?;
         }
-        let mut readable = lines;
+        let [a_room, b_room] = [(0, Slot::A), (1, Slot::B)].map(|(side, slot)| {
+            plan.repacks[side]
+                .then(|| self.workspace(slot, repacked_bytes(&lines[side].view, inputs)))
+                .transpose()
+        });
+        let (rooms, mut readable) = ([a_room?, b_room?], lines);
         for (side, room) in rooms.iter().enumerate().filter_map(|(side, room)| Some((side, room.as_ref()?))) {
-            readable[side].view = self.repack(
-                lines[side].view,
-                plan.kernel.inputs,
-                room,
-                guard.ranges + (side * size_of::<Range>()) as u64,
-            )?;
+            let range = guard.ranges + (side * size_of::<Range>()) as u64;
+            readable[side].view = self.repack(lines[side].view, inputs, room, range)?;
         }
-        self.launch_pipelined(op, &plan, readable, guard)?;
-        whole.map_or(Ok(()), |whole| self.launch_ordinary(op, &whole, Guard { is_split: false, ..guard }))
+        self.launch_pipelined(op, plan, readable, guard)?;
+        fallback
+            .map_or(Ok(()), |fallback| self.launch_ordinary(op, fallback, Guard { is_split: false, ..guard }))
     }
 
     fn launch_pipelined(
@@ -96,15 +59,7 @@ impl Launcher {
         let Plan { kernel, repacks: _, slices, slice_depth, is_joined } = *plan;
         let [a, b] = [0, 1].map(|side| lines[side].map(|lines| as_lines(lines, kernel.quads[side])).into());
         let (tiles, cluster) = (plan.tiles(op.dimensions()), kernel.tile.cluster);
-        let grid = Grid {
-            blocks: tiles,
-            threads: kernel.threads(),
-            shared_bytes: kernel.stages().1,
-            start: match if is_joined { slices } else { cluster } {
-                1 => Start::Early,
-                size => Start::InClusters(size),
-            },
-        };
+        let grid = plan.grid(op.dimensions(), &self.card, self.context.is_background());
         let launch = |launcher: &mut Self, params: GemmParams| {
             let params = GemmParams { a, b, ..params };
             if kernel.engine != Engine::Hopper {
@@ -137,12 +92,8 @@ impl Launcher {
                 b_batch: lines[1].view.batch() as u32,
                 tiles: tiles as u32,
             };
-            // In the background, a block gives its processor up after each tile, so that a panel can have it.
-            let staying = (launcher.card.processors * kernel.tile.residents / cluster).max(1);
-            let blocks = cluster
-                * if is_joined || launcher.context.is_background() { tiles } else { tiles.min(staying) };
             // SAFETY: as above.
-            unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &Grid { blocks, ..grid }, &arguments) }
+            unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &arguments) }
         };
         if is_joined {
             launch(

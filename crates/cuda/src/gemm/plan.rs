@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::iter;
 
 use orthant_core::backend::{Epilogue, GemmOp, Input, View};
-use orthant_core::gpu::tiling::{GEMV_ROWS, Quads};
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Quads};
 
 use super::cost::Costs;
 use super::engine::{FEW_ROWS, engine_and_inputs, lies_along, skewed_along};
 use super::tiles::Tile;
 use super::variants::{Engine, Inputs, PipelinedKernel, reads};
-use crate::driver::Card;
+use crate::driver::{Card, Grid, Start};
 use crate::launcher::WORKSPACE_BYTES;
 
 /// The most that a repacked or split copy of one factor holds. A larger product is cut.
@@ -48,6 +48,11 @@ struct Problem {
 /// One card's latest plans. Ranking them afresh would be a third of a small call's time.
 #[derive(Debug, Default)]
 pub struct KnownPlans(HashMap<Problem, Option<Plan>>);
+
+/// The card, as the planners in `orthant_core::gpu` see it.
+pub fn gpu(card: &Card) -> Gpu {
+    Gpu { processors: card.processors, slice_bytes: WORKSPACE_BYTES }
+}
 
 /// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
 pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
@@ -178,6 +183,23 @@ impl Plan {
         };
         let can_join = card.capability == 90 && self.kernel.can_join();
         (can_join && self.tiles(dimensions) <= room).then_some(Self { is_joined: true, ..self })
+    }
+
+    /// Hopper's blocks are persistent, and take tiles in turn. On the background stream each gives its SM up
+    /// after one tile, so that a panel can have it.
+    pub fn grid(&self, dimensions: [usize; 4], card: &Card, is_background: bool) -> Grid {
+        let (kernel, tiles, cluster) = (self.kernel, self.tiles(dimensions), self.kernel.tile.cluster);
+        let is_persistent = kernel.engine == Engine::Hopper && !self.is_joined && !is_background;
+        let at_once = (card.processors * kernel.tile.residents / cluster).max(1);
+        Grid {
+            blocks: cluster * if is_persistent { tiles.min(at_once) } else { tiles },
+            threads: kernel.threads(),
+            shared_bytes: kernel.stages().1,
+            start: match if self.is_joined { self.slices } else { cluster } {
+                1 => Start::Early,
+                size => Start::InClusters(size),
+            },
+        }
     }
 
     /// For the whole batch, counting a cluster's as one.

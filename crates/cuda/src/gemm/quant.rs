@@ -11,7 +11,7 @@ use orthant_core::gpu::quant::QuantLaunch;
 use orthant_core::runtime::all_or_nothing;
 
 use super::params::{DecodeParams, GemmParams, Guard, PrepareParams, QuantGemvParams};
-use super::quant_hopper;
+use super::{plan, quant_hopper};
 use crate::Result;
 use crate::backend::Cuda;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
@@ -58,7 +58,7 @@ impl QuantOps for Cuda {
 impl Launcher {
     fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
         let (product, [codes, scales]) = (&op.product, op.stored());
-        let QuantLaunch { kernel, members, workgroups } = quant::choose(op, &self.gpu());
+        let QuantLaunch { kernel, members, workgroups } = quant::choose(op, &plan::gpu(&self.card));
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
         let ([batch, m, k], prepared) =
             (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));

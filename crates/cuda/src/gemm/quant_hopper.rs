@@ -3,14 +3,14 @@
 use orthant_core::backend::quant::{Quant, QuantOp};
 use orthant_core::backend::{Allocation, Format, View};
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu};
+use orthant_core::gpu::tiling::GEMV_ROWS;
 
 use super::params::{GemmParams, Guard, PermuteParams, QuantHopperParams};
-use super::plan::REPACKED_BYTES;
+use super::plan::{self, REPACKED_BYTES};
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
-use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
+use crate::launcher::{Launcher, Slot};
 use crate::params::{Operand, address};
 
 /// `COLUMNS` in `quant/hopper.cu`.
@@ -65,7 +65,7 @@ fn permuted_shape(op: &QuantOp<'_>) -> [usize; 3] {
 
 /// The plan for `op` with its factors in `format`, unless it is better off with decoded panels.
 pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
-    let gpu = &Gpu { processors: card.processors, slice_bytes: WORKSPACE_BYTES };
+    let gpu = &plan::gpu(card);
     let [batch, m, n, k] = op.product.dimensions();
     // A panel's decoding is shared by all the rows, and its product can be transposed to suit the output.
     let most_rows = if op.product.out.runs_along_rows() { 2048 } else { 256 };
@@ -148,6 +148,7 @@ mod tests {
     use orthant_core::backend::{GemmOp, HostPointer, Memory};
 
     use super::*;
+    use crate::launcher::WORKSPACE_BYTES;
 
     fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3]) -> Option<Plan> {
         let view = |rows, cols| {

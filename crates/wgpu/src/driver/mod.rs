@@ -17,4 +17,4 @@ pub use buffer::Buffer;
 pub use link::Link;
 pub use open::{Request, list, open};
 pub use platform::Reading;
-pub use queue::Queue;
+pub use queue::{Dispatch, Queue};

@@ -25,6 +25,18 @@ const FIRST_SUBMISSION_WORK: f64 = 2e9;
 const UPLOAD_BYTES_A_SUBMISSION: usize = 16 << 20;
 const MOST_BINDINGS: usize = 8;
 
+/// A dispatch that has all that it needs, and is not yet queued.
+#[derive(Debug)]
+pub struct Dispatch {
+    kernel: Kernel,
+    pipeline: wgpu::ComputePipeline,
+    params: Vec<u8>,
+    buffers: [Option<wgpu::Buffer>; MOST_BINDINGS],
+    has_shared_buffer: bool,
+    workgroups: usize,
+    work: f64,
+}
+
 /// Work that is not yet submitted.
 #[derive(Debug, Default)]
 struct Batch {
@@ -116,55 +128,67 @@ impl Queue {
         })
     }
 
-    /// Compiles `kernel` now, so that a later dispatch of it can't fail for that.
-    pub fn prepare(&mut self, kernel: Kernel) -> Result<()> {
-        self.pipelines.get(&self.link, kernel).map(drop)
-    }
-
     #[cfg(feature = "internals")]
     pub fn validate(&self, kernel: Kernel) -> Result<()> {
         self.pipelines.validate(&self.link, kernel)
     }
 
-    /// Queues `workgroups` of `kernel`, which do about `work` multiply-adds. The grid may have a few
-    /// more. `buffers` follow the kernel's bindings.
-    pub fn dispatch(
+    /// `workgroups` of `kernel`, which do about `work` multiply-adds. The grid may have a few more. `buffers`
+    /// follow the kernel's bindings. The kernel is compiled now, so that queueing it can't fail for that.
+    pub fn prepare(
         &mut self,
         kernel: Kernel,
         params: &[u8],
         buffers: &[Option<&Buffer>],
         workgroups: usize,
         work: f64,
-    ) -> Result<()> {
-        let pipeline = self.pipelines.get(&self.link, kernel)?;
-        let key = (kernel.bindings(), std::array::from_fn(|i| Some(buffers.get(i).copied()??.raw.clone())));
+    ) -> Result<Dispatch> {
+        assert!(params.len() <= PARAMS_BYTES);
+        Ok(Dispatch {
+            kernel,
+            pipeline: self.pipelines.get(&self.link, kernel)?,
+            params: params.to_vec(),
+            buffers: std::array::from_fn(|i| Some(buffers.get(i).copied()??.raw.clone())),
+            has_shared_buffer: buffers.iter().flatten().any(|buffer| buffer.is_shared()),
+            workgroups,
+            work,
+        })
+    }
+
+    pub fn dispatch(&mut self, dispatch: Dispatch) -> Result<()> {
+        let Dispatch { kernel, pipeline, params, buffers, has_shared_buffer, workgroups, work } = dispatch;
+        log::debug!("{kernel:?} in {workgroups} workgroups");
+        let bindings = kernel.bindings();
         let Batch { pass, encoder, params: all_params, bind_groups, .. } = &mut self.batch;
-        let bind_group = match bind_groups.entry(key) {
+        let bind_group = match bind_groups.entry((bindings, buffers)) {
             Entry::Occupied(made) => made.into_mut(),
-            Entry::Vacant(place) => place.insert(self.link.handled(|| {
-                let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
-                let params = wgpu::BufferBinding { buffer: &self.params, offset: 0, size };
-                let storage = (buffers.iter().zip(&self.unused))
-                    .map(|(buffer, unused)| buffer.map_or(unused, |buffer| &buffer.raw).as_entire_binding());
-                let entries: Vec<_> = (0..)
-                    .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
-                    .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-                    .collect();
-                let layout = self.pipelines.layout(&self.link, kernel.bindings());
-                self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                    label: None,
-                    layout,
-                    entries: &entries,
-                })
-            })?),
+            Entry::Vacant(place) => {
+                let made = self.link.handled(|| {
+                    let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
+                    let params = wgpu::BufferBinding { buffer: &self.params, offset: 0, size };
+                    let storage =
+                        (place.key().1.iter().zip(&self.unused).take(bindings.written + bindings.read))
+                            .map(|(buffer, unused)| buffer.as_ref().unwrap_or(unused).as_entire_binding());
+                    let entries: Vec<_> = (0..)
+                        .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
+                        .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+                        .collect();
+                    let layout = self.pipelines.layout(&self.link, bindings);
+                    self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                        label: None,
+                        layout,
+                        entries: &entries,
+                    })
+                })?;
+                place.insert(made)
+            }
         };
         let encoder =
             encoder.get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
         let pass =
             pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
         let offset = all_params.len();
-        assert!(params.len() <= PARAMS_BYTES);
-        all_params.extend_from_slice(params);
+        all_params.extend_from_slice(&params);
         all_params.resize(offset + PARAMS_BYTES, 0);
         let height = workgroups.div_ceil(self.adapter.workgroups_an_axis);
         pass.set_pipeline(&pipeline);
@@ -174,7 +198,7 @@ impl Queue {
         if self.batch.work >= self.work_a_submission
             || self.batch.params.len() == DISPATCHES_A_SUBMISSION * PARAMS_BYTES
             // The caller's next submission must follow this dispatch.
-            || buffers.iter().flatten().any(|buffer| buffer.is_shared())
+            || has_shared_buffer
         {
             let longer = self.adapter.work_at_once().min(2.0 * self.work_a_submission);
             self.submit()?;

@@ -2,12 +2,11 @@
 
 use orthant_core::backend::{Epilogue, Format, GemmOp, Input, Real, View};
 use orthant_core::gpu::params::Scalar;
-use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Launch};
 use orthant_shaders::params::GemmParams;
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
-use super::plan;
+use super::plan::{self, Plan};
 use crate::Result;
 use crate::driver::Buffer;
 use crate::recorder::{Recorder, Slot, Workspace};
@@ -17,21 +16,14 @@ fn bound(view: View<'_>) -> Bound<'_> {
     bind(view).expect("the product was cut to fit")
 }
 
-/// A copy of an input.
-struct Staged {
-    workspace: Workspace,
-    transposed: bool,
+/// `input`, or its copy if it has one in `workspace`.
+fn staged<'a>(workspace: &'a Option<Workspace>, input: Input<'a>) -> Input<'a> {
+    input.map(|view| workspace.as_ref().map_or(view, |workspace| copy_in(workspace, &view)))
 }
 
-impl Staged {
-    fn view(&self) -> View<'_> {
-        if self.transposed { self.workspace.aligned().t() } else { self.workspace.aligned() }
-    }
-
-    /// `input`, or its copy if it has one.
-    fn replace<'a>(staged: &'a Option<Self>, input: Input<'a>) -> Input<'a> {
-        input.map(|view| staged.as_ref().map_or(view, Self::view))
-    }
+fn copy_in<'a>(workspace: &'a Workspace, view: &View<'_>) -> View<'a> {
+    let View { format, memory, .. } = workspace.aligned();
+    plan::copy_of(view, format, memory)
 }
 
 /// A product with its offsets counted within its buffers, and those buffers in binding order.
@@ -91,13 +83,11 @@ impl<'a> BoundOp<'a> {
 }
 
 impl Recorder {
-    fn stage(&mut self, slot: Slot, view: View<'_>, format: Option<Format>) -> Result<Option<Staged>> {
+    fn stage(&mut self, slot: Slot, view: View<'_>, format: Option<Format>) -> Result<Option<Workspace>> {
         let Some(format) = format else { return Ok(None) };
-        let transposed = !view.runs_along_rows() && view.rows() > GEMV_ROWS;
-        let shape = if transposed { view.t().shape } else { view.shape };
-        let staged = Staged { workspace: self.workspace(slot, format, shape)?, transposed };
-        self.copy(view, staged.view())?;
-        Ok(Some(staged))
+        let workspace = self.workspace(slot, format, plan::stored_shape(&view))?;
+        self.copy(view, copy_in(&workspace, &view))?;
+        Ok(Some(workspace))
     }
 
     /// Calls `launch` with `op`, after it has replaced A and B by copies in the formats of `copies`, and
@@ -120,31 +110,22 @@ impl Recorder {
         let gate = term(Slot::Gate, epilogue.gate)?;
         let residual = term(Slot::Residual, epilogue.residual)?;
         let epilogue = Epilogue {
-            bias: epilogue.bias.map(|term| Staged::replace(&bias, term)),
-            gate: epilogue.gate.map(|term| Staged::replace(&gate, term)),
-            residual: epilogue.residual.map(|term| Staged::replace(&residual, term)),
+            bias: epilogue.bias.map(|term| staged(&bias, term)),
+            gate: epilogue.gate.map(|term| staged(&gate, term)),
+            residual: epilogue.residual.map(|term| staged(&residual, term)),
             ..epilogue
         };
-        launch(self, &GemmOp { a: Staged::replace(&a, op.a), b: Staged::replace(&b, op.b), epilogue, ..*op })
+        launch(self, &GemmOp { a: staged(&a, op.a), b: staged(&b, op.b), epilogue, ..*op })
     }
 
     pub(super) fn launch_product(&mut self, op: &GemmOp<'_>) -> Result<()> {
         let (lying, features) = (BoundOp::new(op), self.queue.adapter().features);
-        let shared = lying.shared_factors();
-        let cooperative = plan::cooperative(&lying.op, &self.gpu, features).filter(|_| shared == [false; 2]);
-        let shares_buffer = shared == [true; 2] && plan::can_share_buffer(&lying.op);
-        let mut copies = [(op.a, shared[0]), (op.b, shared[1])]
-            .map(|(factor, is_shared)| (is_shared && !shares_buffer).then_some(factor.view.format));
-        let is_gemv = op.out.rows() <= GEMV_ROWS && cooperative.is_none();
-        if is_gemv && (shared[0] || !tiling::gemv_reads_in_place(&lying.op)) {
-            copies[0] = Some(op.real().format());
-        }
+        let Plan { copies, shares_buffer, launch } =
+            plan::choose(&lying.op, lying.shared_factors(), &self.gpu, features);
         self.with_staged(op, copies, |recorder, op| {
             let [batch, m, n, k] = op.dimensions();
-            let mut whole = BoundOp::new(op);
-            let launch = cooperative
-                .unwrap_or_else(|| plan::ordinary(&whole.op, &recorder.gpu, features, shares_buffer));
             if launch.slices == 1 {
+                let mut whole = BoundOp::new(op);
                 if shares_buffer {
                     whole.buffers[1..3].fill(None);
                 }

@@ -11,7 +11,6 @@ mod quant;
 use orthant_core::backend::{Format, GemmOp, Input, View};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::GEMV_ROWS;
-use orthant_core::runtime::all_or_nothing;
 
 use crate::Result;
 use crate::recorder::{Recorder, Slot};
@@ -48,11 +47,7 @@ fn split<'a>(op: &GemmOp<'a>, Cut { axis, at }: Cut) -> [GemmOp<'a>; 2] {
 
 impl Recorder {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
-        let op = if tiling::prefers_transpose(op) { &op.t() } else { op };
-        match self.next_cut(op) {
-            None => self.launch_product(op),
-            Some(_) => all_or_nothing(|| self.gemm_in_pieces(*op)),
-        }
+        self.gemm_in_pieces(if tiling::prefers_transpose(op) { op.t() } else { *op })
     }
 
     fn gemm_in_pieces(&mut self, mut op: GemmOp<'_>) -> Result<()> {

@@ -1,14 +1,72 @@
-//! Which shader runs one piece of a product, and in which grid. It depends only on its arguments.
+//! Which shader runs one piece of a product, in which grid, and on which copies. It depends only on its arguments.
 
-use orthant_core::backend::{Format, GemmOp, Real, View};
+use std::ptr::NonNull;
+
+use orthant_core::backend::quant::QuantOp;
+use orthant_core::backend::{Format, GemmOp, HostPointer, Memory, Real, View};
+use orthant_core::gpu::quant::{self, QuantLaunch};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch, Quads, Tile};
 use orthant_shaders::{CooperativeTile, Kernel, Shortcut};
 
 use crate::driver::Features;
 
+/// How one piece of a product runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// The format that each of A and B is first copied into, if it is. See [`copy_of`].
+    pub copies: [Option<Format>; 2],
+    /// Whether A and B are read through the output's binding.
+    pub shares_buffer: bool,
+    pub launch: Launch<Kernel>,
+}
+
+/// The plan for `op`, whose offsets count within its buffers. `shared` says whether each of A and B lies in the
+/// output's buffer.
+pub fn choose(op: &GemmOp<'_>, shared: [bool; 2], gpu: &Gpu, features: Features) -> Plan {
+    if let Some(launch) = cooperative(op, gpu, features).filter(|_| shared == [false; 2]) {
+        return Plan { copies: [None; 2], shares_buffer: false, launch };
+    }
+    let shares_buffer = shared == [true; 2] && can_share_buffer(op);
+    let mut copies = [(op.a, shared[0]), (op.b, shared[1])]
+        .map(|(operand, is_shared)| (is_shared && !shares_buffer).then_some(operand.view.format));
+    if op.out.rows() <= GEMV_ROWS && (shared[0] || !tiling::gemv_reads_in_place(op)) {
+        copies[0] = Some(op.real().format());
+    }
+    // Only the layout of a copy matters here, and workspace is aligned for any load.
+    let workspace = Memory::Host(HostPointer(NonNull::dangling()));
+    let [a, b] = [(op.a, copies[0]), (op.b, copies[1])].map(|(operand, copy)| {
+        operand.map(|view| copy.map_or(view, |format| copy_of(&view, format, workspace)))
+    });
+    let launch = ordinary(&GemmOp { a, b, ..*op }, gpu, features, shares_buffer);
+    // Split-K writes to workspace, so A and B then have bindings of their own.
+    Plan { copies, shares_buffer: shares_buffer && launch.slices == 1, launch }
+}
+
+/// The rows and columns that a copy of `view` stores. It keeps the contiguous axis, but for a GEMV's few rows.
+pub fn stored_shape(view: &View<'_>) -> [usize; 3] {
+    if is_stored_transposed(view) { view.t().shape } else { view.shape }
+}
+
+fn is_stored_transposed(view: &View<'_>) -> bool {
+    !view.runs_along_rows() && view.rows() > GEMV_ROWS
+}
+
+/// How a copy of `view` lies in `workspace`.
+pub fn copy_of<'a>(view: &View<'_>, format: Format, workspace: Memory<'a>) -> View<'a> {
+    let stored = View::quad_aligned(workspace, format, stored_shape(view));
+    if is_stored_transposed(view) { stored.t() } else { stored }
+}
+
+/// The launch of the GEMV on quantised weights.
+pub fn quant_gemv(op: &QuantOp<'_>, gpu: &Gpu, features: Features) -> Launch<Kernel> {
+    let QuantLaunch { kernel, members, workgroups } = quant::choose(op, gpu);
+    let kernel = Kernel::QuantGemv { kernel, subgroups: features.subgroups && kernel.is_rounded };
+    Launch { kernel, workgroups, slices: 1, slice_depth: op.weights.shape[2], members, member_step: 1 }
+}
+
 /// A launch of `tiling`'s kernels on views as they lie: `shares_buffer` if A and B lie in the output's buffer.
-pub fn ordinary(op: &GemmOp<'_>, gpu: &Gpu, features: Features, shares_buffer: bool) -> Launch<Kernel> {
+fn ordinary(op: &GemmOp<'_>, gpu: &Gpu, features: Features, shares_buffer: bool) -> Launch<Kernel> {
     let launch = if shares_buffer {
         tiling::tiled_among(op, gpu, &Tile::all(op.real())[..Tile::all(op.real()).len() - 1])
     } else {
@@ -30,14 +88,14 @@ fn has_quads(out: &View<'_>) -> bool {
 }
 
 /// Whether a kernel can read A and B through the output's binding.
-pub fn can_share_buffer(op: &GemmOp<'_>) -> bool {
+fn can_share_buffer(op: &GemmOp<'_>) -> bool {
     op.out.rows() > GEMV_ROWS
         && has_quads(&op.out)
         && [op.a.view, op.b.view].iter().all(|factor| Quads::of(factor).is_some())
 }
 
 /// The launch on cooperative matrices, if they suit `op`.
-pub fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<Kernel>> {
+fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<Kernel>> {
     let [batch, m, n, k] = op.dimensions();
     let are_halves =
         op.real() == Real::F32 && [op.a, op.b].iter().all(|side| side.view.format == Format::F16);

@@ -6,13 +6,13 @@ use orthant_core::algorithms::quant_gemm::Panels;
 use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::quant;
-use orthant_core::gpu::quant::QuantLaunch;
+use orthant_core::gpu::tiling::Launch;
 use orthant_core::runtime::all_or_nothing;
 use orthant_shaders::params::{DecodeParams, GemmParams, PrepareParams};
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
 
 use super::launch::BoundOp;
-use super::{BATCH, N, split};
+use super::{BATCH, N, plan, split};
 use crate::Result;
 use crate::backend::WebGpu;
 use crate::copy::WORK_AN_ELEMENT;
@@ -114,10 +114,10 @@ impl Recorder {
     }
 
     fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
-        let (QuantLaunch { kernel, members, workgroups }, [codes, scales]) =
-            (quant::choose(op, &self.gpu), op.stored());
+        let Launch { kernel, workgroups, members, member_step, .. } =
+            plan::quant_gemv(op, &self.gpu, self.queue.adapter().features);
+        let [codes, scales] = op.stored();
         let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
-        let subgroups = self.queue.adapter().features.subgroups && kernel.is_rounded;
         self.with_staged(
             &GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product },
             [None; 2],
@@ -127,19 +127,13 @@ impl Recorder {
                     scales: scales.operand,
                     k: k as u32,
                     members: members as u32,
-                    member_step: 1,
+                    member_step: member_step as u32,
                     ..bound.params()
                 };
                 let buffers: [_; 7] =
                     std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
                 let work = product.out.len() as f64 * k as f64 * 4.0;
-                recorder.dispatch(
-                    Kernel::QuantGemv { kernel, subgroups },
-                    &params,
-                    &buffers,
-                    workgroups,
-                    work,
-                )
+                recorder.dispatch(kernel, &params, &buffers, workgroups, work)
             },
         )
     }
