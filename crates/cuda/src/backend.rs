@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use orthant_core::backend::quant::DecodeLimits;
 use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, View};
 use orthant_core::runtime::{HostValues, Pool, Waiter, lock};
 
@@ -7,7 +8,7 @@ use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer};
 use crate::launcher::Launcher;
 use crate::recording::Recording;
-use crate::{Pending, Result};
+use crate::{Pending, Result, gemm};
 
 /// The CUDA backend. Its calls take effect in the order of one stream.
 #[derive(Debug)]
@@ -17,6 +18,7 @@ pub struct Cuda {
     pub card: Card,
     /// Decoded weights.
     pub panels: Pool,
+    pub decode_limits: DecodeLimits,
     pub context: Arc<Context>,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
@@ -29,6 +31,7 @@ impl Cuda {
         Self {
             name: format!("cuda ({})", card.name),
             launcher: Mutex::new(Launcher::new(context.clone(), compiler, card.clone())),
+            decode_limits: gemm::decode_limits(&card),
             card,
             panels: Pool::default(),
             context,

@@ -1,5 +1,6 @@
 use std::sync::{Mutex, MutexGuard};
 
+use orthant_core::backend::quant::DecodeLimits;
 use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Real, View};
 use orthant_core::gpu::panels::Limits;
 use orthant_core::runtime;
@@ -9,7 +10,7 @@ use crate::driver::{Link, Queue};
 use crate::recorder::Recorder;
 use crate::recording::Recording;
 use crate::storage::Chunks;
-use crate::{Pending, Result, factor};
+use crate::{Pending, Result, factor, gemm};
 
 /// The WebGPU backend.
 #[derive(Debug)]
@@ -19,6 +20,9 @@ pub struct WebGpu {
     pub link: Link,
     /// Decoded weights.
     pub panels: Pool,
+    pub decode_limits: DecodeLimits,
+    /// The most that one of the recorder's workspaces holds.
+    pub workspace_bytes: usize,
     limits: [Limits; 2],
     recorder: Mutex<Recorder>,
 }
@@ -32,6 +36,8 @@ impl WebGpu {
             link: recorder.queue.link().clone(),
             limits: Real::ALL.map(|real| factor::limits(&recorder, real)),
             panels: Pool::default(),
+            decode_limits: gemm::decode_limits(&recorder),
+            workspace_bytes: recorder.workspace_bytes,
             recorder: Mutex::new(recorder),
         }
     }

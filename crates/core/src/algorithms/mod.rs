@@ -7,7 +7,7 @@
 mod cholesky;
 mod lu;
 mod qr;
-pub mod quant_gemm;
+pub(crate) mod quant_gemm;
 mod solve;
 
 use std::ops::Range;

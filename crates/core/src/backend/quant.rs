@@ -1,6 +1,9 @@
 //! Quantised weights as devices keep them, and the work on them.
 
+use std::ops::Range;
+
 use crate::backend::{Format, GemmOp, View};
+use crate::runtime::Pool;
 use crate::{QuantFormat, Result};
 
 /// The weights that kernels decode together. A block is 1 or 8 groups.
@@ -85,11 +88,69 @@ pub trait QuantOps {
     /// codes and each half of the scales is followed by the next row's.
     fn tile_rows(&self) -> usize;
 
-    /// Runs `op`.
-    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()>;
+    /// Runs `op`, or gives `None` if it has no kernel for it.
+    fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>>;
 
-    /// Makes row `i` of `to`, one matrix, the weights of `lines[i]`.
-    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()>;
+    /// Makes row `i` of `to`, one matrix, the weights of row `rows[i]`; or gives `None` if it has no kernel for that.
+    fn try_decode_rows(&self, _weights: &Weights<'_>, _rows: &[usize], _to: View<'_>) -> Option<Result<()>> {
+        None
+    }
+
+    /// The primitives from which core makes whatever those two decline. Only a backend that never declines has none.
+    fn decode_ops(&self) -> Option<&dyn DecodeOps> {
+        None
+    }
+}
+
+/// Decoding into workspace, so that a dense product can take it from there.
+pub trait DecodeOps {
+    /// The sizes and formats that suit the device.
+    fn decode_limits(&self) -> &DecodeLimits;
+
+    /// The workspace for decoded weights and converted inputs.
+    fn decode_pool(&self) -> &Pool;
+
+    /// Starts a sequence. The device takes no other call until that is committed or dropped.
+    fn sequence(&self) -> Result<Box<dyn Sequence<'_> + '_>>;
+}
+
+/// Steps that are queued together by [`commit`](Self::commit), or not at all. Each takes its workspace and
+/// compiles its kernels as it is added, so none fails for those after an earlier one has written.
+pub trait Sequence<'a> {
+    /// Fills `to` with some rows of the weights. It is dense, starts whole rows into its storage, and is in
+    /// `f32` or one of the [`fast_formats`](DecodeLimits::fast_formats).
+    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()>;
+
+    /// See [`MemoryOps::copy`](super::MemoryOps::copy).
+    fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()>;
+
+    /// See [`GemmOps::gemm`](super::GemmOps::gemm).
+    fn gemm(&mut self, op: &GemmOp<'a>) -> Result<()>;
+
+    /// Queues the steps.
+    fn commit(self: Box<Self>) -> Result<()>;
+}
+
+/// What core needs to know to cut weights into decoded panels.
+#[derive(Clone, Copy, Debug)]
+pub struct DecodeLimits {
+    /// The most that a panel takes, and a converted piece of A. Each has at least one row.
+    pub bytes: usize,
+    /// The outputs that one wave of the GEMM's largest tiles covers.
+    pub wave: usize,
+    /// The 16-bit formats that the GEMM is faster in, the one with the widest range first.
+    pub fast_formats: &'static [Format],
+}
+
+impl DecodeLimits {
+    /// The format that both operands of `op` are multiplied in.
+    pub fn format(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Format {
+        let suits = |format: &Format| {
+            *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16)
+        };
+        let fast = self.fast_formats.iter().copied().filter(|_| product.may_round_inputs);
+        fast.rev().find(suits).unwrap_or(Format::F32)
+    }
 }
 
 /// A whole quantised matrix. Its *lines* are its rows, counted through the batch.

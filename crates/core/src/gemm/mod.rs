@@ -4,6 +4,7 @@ mod operand;
 
 pub use operand::{Operand, Scalar};
 
+use crate::algorithms::quant_gemm;
 use crate::backend::quant::QuantOp;
 use crate::backend::{Band, Contents, Epilogue, GemmOp, Input, View, broadcasts};
 use crate::error::{call, require};
@@ -211,7 +212,7 @@ impl<'a> Gemm<'a> {
             }
             if alpha != 0.0 {
                 let product = op.with_rows_stacked().unwrap_or(op);
-                return device.0.quant_gemm(&QuantOp { product, weights: matrix.weights() });
+                return quant_gemm::multiply(&*device.0, &QuantOp { product, weights: matrix.weights() });
             }
         }
         if out.batch() > 1 {

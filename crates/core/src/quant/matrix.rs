@@ -2,6 +2,7 @@ use std::fmt;
 use std::io::{ErrorKind, Read};
 
 use super::upload::upload;
+use crate::algorithms::quant_gemm;
 use crate::backend::quant::{Quant, Weights};
 use crate::backend::{Contents, Format, Real, Storage};
 use crate::error::{call, require};
@@ -169,7 +170,11 @@ impl QuantMatrix {
             if let Some(row) = rows.iter().find(|&&row| row >= lines) {
                 return Err(error::invalid(format_args!("row {row} is not within 0..{lines}")));
             }
-            if out.raw.is_empty() { Ok(()) } else { out.device.0.decode_rows(&self.weights(), rows, out.raw) }
+            if out.raw.is_empty() {
+                Ok(())
+            } else {
+                quant_gemm::decode_rows(&*out.device.0, &self.weights(), rows, out.raw)
+            }
         })
     }
 }

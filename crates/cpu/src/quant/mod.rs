@@ -33,14 +33,16 @@ impl QuantOps for Cpu {
         TILE_ROWS
     }
 
-    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
+    fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>> {
         // SAFETY: core has checked the op, and `with_words` names a type that `isa` can run.
-        with_words!(self.isa, W => unsafe { for_quant!(op.weights.quant, multiply::<W>(self, op)) })
+        Some(with_words!(self.isa, W => unsafe { for_quant!(op.weights.quant, multiply::<W>(self, op)) }))
     }
 
-    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
-        // SAFETY: as in `quant_gemm`.
-        with_words!(self.isa, W => unsafe { for_quant!(weights.quant, decode::<W>(self, weights, lines, to)) })
+    fn try_decode_rows(&self, weights: &Weights<'_>, rows: &[usize], to: View<'_>) -> Option<Result<()>> {
+        // SAFETY: as in `try_quant_gemm`.
+        Some(
+            with_words!(self.isa, W => unsafe { for_quant!(weights.quant, decode::<W>(self, weights, rows, to)) }),
+        )
     }
 }
 

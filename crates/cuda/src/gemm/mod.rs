@@ -18,6 +18,7 @@ use orthant_core::backend::{Allocation, GemmOp, View};
 
 use self::params::{GemmParams, Guard};
 pub use self::plan::KnownPlans;
+pub use self::quant::decode_limits;
 use self::schedule::{Route, Schedule};
 use crate::Result;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};

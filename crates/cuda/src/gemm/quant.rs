@@ -1,37 +1,32 @@
-//! Products with quantised weights: a few rows on a GEMV of their own, and more on Hopper's kernel or
-//! through decoded panels.
+//! Products with quantised weights: a few rows on a GEMV of their own, and more on Hopper's kernel.
+//! Core runs the rest through decoded panels.
 
 use std::ops::Range;
 
-use orthant_core::algorithms::quant_gemm::Panels;
-use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
-use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::backend::quant::{DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights};
+use orthant_core::backend::{Allocation, Format, GemmOp, View};
 use orthant_core::gpu::quant;
 use orthant_core::gpu::quant::QuantLaunch;
-use orthant_core::runtime::all_or_nothing;
+use orthant_core::runtime::Pool;
 
 use super::params::{DecodeParams, GemmParams, Guard, PrepareParams, QuantGemvParams};
 use super::{plan, quant_hopper};
 use crate::Result;
 use crate::backend::Cuda;
+use crate::driver::Card;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
 use crate::params::address;
+use crate::recording::Recording;
 
 /// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's processors.
 const PANEL_BYTES: usize = 66 << 20;
 
-impl Cuda {
-    fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
-        let panels = Panels {
-            on: self,
-            pool: &self.panels,
-            bytes: PANEL_BYTES,
-            wave: self.card.processors.saturating_mul(128 * 256),
-            fast_formats: if self.card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
-            decode: &|weights, lines, to| self.launcher()?.decode(weights, lines, to),
-        };
-        all_or_nothing(|| work(&panels))
+pub fn decode_limits(card: &Card) -> DecodeLimits {
+    DecodeLimits {
+        bytes: PANEL_BYTES,
+        wave: card.processors.saturating_mul(128 * 256),
+        fast_formats: if card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
     }
 }
 
@@ -40,18 +35,49 @@ impl QuantOps for Cuda {
         1
     }
 
-    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
+    fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>> {
         if let Some(shape) = quant::prepared_shape(op, WORKSPACE_BYTES) {
-            return self.launcher()?.quant_gemv(op, shape);
+            return Some(self.record(|launcher| launcher.quant_gemv(op, shape)));
         }
-        self.with_panels(|panels| match quant_hopper::choose(op, panels.format(op), &self.card) {
-            Some(plan) => self.launcher()?.quant_hopper(op, plan),
-            None => panels.multiply(op),
-        })
+        let plan = quant_hopper::choose(op, self.decode_limits.format(op), &self.card)?;
+        Some(self.record(|launcher| launcher.quant_hopper(op, plan)))
     }
 
-    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
-        self.with_panels(|panels| panels.decode_rows(weights, lines, to))
+    fn decode_ops(&self) -> Option<&dyn DecodeOps> {
+        Some(self)
+    }
+}
+
+impl DecodeOps for Cuda {
+    fn decode_limits(&self) -> &DecodeLimits {
+        &self.decode_limits
+    }
+
+    fn decode_pool(&self) -> &Pool {
+        &self.panels
+    }
+
+    fn sequence(&self) -> Result<Box<dyn Sequence<'_> + '_>> {
+        Ok(Box::new(Recording::new(self.launcher()?)))
+    }
+}
+
+impl<'a> Sequence<'a> for Recording<'a> {
+    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()> {
+        self.launcher.decode(weights, rows, to)
+    }
+
+    fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()> {
+        self.launcher.copy(from, to)
+    }
+
+    fn gemm(&mut self, op: &GemmOp<'a>) -> Result<()> {
+        self.launcher.gemm(op)
+    }
+
+    fn commit(self: Box<Self>) -> Result<()> {
+        // SAFETY: each view that it was given lives for `'a`.
+        unsafe { Recording::commit(*self) }
     }
 }
 

@@ -12,6 +12,7 @@ use orthant_core::backend::{Format, GemmOp, Input, View};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::GEMV_ROWS;
 
+pub use self::quant::decode_limits;
 use crate::Result;
 use crate::recorder::{Recorder, Slot};
 use crate::storage::{Cut, bind};

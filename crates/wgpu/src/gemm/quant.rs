@@ -1,13 +1,12 @@
-//! Products with quantised weights: a few rows on a GEMV of their own, and more through decoded panels.
+//! Products with quantised weights: a few rows on a GEMV of their own. Core runs more through decoded panels.
 
 use std::ops::Range;
 
-use orthant_core::algorithms::quant_gemm::Panels;
-use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::backend::quant::{DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights};
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::quant;
 use orthant_core::gpu::tiling::Launch;
-use orthant_core::runtime::all_or_nothing;
+use orthant_core::runtime::Pool;
 use orthant_shaders::params::{DecodeParams, GemmParams, PrepareParams};
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
 
@@ -19,6 +18,7 @@ use crate::copy::WORK_AN_ELEMENT;
 use crate::pieces::Access::{Read, Write};
 use crate::pieces::{Piece, Role};
 use crate::recorder::{Recorder, Slot};
+use crate::recording::Recording;
 use crate::storage::{Cut, bind};
 
 /// Enough that a few hundred rows of A fill a large GPU with tiles.
@@ -26,19 +26,12 @@ const PANEL_BYTES: usize = 64 << 20;
 /// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
 const LONGEST_K: usize = 1 << 20;
 
-impl WebGpu {
-    fn with_panels(&self, work: impl Fn(&Panels<'_>) -> Result<()>) -> Result<()> {
-        let (adapter, gpu) =
-            self.recorder().map(|recorder| (recorder.queue.adapter().clone(), recorder.gpu))?;
-        let panels = Panels {
-            on: self,
-            pool: &self.panels,
-            bytes: PANEL_BYTES.min(adapter.buffer_bytes),
-            wave: gpu.processors * 2 * 128 * 128,
-            fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
-            decode: &|weights, lines, to| self.recorder()?.decode(weights, lines, to),
-        };
-        all_or_nothing(|| work(&panels))
+pub fn decode_limits(recorder: &Recorder) -> DecodeLimits {
+    let adapter = recorder.queue.adapter();
+    DecodeLimits {
+        bytes: PANEL_BYTES.min(adapter.buffer_bytes),
+        wave: recorder.gpu.processors * 2 * 128 * 128,
+        fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
     }
 }
 
@@ -47,21 +40,47 @@ impl QuantOps for WebGpu {
         1
     }
 
-    fn quant_gemm(&self, op: &QuantOp<'_>) -> Result<()> {
-        let mut recorder = self.recorder()?;
+    fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>> {
         // A prepared row is larger than a row of codes, so if the one fits a buffer then so does the other.
-        let prepared = quant::prepared_shape(op, recorder.workspace_bytes);
-        match prepared.filter(|_| bind(op.product.a.view).is_some() && op.weights.shape[2] <= LONGEST_K) {
-            Some(shape) => recorder.quant_gemv(op, shape),
-            None => {
-                drop(recorder);
-                self.with_panels(|panels| panels.multiply(op))
-            }
-        }
+        let shape = quant::prepared_shape(op, self.workspace_bytes)?;
+        (bind(op.product.a.view).is_some() && op.weights.shape[2] <= LONGEST_K)
+            .then(|| self.record(|recorder| recorder.quant_gemv(op, shape)))
     }
 
-    fn decode_rows(&self, weights: &Weights<'_>, lines: &[usize], to: View<'_>) -> Result<()> {
-        self.with_panels(|panels| panels.decode_rows(weights, lines, to))
+    fn decode_ops(&self) -> Option<&dyn DecodeOps> {
+        Some(self)
+    }
+}
+
+impl DecodeOps for WebGpu {
+    fn decode_limits(&self) -> &DecodeLimits {
+        &self.decode_limits
+    }
+
+    fn decode_pool(&self) -> &Pool {
+        &self.panels
+    }
+
+    fn sequence(&self) -> Result<Box<dyn Sequence<'_> + '_>> {
+        Ok(Box::new(Recording::new(self.recorder()?)))
+    }
+}
+
+impl<'a> Sequence<'a> for Recording<'a> {
+    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()> {
+        self.recorder.decode(weights, rows, to)
+    }
+
+    fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()> {
+        self.recorder.copy(from, to)
+    }
+
+    fn gemm(&mut self, op: &GemmOp<'a>) -> Result<()> {
+        self.recorder.gemm(op)
+    }
+
+    fn commit(self: Box<Self>) -> Result<()> {
+        Recording::commit(*self)
     }
 }
 
@@ -80,12 +99,8 @@ impl Recorder {
         let (buffers, groups) =
             ([Piece::new(workspace.dense().into()).buffer, a.buffer], shape.iter().product::<usize>());
         self.dispatch(Kernel::QuantPrepare, &params, &buffers, groups.div_ceil(PREPARING_THREADS), 0.0)?;
-        let op =
-            QuantOp { product: GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product }, ..*op };
-        match self.next_quant_cut(&op) {
-            None => self.launch_quant_gemv(&op),
-            Some(_) => all_or_nothing(|| self.quant_gemv_in_pieces(op)),
-        }
+        let product = GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product };
+        self.quant_gemv_in_pieces(QuantOp { product, ..*op })
     }
 
     fn quant_gemv_in_pieces(&mut self, mut op: QuantOp<'_>) -> Result<()> {
