@@ -37,7 +37,7 @@ impl Builder {
         let (gpu, compiler) = find(self.index)?;
         let mut card = gpu.card.clone();
         let context = Context::open(gpu).map_err(|reason| unavailable(self.index, reason))?;
-        card.processors = card.processors.min(self.processors.unwrap_or(usize::MAX));
+        card.sms = card.sms.min(self.processors.unwrap_or(usize::MAX));
         card.only_tile = self.only_tile;
         if let Some(older) = self.capability.filter(|&older| older < card.capability) {
             // The least that a card of that generation has.

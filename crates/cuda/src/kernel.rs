@@ -374,7 +374,7 @@ impl Kernel {
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
                     STAGES = stages,
-                    RESIDENTS = tile.residents,
+                    BLOCKS_PER_SM = tile.blocks_per_sm,
                     SHARED_BYTES = shared_bytes,
                     A_QUADS = quads_name(Some(a)),
                     B_QUADS = quads_name(Some(b))

@@ -157,7 +157,7 @@ impl Launcher {
             blocks,
             threads: self.functions[function].threads(),
             shared_bytes: 0,
-            start: Start::Early,
+            start: Start::ProgrammaticDependent,
         };
         // SAFETY: the caller's promise.
         unsafe { self.record_or_queue(Launch { kernel, function, grid, params: *params }) }

@@ -18,7 +18,7 @@ constexpr bool HAS_QUADS_ACROSS = B_QUADS == OUTER && !B_IS_SKEWED;
 // From a lane's first column.
 constexpr int column_at(int index) { return HAS_QUADS_ACROSS ? index / 4 * 4 * ACROSS + index % 4 : ACROSS * index; }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) few_rows(const __grid_constant__ GemmParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) few_rows(const __grid_constant__ GemmParams p) {
     extern __shared__ Stage stages[];
     const TilePlace tile = place_tile(p, blockIdx.x, HEIGHT, WIDTH);
     follow_last_kernel();

@@ -218,7 +218,7 @@ INLINE void consume(const HopperParams& arguments, Room& room) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) hopper(const __grid_constant__ HopperParams arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) hopper(const __grid_constant__ HopperParams arguments) {
     extern __shared__ char unaligned[];
     Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
     start_ring(room, WARPS);

@@ -64,7 +64,7 @@ template <Quads QUADS, int LEN, bool IS_SKEWED, class T> INLINE void load_fragme
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) mma(const __grid_constant__ GemmParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) mma(const __grid_constant__ GemmParams p) {
     extern __shared__ Stage stages[];
     follow_last_kernel();
     const TilePlace tile(p, blockIdx.x, HEIGHT, WIDTH);

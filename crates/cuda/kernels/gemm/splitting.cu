@@ -112,7 +112,7 @@ INLINE void sum_whole(f32 (&part)[SUMS], const Stage& stage, int col, Skews skew
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENTS) splitting(const __grid_constant__ GemmParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) splitting(const __grid_constant__ GemmParams p) {
     extern __shared__ __align__(128) Room rooms[];
     Room& room = rooms[0];
     const TilePlace tile = place_tile(p, blockIdx.x, HEIGHT, WIDTH);

@@ -6,7 +6,7 @@ use super::Driver;
 use crate::gemm::tiles::Tile;
 
 // `CUdevice_attribute`s.
-const PROCESSORS: u32 = 16;
+const SMS: u32 = 16;
 const MAJOR: u32 = 75;
 const MINOR: u32 = 76;
 const MOST_SHARED_BYTES: u32 = 97;
@@ -17,7 +17,7 @@ pub struct Card {
     pub name: String,
     /// Such as 90, for 9.0.
     pub capability: u32,
-    pub processors: usize,
+    pub sms: usize,
     pub memory_bytes: usize,
     /// The most shared memory that a block can ask for.
     pub shared_bytes: usize,
@@ -63,7 +63,7 @@ impl Gpu {
             only_tile: None,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             capability: (10 * attribute(MAJOR)? + attribute(MINOR)?) as u32,
-            processors: attribute(PROCESSORS)?,
+            sms: attribute(SMS)?,
             memory_bytes,
             shared_bytes: attribute(MOST_SHARED_BYTES)?,
         };

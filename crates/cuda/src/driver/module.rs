@@ -16,8 +16,8 @@ const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
 const COOPERATIVE: u32 = 2;
 const CLUSTER_DIMENSION: u32 = 4;
 const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
-/// The first driver whose graphs can hold an early start.
-const CAPTURES_EARLY_STARTS: i32 = 12030;
+/// The first driver whose graphs can hold a programmatic dependent launch.
+const CAPTURES_DEPENDENT_LAUNCHES: i32 = 12030;
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +32,14 @@ pub struct Grid {
 /// When a launch's blocks start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// During the last kernel, where the card allows: see `follow_last_kernel` in `common/formats.cuh`.
-    Early,
+    /// Programmatic dependent launch: during the last kernel, where the card allows: see `follow_last_kernel` in `common/formats.cuh`.
+    ProgrammaticDependent,
     /// Likewise, in clusters of this many. It needs `sm_90`.
     InClusters(usize),
-    /// After the last kernel, which spreads small blocks evenly over the processors.
+    /// After the last kernel, which spreads small blocks evenly over the SMs.
     Late,
     /// All at once, since they wait for one another.
-    Together,
+    Cooperative,
 }
 
 /// The one kernel of a loaded cubin.
@@ -85,21 +85,21 @@ impl Function {
         let blocks = i32::try_from(blocks).map_err(|_| {
             error::unsupported(format_args!("{blocks} blocks are more than one launch can have"))
         })?;
-        // Background blocks that started early would hold processors that a panel could use.
+        // Background blocks that started early would hold SMs that a panel could use.
         let context = &self.context;
-        let can_start_early = (context.card().capability >= 90 && !context.is_background())
-            && (!context.was_capturing() || context.driver().version >= CAPTURES_EARLY_STARTS);
+        let is_dependent = (context.card().capability >= 90 && !context.is_background())
+            && (!context.was_capturing() || context.driver().version >= CAPTURES_DEPENDENT_LAUNCHES);
         let attribute = |id: u32, [a, b]: [u64; 2]| LaunchAttribute { id, value: [a, b, 0, 0, 0, 0, 0, 0] };
-        let early = || attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [can_start_early.into(), 0]);
+        let dependent = || attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [is_dependent.into(), 0]);
         let (attributes, attribute_count) = match start {
-            Start::Early => ([early(), early()], can_start_early.into()),
+            Start::ProgrammaticDependent => ([dependent(), dependent()], is_dependent.into()),
             // Three 32-bit dimensions.
             Start::InClusters(size) => (
-                [attribute(CLUSTER_DIMENSION, [1 << 32 | size as u64, 1]), early()],
-                1 + u32::from(can_start_early),
+                [attribute(CLUSTER_DIMENSION, [1 << 32 | size as u64, 1]), dependent()],
+                1 + u32::from(is_dependent),
             ),
-            Start::Late => ([early(), early()], 0),
-            Start::Together => ([attribute(COOPERATIVE, [1, 0]), early()], 1),
+            Start::Late => ([dependent(), dependent()], 0),
+            Start::Cooperative => ([attribute(COOPERATIVE, [1, 0]), dependent()], 1),
         };
         let config = LaunchConfig {
             grid: [blocks as u32, 1, 1],

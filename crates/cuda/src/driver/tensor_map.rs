@@ -1,4 +1,4 @@
-//! Descriptions of matrices for Hopper's tensor copies.
+//! Descriptions of matrices for TMA, Hopper's tensor memory accelerator.
 
 use orthant_core::backend::Format;
 

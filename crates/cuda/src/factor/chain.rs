@@ -52,8 +52,8 @@ impl Launcher {
             tag,
             is_unit: is_unit.into(),
         };
-        let blocks = x.rows().div_ceil(EDGE).min(self.card.processors);
-        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, start: Start::Together };
+        let blocks = x.rows().div_ceil(EDGE).min(self.card.sms);
+        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, start: Start::Cooperative };
         // SAFETY: these are the kernel's parameters, and the notes have room for every row.
         unsafe { self.launch_grid(Kernel::Chain(x.format.real()), &grid, &params) }
     }

@@ -33,7 +33,8 @@ impl Launcher {
             rows: m as u32,
             cols: n as u32,
         };
-        let grid = Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::Early };
+        let grid =
+            Grid { blocks: batch, threads: threads(n), shared_bytes: 0, start: Start::ProgrammaticDependent };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::QrColumns(real), &grid, &params) }
     }

@@ -57,7 +57,7 @@ impl Launcher {
             blocks: batch,
             threads: CyclicKernel::THREADS,
             shared_bytes: kernel.shared_bytes(),
-            start: Start::Early,
+            start: Start::ProgrammaticDependent,
         };
         // SAFETY: these are the kernel's parameters, and it takes this shape.
         unsafe { self.launch_grid(Kernel::FactorCyclic(kernel), &grid, &params) }

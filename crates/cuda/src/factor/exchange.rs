@@ -25,7 +25,7 @@ impl Launcher {
     /// The address of the notes, and the first of `steps` unused tags.
     pub(super) fn notes_for(&mut self, steps: usize) -> Result<(u64, u32)> {
         // Each matrix has at least two blocks, and two sets of a note for each block and one more.
-        let bytes = (3 * self.card.processors * NOTE_BYTES).max(CHAINED_ROWS * 4 * 16);
+        let bytes = (3 * self.card.sms * NOTE_BYTES).max(CHAINED_ROWS * 4 * 16);
         let exchange = match &mut self.exchange {
             Some(exchange) => exchange,
             none => none.insert(Exchange {

@@ -41,7 +41,7 @@ impl FactorOps for Cuda {
                 let fits =
                     |cols: &usize| Rows::plan(&self.card, method, real, [shape[0], 1 << 20, *cols]).is_some();
                 // A batch that fills the card gains more from having room for more blocks than from fewer launches.
-                let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.processors);
+                let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.sms);
                 Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
             }
             Method::Lu | Method::Qr => blocks,

@@ -62,14 +62,13 @@ impl Rows {
                 Method::Lu | Method::Cholesky | Method::Qr => rows.div_ceil(members),
             };
             let plan = Self { kernel, members, tiles };
-            let can_agree = method == Method::Cholesky
-                || tiles == 1
-                || (kernel.width == 32 && batch * tiles <= card.processors);
+            let can_agree =
+                method == Method::Cholesky || tiles == 1 || (kernel.width == 32 && batch * tiles <= card.sms);
             (can_agree && plan.grid(batch).shared_bytes < card.shared_bytes).then_some(plan)
         };
         RowKernel::all(method, real).filter(|kernel| kernel.width >= cols).find_map(|kernel| {
             // One warp for each of a processor's four schedulers makes Cholesky's steps quickest.
-            let most = if method == Method::Cholesky && batch * rows <= 128 * card.processors {
+            let most = if method == Method::Cholesky && batch * rows <= 128 * card.sms {
                 128
             } else {
                 kernel.threads()
@@ -99,7 +98,11 @@ impl Rows {
             blocks: (batch * tiles).div_ceil(threads / members),
             threads,
             shared_bytes: threads / members * own_bytes + threads * (row_bytes + 16),
-            start: if method == Method::Lu && tiles > 1 { Start::Together } else { Start::Early },
+            start: if method == Method::Lu && tiles > 1 {
+                Start::Cooperative
+            } else {
+                Start::ProgrammaticDependent
+            },
         }
     }
 }

@@ -40,7 +40,7 @@ impl Launcher {
             blocks: (x.batch() * across).div_ceil(threads / members),
             threads,
             shared_bytes: threads * 4 * x.format.bytes(),
-            start: Start::Early,
+            start: Start::ProgrammaticDependent,
         };
         // SAFETY: the teams were planned for these views.
         unsafe { self.launch_grid(Kernel::Solve(x.format.real()), &grid, &params) }

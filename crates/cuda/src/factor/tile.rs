@@ -33,7 +33,7 @@ pub fn limits(card: &Card, real: Real) -> Limits {
         pack_rows: PACK_BYTES / real.format().bytes(),
         packs: (card.shared_bytes - STATIC_BYTES - TEAM_THREADS * thread_bytes(real)) / PACK_BYTES,
         elements: usize::MAX,
-        processors: card.processors,
+        processors: card.sms,
     }
 }
 
@@ -130,11 +130,11 @@ impl Launcher {
             shared_bytes: if spilled { 0 } else { teams * tile.packs * PACK_BYTES }
                 + threads * thread_bytes(real),
             start: if params.tiles > 1 {
-                Start::Together
+                Start::Cooperative
             } else if teams > 1 {
                 Start::Late
             } else {
-                Start::Early
+                Start::ProgrammaticDependent
             },
         };
         // SAFETY: the tile was planned for these views, and the grid for the tile.
@@ -148,15 +148,12 @@ mod tests {
 
     #[test]
     fn every_panel_fits_the_card_and_its_first_tile_holds_the_diagonal() {
-        for (processors, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
-            let card = Card { capability: 90, processors, shared_bytes, ..Card::default() };
+        for (sms, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
+            let card = Card { capability: 90, sms, shared_bytes, ..Card::default() };
             for real in Real::ALL {
                 for shape in [[1, 33, 32], [1, 1100, 32], [3, 4096, 5], [500, 3000, 32], [1, 1 << 24, 32]] {
                     let tiles = tile_count(&limits(&card, real), shape);
-                    assert!(
-                        (1..=processors).contains(&tiles) && shape[1] / tiles >= shape[2],
-                        "{card:?} {shape:?}"
-                    );
+                    assert!((1..=sms).contains(&tiles) && shape[1] / tiles >= shape[2], "{card:?} {shape:?}");
                 }
             }
         }

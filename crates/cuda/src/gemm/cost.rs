@@ -98,7 +98,7 @@ pub struct Costs {
 impl Costs {
     /// `whole` has one slice. The factors' lines may each `straddle` two of the cache's, which doubles their cost.
     pub fn new(dimensions: [usize; 4], card: &Card, whole: &Plan, straddle: bool) -> Self {
-        let ([batch, m, n, k], kernel, processors) = (dimensions, whole.kernel, card.processors as f64);
+        let ([batch, m, n, k], kernel, sms) = (dimensions, whole.kernel, card.sms as f64);
         let (Tile { height, width, cluster, .. }, rates) = (kernel.tile, Rates::of(&kernel));
         let (area, bytes) =
             ((height * width) as f64, (kernel.inputs.planes() * kernel.inputs.format().bytes()) as f64);
@@ -107,7 +107,7 @@ impl Costs {
             true => 2 * (height.min(m) + width.min(n) / cluster),
             false => height.min(m) + width.min(n),
         };
-        let load = whole.tiles(dimensions) as f64 / (card.processors / cluster).max(1) as f64;
+        let load = whole.tiles(dimensions) as f64 / (card.sms / cluster).max(1) as f64;
         let is_hopper = kernel.engine == Engine::Hopper;
         // The cache misses some of what other tiles read again.
         let readings = if is_hopper && m > height * cluster { 1.15 } else { 1.0 };
@@ -120,10 +120,9 @@ impl Costs {
                 area / (rates.share * kernel.inputs.peak()),
                 lines as f64 * bytes / rates.bytes_a_clock,
             ),
-            streaming: readings * (batch * (m + n)) as f64 * k as f64 * bytes
-                / (MEMORY_BYTES_A_CLOCK * processors),
-            sums: 0.45 * (batch * m * n) as f64 / processors,
-            unfused: if kernel.fuses_halves { 0.35 * (batch * m * n) as f64 / processors } else { 0.0 },
+            streaming: readings * (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * sms),
+            sums: 0.45 * (batch * m * n) as f64 / sms,
+            unfused: if kernel.fuses_halves { 0.35 * (batch * m * n) as f64 / sms } else { 0.0 },
             streams_in_boxes: is_hopper && streams_weights(dimensions),
             rates,
         }
@@ -143,12 +142,12 @@ impl Costs {
 
     /// How much longer than at memory's own speed B takes to read.
     fn hindrance(&self, slices: usize) -> f64 {
-        let (Tile { width, residents, .. }, load) = (self.kernel.tile, self.load);
+        let (Tile { width, blocks_per_sm, .. }, load) = (self.kernel.tile, self.load);
         // The next product can't start beside a block that has a processor to itself, and memory idles till it does.
-        let blocks_the_next = residents == 1 && slices == 1 && load > 0.5 && load <= 1.0;
+        let blocks_the_next = blocks_per_sm == 1 && slices == 1 && load > 0.5 && load <= 1.0;
         // Memory is read 256 bytes at a time, and blocks that share those drift apart over a long k.
         let drifts = self.kernel.quads[1] == Quads::Outer && load > 1.0 && self.depth >= 2048;
-        let is_too_narrow = width == 64 && (drifts || residents > 1);
+        let is_too_narrow = width == 64 && (drifts || blocks_per_sm > 1);
         // It takes a third of the processors to keep memory busy, which a last wave may lack. Slices don't mend that.
         let thinness =
             if load > 1.0 && load.fract() > 0.0 { load.max(load.floor() + 0.35) / load } else { 1.0 };
@@ -166,9 +165,9 @@ impl Costs {
     fn summing(&self, load: f64, depth: f64) -> f64 {
         // Less a little, so that rounding never adds a wave to a full one.
         let (rates, waves) = (&self.rates, (load - 1e-9) as usize + 1);
-        let Tile { cluster, residents, .. } = self.kernel.tile;
+        let Tile { cluster, blocks_per_sm, .. } = self.kernel.tile;
         // A skewed factor takes so many instructions that a block alone is no quicker than one among neighbours.
-        let waves = if self.kernel.has_skewed_b { waves.max(residents) } else { waves };
+        let waves = if self.kernel.has_skewed_b { waves.max(blocks_per_sm) } else { waves };
         let work = self.step * depth * (1.0 + rates.crowding * load / waves as f64);
         let ends = rates.tile[0] + rates.tile[1] * self.area;
         // Blocks that share a processor hide each other's waits, and an odd one has no neighbour.
@@ -178,9 +177,9 @@ impl Costs {
             Engine::Splitting => (count + 0.45 * odd) * (work + ends),
             Engine::Hopper => {
                 // Small tiles read so much that, in a long run, the card's clock falls.
-                let is_wasteful = waves > residents && self.area < 128.0 * 128.0;
+                let is_wasteful = waves > blocks_per_sm && self.area < 128.0 * 128.0;
                 let works = if is_wasteful { 1.25 * count } else { count };
-                match residents {
+                match blocks_per_sm {
                     1 => works * work + count * ends + if cluster > 1 { 150.0 } else { 0.0 },
                     _ => (works + 0.2 * odd) * work + (0.4 + 0.6 * count) * ends,
                 }

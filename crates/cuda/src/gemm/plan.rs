@@ -51,12 +51,12 @@ pub struct KnownPlans(HashMap<Problem, Option<Plan>>);
 
 /// The card, as the planners in `orthant_core::gpu` see it.
 pub fn gpu(card: &Card) -> Gpu {
-    Gpu { processors: card.processors, slice_bytes: WORKSPACE_BYTES }
+    Gpu { processors: card.sms, slice_bytes: WORKSPACE_BYTES }
 }
 
 /// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
 pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
-    1 << (512 * card.processors / quads).min(slices / 8).clamp(1, 32).ilog2()
+    1 << (512 * card.sms / quads).min(slices / 8).clamp(1, 32).ilog2()
 }
 
 /// What `finish_halves` in `gemm/halves.cuh` multiplies by, and what it adds last.
@@ -177,8 +177,8 @@ impl Plan {
     /// The same in clusters, if they all run at once. Those of more than two blocks can't use every processor.
     fn joined(self, dimensions: [usize; 4], card: &Card) -> Option<Self> {
         let room = match self.slices {
-            2 => card.processors * self.kernel.tile.residents,
-            3..=8 => card.processors * 3 / 4,
+            2 => card.sms * self.kernel.tile.blocks_per_sm,
+            3..=8 => card.sms * 3 / 4,
             _ => return None,
         };
         let can_join = card.capability == 90 && self.kernel.can_join();
@@ -190,13 +190,13 @@ impl Plan {
     pub fn grid(&self, dimensions: [usize; 4], card: &Card, is_background: bool) -> Grid {
         let (kernel, tiles, cluster) = (self.kernel, self.tiles(dimensions), self.kernel.tile.cluster);
         let is_persistent = kernel.engine == Engine::Hopper && !self.is_joined && !is_background;
-        let at_once = (card.processors * kernel.tile.residents / cluster).max(1);
+        let at_once = (card.sms * kernel.tile.blocks_per_sm / cluster).max(1);
         Grid {
             blocks: cluster * if is_persistent { tiles.min(at_once) } else { tiles },
             threads: kernel.threads(),
             shared_bytes: kernel.stages().1,
             start: match if self.is_joined { self.slices } else { cluster } {
-                1 => Start::Early,
+                1 => Start::ProgrammaticDependent,
                 size => Start::InClusters(size),
             },
         }

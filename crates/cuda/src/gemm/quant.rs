@@ -25,7 +25,7 @@ const PANEL_BYTES: usize = 66 << 20;
 pub fn decode_limits(card: &Card) -> DecodeLimits {
     DecodeLimits {
         bytes: PANEL_BYTES,
-        wave: card.processors.saturating_mul(128 * 256),
+        wave: card.sms.saturating_mul(128 * 256),
         fast_formats: if card.capability >= 80 { &[Format::Bf16, Format::F16] } else { &[] },
     }
 }

@@ -115,10 +115,10 @@ impl Launcher {
 
         let maps = self.maps_of(&permuted, kernel.rows, false)?;
         let grid = Grid {
-            blocks: tiles.min(self.card.processors),
+            blocks: tiles.min(self.card.sms),
             threads: QuantHopper::THREADS,
             shared_bytes: kernel.shared_bytes(),
-            start: Start::Early,
+            start: Start::ProgrammaticDependent,
         };
         self.in_slices(
             product,
@@ -165,7 +165,7 @@ mod tests {
                 fit_f16: true,
             },
         };
-        let card = Card { capability, processors: 132, ..Card::default() };
+        let card = Card { capability, sms: 132, ..Card::default() };
         choose(&op, format, &card)
     }
 

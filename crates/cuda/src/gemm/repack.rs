@@ -60,6 +60,6 @@ impl Launcher {
             patches: patches as u32,
         };
         // SAFETY: these are the kernel's parameters, and `room` holds all three planes.
-        unsafe { self.launch(Kernel::Split, patches.min(8 * self.card.processors), &params) }.map(|()| copy)
+        unsafe { self.launch(Kernel::Split, patches.min(8 * self.card.sms), &params) }.map(|()| copy)
     }
 }

@@ -113,7 +113,7 @@ mod tests {
         let view = |rows, cols| {
             View::dense(Memory::Host(HostPointer(NonNull::dangling())), format, [batch, rows, cols])
         };
-        let card = Card { capability: 90, processors: 132, ..Card::default() };
+        let card = Card { capability: 90, sms: 132, ..Card::default() };
         let op = GemmOp::scaled(1.0, view(m, k), view(k, n), 0.0, view(m, n));
         Schedule::new(&op, &card, &mut KnownPlans::default())
     }

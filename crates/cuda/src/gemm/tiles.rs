@@ -14,7 +14,7 @@ pub struct Tile {
     /// The blocks, one above the other, that share their copies of B.
     pub cluster: usize,
     /// The blocks that share a processor.
-    pub residents: usize,
+    pub blocks_per_sm: usize,
 }
 
 const fn alone(height: usize, width: usize) -> Tile {
@@ -25,8 +25,8 @@ const fn paired(height: usize, width: usize) -> Tile {
     Tile { cluster: 2, ..alone(height, width) }
 }
 
-const fn sharing(residents: usize, height: usize, width: usize) -> Tile {
-    Tile { height, width, cluster: 1, residents }
+const fn sharing(blocks_per_sm: usize, height: usize, width: usize) -> Tile {
+    Tile { height, width, cluster: 1, blocks_per_sm }
 }
 
 /// Hopper has many, so that one of them fills its last wave. Each costs a compilation, so rarer layouts get fewer.

@@ -179,7 +179,11 @@ impl PipelinedKernel {
             // With the epilogue's patches and the barriers. The card keeps 1 KiB of each block's share.
             Engine::Hopper => {
                 let other = self.tile.height * 160 + 1280;
-                (lines * 128 * self.inputs.planes(), (228 << 10) / self.tile.residents - 1024 - other, other)
+                (
+                    lines * 128 * self.inputs.planes(),
+                    (228 << 10) / self.tile.blocks_per_sm - 1024 - other,
+                    other,
+                )
             }
         };
         let stages = (most / stage).min(if self.engine == Engine::Hopper { 12 } else { 4 });

@@ -10,7 +10,7 @@ fn dense(format: Format, shape: [usize; 3]) -> View<'static> {
 
 fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3], may_round_inputs: bool) -> Option<Plan> {
     let view = |rows, cols| dense(format, [1, rows, cols]);
-    let card = Card { capability, processors: 132, ..Card::default() };
+    let card = Card { capability, sms: 132, ..Card::default() };
     choose(
         &GemmOp { may_round_inputs, ..GemmOp::scaled(1.0, view(m, k), view(k, n), 0.0, view(m, n)) },
         &card,
@@ -19,7 +19,7 @@ fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3], may_round_inputs
 }
 
 fn h100() -> Card {
-    Card { capability: 90, processors: 132, ..Card::default() }
+    Card { capability: 90, sms: 132, ..Card::default() }
 }
 
 /// In `bf16`, with B stored as a layer's weights are.
