@@ -15,9 +15,10 @@ const PUBLISHED: [&str; 6] =
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A program's one dependency, that crate's features, and the arguments of its `device`.
-const PROGRAMS: [(&str, &str, &str); 8] = [
+const PROGRAMS: [(&str, &str, &str); 9] = [
     ("orthant", r#""default""#, r#""auto""#),
     ("orthant", r#""cuda""#, r#""cuda""#),
+    ("orthant", r#""cudarc_0_19""#, r#""cuda""#),
     ("orthant", r#""wgpu""#, r#""wgpu""#),
     ("orthant", r#""wgpu_31""#, r#""wgpu""#),
     ("orthant", r#""faer_0_24", "nalgebra_0_35", "ndarray_0_17""#, r#""cpu""#),
@@ -76,6 +77,8 @@ pub fn run() -> Result<()> {
     let in_program = |arguments: &[&str]| {
         let mut command = cargo(arguments);
         command.current_dir(&program).env("CARGO_TARGET_DIR", &target).env_remove("ORTHANT_DEVICE");
+        // This workspace sets it, and a dependent's doesn't.
+        command.env_remove("CUDARC_CUDA_VERSION");
         command
     };
     for (origin, source, patches) in sources {

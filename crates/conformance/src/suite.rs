@@ -142,6 +142,8 @@ const MODULES: &[&[Check]] = &[
     crate::kernels::skewed::CHECKS,
     #[cfg(feature = "cuda")]
     crate::interop::cuda::CHECKS,
+    #[cfg(feature = "cuda")]
+    crate::interop::cudarc_slices::CHECKS,
     #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
     crate::interop::webgpu::CHECKS,
     #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]

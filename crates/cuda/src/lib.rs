@@ -4,6 +4,9 @@
 //! kernel when it is first used. Compiled kernels are kept in the user's cache folder, or in
 //! `ORTHANT_CACHE_DIR`; deleting them is always safe.
 //!
+//! It calls both through cudarc, and works with any CUDA version from 12.0 on that a program chooses for that
+//! crate. If yours chooses none, build with `CUDARC_CUDA_VERSION=13000`, or cudarc will ask `nvcc`.
+//!
 //! It re-exports the whole of Orthant's API, so it works as a program's only dependency.
 //!
 //! ```no_run

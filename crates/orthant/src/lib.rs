@@ -14,8 +14,8 @@
 //! ```
 //!
 //! Each backend is a feature: `cpu`, which is the default, `cuda` and `wgpu`. Each backend's `interop` module takes
-//! the caller's own arrays, device or stream, with the features `ndarray_0_17`, `nalgebra_0_35`, `faer_0_24` and
-//! `wgpu_31`. At debug level, the `log` crate names the kernel that each call chose.
+//! the caller's own arrays, device or stream, with the features `ndarray_0_17`, `nalgebra_0_35`, `faer_0_24`,
+//! `cudarc_0_19` and `wgpu_31`. At debug level, the `log` crate names the kernel that each call chose.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! A device made from a context and a stream of cudarc's.
+//! A device made from a context and a stream, through their raw handles.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ fn open() -> (Arc<CudaStream>, Device) {
     (stream, device)
 }
 
-fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
+pub(super) fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
     // Other tests go on, on other threads.
     stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
     work();

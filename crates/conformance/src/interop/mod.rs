@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cuda")]
 pub mod cuda;
+#[cfg(feature = "cuda")]
+pub mod cudarc_slices;
 #[cfg(feature = "wgpu")]
 pub mod webgpu;
 

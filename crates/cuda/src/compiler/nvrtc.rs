@@ -1,39 +1,31 @@
-//! NVRTC, loaded at run time. It yields cubins, since an older driver may reject newer PTX.
+//! NVRTC, through cudarc. It yields cubins, since an older driver may reject newer PTX.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
+use cudarc::driver::sys::CUDA_VERSION;
+use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
+
 use crate::kernel::{FILES, Kernel};
-use crate::library::functions;
+use crate::library::{Missing, probed_functions};
 
-type Handle = *mut c_void;
-type Texts = *const *const c_char;
+probed_functions!(nvrtc:
+    nvrtcCompileProgram,
+    nvrtcCreateProgram,
+    nvrtcDestroyProgram,
+    nvrtcGetCUBIN,
+    nvrtcGetCUBINSize,
+    nvrtcGetNumSupportedArchs,
+    nvrtcGetProgramLog,
+    nvrtcGetProgramLogSize,
+    nvrtcGetSupportedArchs,
+    nvrtcVersion,
+);
 
-functions!(Api {
-    nvrtcCompileProgram(Handle, i32, Texts);
-    nvrtcCreateProgram(*mut Handle, *const c_char, *const c_char, i32, Texts, Texts);
-    nvrtcDestroyProgram(*mut Handle);
-    nvrtcGetCUBIN(Handle, *mut c_char);
-    nvrtcGetCUBINSize(Handle, *mut usize);
-    nvrtcGetNumSupportedArchs(*mut i32);
-    nvrtcGetProgramLog(Handle, *mut c_char);
-    nvrtcGetProgramLogSize(Handle, *mut usize);
-    nvrtcGetSupportedArchs(*mut i32);
-    nvrtcVersion(*mut i32, *mut i32);
-});
-
-/// In the order that they are tried.
-const LIBRARIES: [&str; 3] = if cfg!(windows) {
-    ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc.dll"]
-} else {
-    ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"]
-};
-
-/// A loaded NVRTC.
+/// A loaded NVRTC. Once there is one, the functions above may be called.
 #[derive(Clone, Copy, Debug)]
 pub struct Nvrtc {
-    api: &'static Api,
     version: [i32; 2],
 }
 
@@ -58,8 +50,8 @@ pub fn options(kernel: Kernel, capability: u32) -> Vec<String> {
     fixed.into_iter().chain(own).chain(definitions).collect()
 }
 
-fn check(result: u32) -> Result<(), String> {
-    if result == 0 { Ok(()) } else { Err(format!("NVRTC gave error {result}")) }
+fn check(result: nvrtcResult) -> Result<(), String> {
+    result.result().map_err(|_| format!("NVRTC gave error {}", result as u32))
 }
 
 /// C strings, and the array of pointers to them.
@@ -78,14 +70,14 @@ impl<T: AsRef<str>> FromIterator<T> for Strings {
     }
 }
 
-struct Program(Handle, &'static Api);
+struct Program(nvrtcProgram);
 
 impl Program {
     /// One of the program's outputs, given NVRTC's functions for its size and its bytes.
     fn output(
         &self,
-        size: unsafe extern "C" fn(Handle, *mut usize) -> u32,
-        bytes: unsafe extern "C" fn(Handle, *mut c_char) -> u32,
+        size: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
+        bytes: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
     ) -> Result<Vec<u8>, String> {
         let mut len = 0;
         // SAFETY: the program is alive, and the buffer has the size that NVRTC asked for.
@@ -100,41 +92,44 @@ impl Program {
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is alive, and is not used again.
-        unsafe { (self.1.nvrtcDestroyProgram)(&mut self.0) };
+        unsafe { nvrtcDestroyProgram(&mut self.0) };
     }
 }
 
 impl Nvrtc {
-    /// The first NVRTC that knows cards of `capability`, and whose cubins a driver for CUDA `newest` can load.
-    /// The error says what to install.
+    /// The NVRTC that cudarc finds, if it knows cards of `capability`, and a driver for CUDA `newest` can load
+    /// its cubins. The error says what to install.
     pub fn load(capability: u32, newest: i32) -> Result<Self, String> {
-        static LOADED: [OnceLock<Option<Result<Api, &str>>>; 3] = [const { OnceLock::new() }; 3];
-        let mut fault = None;
-        for (file, loaded) in LIBRARIES.into_iter().zip(&LOADED) {
-            // SAFETY: those are NVRTC's names, and `Api` follows its header.
-            let Some(api) = loaded.get_or_init(|| unsafe { Api::load(file) }) else { continue };
-            let api = api.as_ref().map_err(|function| format!("{file} lacks {function}"));
-            match api.and_then(|api| Self::suited(api, capability, newest)) {
+        static PROBED: OnceLock<Result<(), Missing>> = OnceLock::new();
+        let fault = match *PROBED.get_or_init(probe) {
+            Err(Missing::Library) => "NVRTC was not found".into(),
+            Err(Missing::Function(function)) => format!("NVRTC lacks {function}"),
+            Ok(()) => match Self::suited(capability, newest) {
                 Ok(nvrtc) => return Ok(nvrtc),
-                Err(reason) => _ = fault.get_or_insert(reason),
-            }
-        }
+                Err(reason) => reason,
+            },
+        };
         let (major, wheel) =
             if newest == 12 { (12, "nvidia-cuda-nvrtc-cu12") } else { (13, "nvidia-cuda-nvrtc") };
+        // cudarc looks for the version that it was built for, and outside Windows for older ones too.
+        let built_for = CUDA_VERSION / 1000;
+        let rebuild = match built_for < major || (cfg!(windows) && built_for > major) {
+            true => format!(", and build cudarc for it, as CUDARC_CUDA_VERSION={major}000 does"),
+            false => String::new(),
+        };
         Err(format!(
-            "{}; install the latest NVRTC {major} (in the CUDA toolkit, or PyPI's {wheel}) and put its folder on the library path",
-            fault.as_deref().unwrap_or("NVRTC was not found")
+            "{fault}; install the latest NVRTC {major} (in the CUDA toolkit, or PyPI's {wheel}) and put its folder on the library path in place of any other NVRTC's{rebuild}"
         ))
     }
 
-    fn suited(api: &'static Api, capability: u32, newest: i32) -> Result<Self, String> {
+    fn suited(capability: u32, newest: i32) -> Result<Self, String> {
         let [mut major, mut minor, mut count] = [0; 3];
         // SAFETY: each call writes integers, and the list has the length that NVRTC asked for.
         let known = unsafe {
-            check((api.nvrtcVersion)(&mut major, &mut minor))?;
-            check((api.nvrtcGetNumSupportedArchs)(&mut count))?;
+            check(nvrtcVersion(&mut major, &mut minor))?;
+            check(nvrtcGetNumSupportedArchs(&mut count))?;
             let mut known = vec![0; count as usize];
-            check((api.nvrtcGetSupportedArchs)(known.as_mut_ptr())).map(|()| known)?
+            check(nvrtcGetSupportedArchs(known.as_mut_ptr())).map(|()| known)?
         };
         let fault = match major {
             ..12 => "is too old".into(),
@@ -142,7 +137,7 @@ impl Nvrtc {
             _ if !known.contains(&(capability as i32)) => {
                 format!("can't compile for this card, sm_{capability}")
             }
-            _ => return Ok(Self { api, version: [major, minor] }),
+            _ => return Ok(Self { version: [major, minor] }),
         };
         Err(format!("NVRTC {major}.{minor} {fault}"))
     }
@@ -159,11 +154,11 @@ impl Nvrtc {
             (FILES.iter().map(|file| file.0).collect(), FILES.iter().map(|file| file.1).collect());
         let options: Strings =
             options(kernel, capability).iter().map(String::as_str).chain(more.iter().copied()).collect();
-        let (api, mut handle) = (self.api, ptr::null_mut());
+        let mut handle = ptr::null_mut();
         // SAFETY: every array holds as many valid strings as its count says, and outlives the calls.
         let (program, outcome) = unsafe {
             let (source, name) = (main.pointers[0], main.pointers[1]);
-            check((api.nvrtcCreateProgram)(
+            check(nvrtcCreateProgram(
                 &mut handle,
                 source,
                 name,
@@ -172,13 +167,13 @@ impl Nvrtc {
                 names.pointers.as_ptr(),
             ))?;
             (
-                Program(handle, api),
-                (api.nvrtcCompileProgram)(handle, options.pointers.len() as i32, options.pointers.as_ptr()),
+                Program(handle),
+                nvrtcCompileProgram(handle, options.pointers.len() as i32, options.pointers.as_ptr()),
             )
         };
-        let log = program.output(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog)?;
+        let log = program.output(nvrtcGetProgramLogSize, nvrtcGetProgramLog)?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned();
         check(outcome).map_err(|code| format!("{code}\n{log}"))?;
-        Ok(Compiled { cubin: program.output(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)?, log })
+        Ok(Compiled { cubin: program.output(nvrtcGetCUBINSize, nvrtcGetCUBIN)?, log })
     }
 }

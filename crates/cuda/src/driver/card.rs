@@ -2,15 +2,10 @@
 
 use std::ffi::CStr;
 
-use super::Driver;
-use crate::gemm::tiles::Tile;
+use cudarc::driver::sys::CUdevice_attribute as Attribute;
 
-// `CUdevice_attribute`s.
-const SMS: u32 = 16;
-const MAJOR: u32 = 75;
-const MINOR: u32 = 76;
-const MOST_SHARED_BYTES: u32 = 97;
-const HAS_POOLS: u32 = 115;
+use super::api::{self, Driver, opening};
+use crate::gemm::tiles::Tile;
 
 #[derive(Clone, Debug, Default)]
 pub struct Card {
@@ -42,30 +37,32 @@ impl Gpu {
             return Err(format!("the driver found {} GPUs, numbered from 0", driver.gpus));
         }
         // SAFETY: the driver is started, and the index is in range.
-        driver.api.opening(unsafe { (driver.api.cuDeviceGet)(&mut device, index as i32) })?;
+        opening(unsafe { api::cuDeviceGet(&mut device, index as i32) })?;
         Self::describe(driver, device)
     }
 
     pub(super) fn describe(driver: &'static Driver, device: i32) -> Result<Self, String> {
-        let (api, mut name, mut memory_bytes) = (&driver.api, [0u8; 256], 0);
+        let (mut name, mut memory_bytes) = ([0u8; 256], 0);
         // SAFETY: the driver is started, and writes no more than it is told there is room for.
         unsafe {
-            api.opening((api.cuDeviceGetName)(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-            api.opening((api.cuDeviceTotalMem_v2)(&mut memory_bytes, device))?;
+            opening(api::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            opening(api::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
         }
-        let attribute = |attribute: u32| {
+        let attribute = |attribute: Attribute| {
             let mut value = 0;
             // SAFETY: the driver writes one integer.
-            api.opening(unsafe { (api.cuDeviceGetAttribute)(&mut value, attribute, device) })
+            opening(unsafe { api::cuDeviceGetAttribute(&mut value, attribute, device) })
                 .map(|()| value as usize)
         };
+        let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let card = Card {
             only_tile: None,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-            capability: (10 * attribute(MAJOR)? + attribute(MINOR)?) as u32,
-            sms: attribute(SMS)?,
+            capability: (10 * major + minor) as u32,
+            sms: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             memory_bytes,
-            shared_bytes: attribute(MOST_SHARED_BYTES)?,
+            shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         };
         if card.capability < 75 {
             return Err(format!(
@@ -73,6 +70,7 @@ impl Gpu {
                 card.name, card.capability
             ));
         }
-        Ok(Self { driver, card, device, has_pools: attribute(HAS_POOLS)? != 0 })
+        let has_pools = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
+        Ok(Self { driver, card, device, has_pools })
     }
 }

@@ -1,12 +1,14 @@
 //! A context, with a stream and our memory pool in it. The context and the stream may be the caller's.
 
-use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::{mem, ptr};
 
+use cudarc::driver::CudaStream;
+use cudarc::driver::sys::{self, CUcontext, CUevent, CUmemoryPool, CUresult, CUstream};
 use orthant_core::runtime::error;
 
-use super::api::{self, Api, Handle, PoolProperties};
+use super::api::{self, opening};
 use super::memory::Unfreed;
 use super::{Card, Driver, Gpu, call};
 use crate::{Error, Result};
@@ -14,10 +16,18 @@ use crate::{Error, Result};
 /// The pool keeps this much freed memory, so that a loop that allocates doesn't go to the system each time.
 const KEPT_BYTES: u64 = 1 << 30;
 
-const STREAM_NON_BLOCKING: u32 = 1;
+/// The handle `CU_STREAM_PER_THREAD`.
 const STREAM_PER_THREAD: usize = 2;
-const POOL_RELEASE_THRESHOLD: u32 = 4;
-const EVENT_DISABLE_TIMING: u32 = 2;
+
+/// A context and a stream of the caller's.
+#[derive(Clone, Debug)]
+pub struct Callers {
+    pub context: CUcontext,
+    pub stream: CUstream,
+    /// What keeps both alive, unless the caller has promised to.
+    #[cfg_attr(not(feature = "cudarc_0_19"), expect(dead_code))]
+    pub owner: Option<Arc<CudaStream>>,
+}
 
 /// What a device's two streams share.
 #[derive(Debug, Default)]
@@ -31,12 +41,12 @@ struct State {
 #[derive(Debug)]
 pub struct Context {
     gpu: Gpu,
-    handle: Handle,
-    pub(super) stream: Handle,
+    handle: CUcontext,
+    pub(super) stream: CUstream,
     /// Null where the driver has no pools.
-    pub(super) pool: Handle,
-    /// If there is one, the context is the caller's too. If not, it is the GPU's primary one.
-    callers_stream: Option<Handle>,
+    pub(super) pool: CUmemoryPool,
+    /// Without them, the context is the GPU's primary one.
+    callers: Option<Callers>,
     is_background: bool,
     state: Arc<State>,
     pub(super) unfreed: Mutex<Unfreed>,
@@ -51,12 +61,25 @@ unsafe impl Sync for Context {}
 ///
 /// # Safety
 /// The context is alive.
-unsafe fn within(api: &Api, context: Handle, function: impl FnOnce() -> u32) -> u32 {
+unsafe fn within(context: CUcontext, function: impl FnOnce() -> CUresult) -> CUresult {
     // SAFETY: the caller's promise, and the pop undoes the push.
     unsafe {
-        match (api.cuCtxPushCurrent_v2)(context) {
-            api::SUCCESS => (function(), (api.cuCtxPopCurrent_v2)(&mut ptr::null_mut())).0,
+        match api::cuCtxPushCurrent_v2(context) {
+            CUresult::CUDA_SUCCESS => (function(), api::cuCtxPopCurrent_v2(&mut ptr::null_mut())).0,
             failed => failed,
+        }
+    }
+}
+
+/// Of a pool on `device`. cudarc's fields change with the CUDA version, but the layout doesn't.
+fn pool_properties(device: sys::CUdevice) -> sys::CUmemPoolProps {
+    let location = [sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as i32, device];
+    // SAFETY: a location is its type and then its id, and zero is the default of every other field.
+    unsafe {
+        sys::CUmemPoolProps {
+            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            location: mem::transmute::<[i32; 2], sys::CUmemLocation>(location),
+            ..mem::zeroed()
         }
     }
 }
@@ -71,42 +94,41 @@ impl Context {
     ///
     /// # Safety
     /// Both stay alive as long as the result and its background do.
-    pub unsafe fn borrow(context: Handle, stream: Handle) -> Result<Arc<Self>, String> {
-        let driver = Driver::get()?;
+    pub unsafe fn borrow(callers: Callers) -> Result<Arc<Self>, String> {
+        let (driver, Callers { context, stream, .. }) = (Driver::get()?, callers.clone());
         if context.is_null() || stream.addr() == STREAM_PER_THREAD {
             return Err("the context must not be null, and the stream must not be the per-thread one".into());
         }
-        let (api, mut device, mut streams_context) = (&driver.api, 0, ptr::null_mut());
+        let (mut device, mut streams_context) = (0, ptr::null_mut());
         // SAFETY: the caller's promise, and each call writes one value.
         unsafe {
-            api.opening(within(api, context, || (api.cuCtxGetDevice)(&mut device)))?;
-            api.opening(within(api, context, || (api.cuStreamGetCtx)(stream, &mut streams_context)))?;
+            opening(within(context, || api::cuCtxGetDevice(&mut device)))?;
+            opening(within(context, || api::cuStreamGetCtx(stream, &mut streams_context)))?;
         }
         if streams_context != context {
             return Err("the stream belongs to another context".into());
         }
-        Self::new(Gpu::describe(driver, device)?, Some([context, stream]), None)
+        Self::new(Gpu::describe(driver, device)?, Some(callers), None)
     }
 
     /// Another stream and pool in this context. Its work yields to this one's, and a fault in either ends both.
     pub fn background(&self) -> Result<Arc<Self>> {
         self.refuse_capture("a call's first run")?;
-        let callers = self.callers_stream.map(|stream| [self.handle, stream]);
-        Self::new(self.gpu.clone(), callers, Some(self)).map_err(error::backend)
+        Self::new(self.gpu.clone(), self.callers.clone(), Some(self)).map_err(error::backend)
     }
 
-    fn new(gpu: Gpu, callers: Option<[Handle; 2]>, foreground: Option<&Self>) -> Result<Arc<Self>, String> {
-        let (api, [mut handle, _]) = (&gpu.driver.api, callers.unwrap_or([ptr::null_mut(); 2]));
+    fn new(gpu: Gpu, callers: Option<Callers>, foreground: Option<&Self>) -> Result<Arc<Self>, String> {
+        let mut handle = callers.as_ref().map_or(ptr::null_mut(), |callers| callers.context);
         if callers.is_none() {
             // SAFETY: the driver is started. From here, dropping the `Context` releases what was made.
-            api.opening(unsafe { (api.cuDevicePrimaryCtxRetain)(&mut handle, gpu.device) })?;
+            opening(unsafe { api::cuDevicePrimaryCtxRetain(&mut handle, gpu.device) })?;
         }
         let mut context = Self {
             gpu,
             handle,
             stream: ptr::null_mut(),
             pool: ptr::null_mut(),
-            callers_stream: callers.map(|[_, stream]| stream),
+            callers,
             is_background: foreground.is_some(),
             state: foreground.map(|foreground| foreground.state.clone()).unwrap_or_default(),
             unfreed: Mutex::default(),
@@ -116,31 +138,27 @@ impl Context {
     }
 
     fn owns_stream(&self) -> bool {
-        self.is_background || self.callers_stream.is_none()
+        self.is_background || self.callers.is_none()
     }
 
     fn create_stream_and_pool(&mut self) -> Result<()> {
-        let (mut stream, mut pool) = (self.callers_stream.unwrap_or(ptr::null_mut()), ptr::null_mut());
+        let mut stream = self.callers.as_ref().map_or(ptr::null_mut(), |callers| callers.stream);
+        let mut pool = ptr::null_mut();
         // A lower number goes first, and 0 is the last.
         let priority = if self.is_background { 0 } else { -1 };
-        // Pinned memory, on this device.
-        let properties = PoolProperties {
-            allocation_type: 1,
-            handle_types: 0,
-            location_type: 1,
-            location: self.gpu.device,
-            zeros: [0; 9],
-        };
+        let (properties, mut kept) = (pool_properties(self.gpu.device), KEPT_BYTES);
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: each pointer is to a live value of the type that the driver expects.
         unsafe {
             if self.owns_stream() {
-                call!(self, cuStreamCreateWithPriority(&mut stream, STREAM_NON_BLOCKING, priority))?;
+                call!(self, cuStreamCreateWithPriority(&mut stream, flags, priority))?;
             }
             self.stream = stream;
             if self.gpu.has_pools {
                 call!(self, cuMemPoolCreate(&mut pool, &properties))?;
                 self.pool = pool;
-                call!(self, cuMemPoolSetAttribute(pool, POOL_RELEASE_THRESHOLD, &KEPT_BYTES))?;
+                call!(self, cuMemPoolSetAttribute(pool, threshold, (&raw mut kept).cast()))?;
             }
         }
         Ok(())
@@ -154,6 +172,12 @@ impl Context {
         &self.gpu.card
     }
 
+    /// The caller's stream, if it is one of cudarc's.
+    #[cfg(feature = "cudarc_0_19")]
+    pub fn cudarc_stream(&self) -> Option<&Arc<CudaStream>> {
+        self.callers.as_ref()?.owner.as_ref()
+    }
+
     pub fn is_background(&self) -> bool {
         self.is_background
     }
@@ -165,11 +189,13 @@ impl Context {
 
     /// Asks whether the caller is capturing a graph.
     pub fn is_capturing(&self) -> Result<bool> {
-        let (Some(stream), mut status) = (self.callers_stream, 0) else { return Ok(false) };
+        let Some(callers) = &self.callers else { return Ok(false) };
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is alive, and the driver writes one integer.
-        unsafe { call!(self, cuStreamIsCapturing(stream, &mut status))? };
-        self.state.was_capturing.store(status != 0, Ordering::Relaxed);
-        Ok(status != 0)
+        unsafe { call!(self, cuStreamIsCapturing(callers.stream, &mut status))? };
+        let is_capturing = status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        self.state.was_capturing.store(is_capturing, Ordering::Relaxed);
+        Ok(is_capturing)
     }
 
     /// The last answer, which every call that launches anything has just had.
@@ -189,15 +215,14 @@ impl Context {
 
     /// Runs `function` with this context current. Any fault is the end of the device, but for a lack of memory
     /// and a call that a capture forbids.
-    pub(super) fn call(&self, name: &str, function: impl FnOnce(&Api) -> u32) -> Result<()> {
-        let api = &self.driver().api;
+    pub(super) fn call(&self, name: &str, function: impl FnOnce() -> CUresult) -> Result<()> {
         // SAFETY: the context is retained, or the caller keeps it alive.
-        match unsafe { within(api, self.handle, || function(api)) } {
-            api::SUCCESS => Ok(()),
-            api::OUT_OF_MEMORY => Err(error::out_of_memory(format_args!("in {name}"))),
+        match unsafe { within(self.handle, function) } {
+            CUresult::CUDA_SUCCESS => Ok(()),
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error::out_of_memory(format_args!("in {name}"))),
             fault => {
-                let reason = format!("{name} gave {}", api.name(fault));
-                if api::CAPTURE_ERRORS.contains(&fault) {
+                let reason = format!("{name} gave {}", api::name(fault));
+                if api::is_capture_error(fault) {
                     return Err(error::unsupported(reason));
                 }
                 Err(self.state.failure.get_or_init(|| error::device_lost(reason)).clone())
@@ -222,7 +247,7 @@ impl Context {
         let mut handle = ptr::null_mut();
         // SAFETY: the stream is alive, and the event is recorded only once it exists.
         unsafe {
-            call!(self, cuEventCreate(&mut handle, EVENT_DISABLE_TIMING))?;
+            call!(self, cuEventCreate(&mut handle, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
             let event = Event { handle, context: self.clone() };
             call!(self, cuEventRecord(handle, self.stream)).map(|()| event)
         }
@@ -231,6 +256,10 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        // A capture forbids the waits that make freeing sound, so everything is leaked.
+        if self.is_capturing() == Ok(true) {
+            return;
+        }
         self.free_everything();
         // SAFETY: each handle is alive or null, and everything that used them held this `Context`.
         // The driver keeps a stream or a pool until its queued work is done.
@@ -241,8 +270,8 @@ impl Drop for Context {
             if !self.pool.is_null() {
                 let _ = call!(self, cuMemPoolDestroy(self.pool));
             }
-            if self.callers_stream.is_none() {
-                (self.driver().api.cuDevicePrimaryCtxRelease_v2)(self.gpu.device);
+            if self.callers.is_none() {
+                api::cuDevicePrimaryCtxRelease_v2(self.gpu.device);
             }
         }
     }
@@ -251,7 +280,7 @@ impl Drop for Context {
 /// A point in the stream.
 #[derive(Debug)]
 pub struct Event {
-    handle: Handle,
+    handle: CUevent,
     context: Arc<Context>,
 }
 

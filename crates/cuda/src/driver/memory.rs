@@ -4,13 +4,12 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cudarc::driver::sys;
 use orthant_core::backend::{Allocation, Contents, Memory};
 use orthant_core::runtime::{Fault, error, lock};
 
 use super::{Context, call};
 use crate::{Error, Result};
-
-const HOST_ALLOC_DEVICE_MAP: u32 = 2;
 
 /// Kernels load whole quads, so an allocation ends on the largest one.
 const PADDING: usize = 32;
@@ -155,7 +154,7 @@ impl PinnedBuffer {
         }
         let mut start = ptr::null_mut();
         // SAFETY: the driver writes one pointer.
-        unsafe { call!(context, cuMemHostAlloc(&mut start, bytes, HOST_ALLOC_DEVICE_MAP))? };
+        unsafe { call!(context, cuMemHostAlloc(&mut start, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))? };
         let start = NonNull::new(start.cast())
             .ok_or_else(|| error::backend("the driver gave null for pinned memory"))?;
         Ok(Self { start, bytes, context: context.clone() })
@@ -221,10 +220,10 @@ impl Context {
     /// What the pool has taken from the device.
     #[cfg(feature = "internals")]
     pub fn reserved_bytes(&self) -> Result<u64> {
-        const RESERVED_NOW: u32 = 5;
-        let mut bytes = 0;
+        let (reserved, mut bytes) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 0u64);
         // SAFETY: the driver writes one integer.
-        unsafe { call!(self, cuMemPoolGetAttribute(self.pool, RESERVED_NOW, &mut bytes)) }.map(|()| bytes)
+        unsafe { call!(self, cuMemPoolGetAttribute(self.pool, reserved, (&raw mut bytes).cast())) }
+            .map(|()| bytes)
     }
 
     /// Queues a copy between any two addresses, on the device or pinned.

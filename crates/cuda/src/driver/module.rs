@@ -4,18 +4,14 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use cudarc::driver::sys::{
+    self, CUfunction_attribute as FunctionAttribute, CUlaunchAttributeID as AttributeId,
+};
 use orthant_core::runtime::error;
 
-use super::api::{Handle, LaunchAttribute, LaunchConfig};
 use super::{Context, call};
 use crate::Result;
 
-// `CUfunction_attribute`s and `CUlaunchAttributeID`s.
-const DECLARED_SHARED_BYTES: u32 = 1;
-const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
-const COOPERATIVE: u32 = 2;
-const CLUSTER_DIMENSION: u32 = 4;
-const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 /// The first driver whose graphs can hold a programmatic dependent launch.
 const CAPTURES_DEPENDENT_LAUNCHES: i32 = 12030;
 
@@ -42,11 +38,18 @@ pub enum Start {
     Cooperative,
 }
 
+/// An attribute whose value is a flag, or three dimensions.
+fn attribute(id: AttributeId, words: [u32; 3]) -> sys::CUlaunchAttribute {
+    let mut pad = [0; 64];
+    pad[..size_of_val(&words)].copy_from_slice(bytemuck::cast_slice(&words));
+    sys::CUlaunchAttribute { id, pad: [0; 4], value: sys::CUlaunchAttributeValue { pad } }
+}
+
 /// The one kernel of a loaded cubin.
 #[derive(Debug)]
 pub struct Function {
-    module: Handle,
-    handle: Handle,
+    module: sys::CUmodule,
+    handle: sys::CUfunction,
     threads: usize,
     context: Arc<Context>,
 }
@@ -59,14 +62,16 @@ impl Function {
     pub fn load(context: &Arc<Context>, cubin: &[u8], entry: &str, threads: usize) -> Result<Self> {
         let entry = CString::new(entry).expect("names hold no NUL");
         let (mut module, mut declared) = (ptr::null_mut(), 0);
+        let static_bytes = FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+        let most_dynamic_bytes = FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the image is a whole cubin, and the name is a C string.
         unsafe {
             call!(context, cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let mut function = Self { module, handle: ptr::null_mut(), threads, context: context.clone() };
             call!(context, cuModuleGetFunction(&mut function.handle, module, entry.as_ptr()))?;
-            call!(context, cuFuncGetAttribute(&mut declared, DECLARED_SHARED_BYTES, function.handle))?;
+            call!(context, cuFuncGetAttribute(&mut declared, static_bytes, function.handle))?;
             let rest = context.card().shared_bytes as i32 - declared;
-            call!(context, cuFuncSetAttribute(function.handle, MOST_DYNAMIC_SHARED_BYTES, rest))?;
+            call!(context, cuFuncSetAttribute(function.handle, most_dynamic_bytes, rest))?;
             Ok(function)
         }
     }
@@ -89,25 +94,33 @@ impl Function {
         let context = &self.context;
         let is_dependent = (context.card().capability >= 90 && !context.is_background())
             && (!context.was_capturing() || context.driver().version >= CAPTURES_DEPENDENT_LAUNCHES);
-        let attribute = |id: u32, [a, b]: [u64; 2]| LaunchAttribute { id, value: [a, b, 0, 0, 0, 0, 0, 0] };
-        let dependent = || attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [is_dependent.into(), 0]);
-        let (attributes, attribute_count) = match start {
-            Start::ProgrammaticDependent => ([dependent(), dependent()], is_dependent.into()),
-            // Three 32-bit dimensions.
+        let dependent =
+            attribute(AttributeId::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]);
+        let (mut attributes, count) = match start {
+            Start::ProgrammaticDependent => ([dependent; 2], is_dependent.into()),
             Start::InClusters(size) => (
-                [attribute(CLUSTER_DIMENSION, [1 << 32 | size as u64, 1]), dependent()],
+                [
+                    attribute(AttributeId::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, [size as u32, 1, 1]),
+                    dependent,
+                ],
                 1 + u32::from(is_dependent),
             ),
-            Start::Late => ([dependent(), dependent()], 0),
-            Start::Cooperative => ([attribute(COOPERATIVE, [1, 0]), dependent()], 1),
+            Start::Late => ([dependent; 2], 0),
+            Start::Cooperative => {
+                ([attribute(AttributeId::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [1, 0, 0]); 2], 1)
+            }
         };
-        let config = LaunchConfig {
-            grid: [blocks as u32, 1, 1],
-            block: [threads as u32, 1, 1],
-            shared_bytes: shared_bytes as u32,
-            stream: context.stream,
-            attributes: attributes.as_ptr(),
-            attribute_count,
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks as u32,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: shared_bytes as u32,
+            hStream: context.stream,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count,
         };
         let mut arguments = [ptr::from_ref(params).cast::<c_void>().cast_mut()];
         // SAFETY: the caller's promise. The driver copies the argument before it returns.
@@ -119,6 +132,10 @@ impl Function {
 
 impl Drop for Function {
     fn drop(&mut self) {
+        // A capture forbids the wait, so the module is leaked.
+        if self.context.is_capturing() == Ok(true) {
+            return;
+        }
         let _ = self.context.synchronize();
         // SAFETY: no queued work is left to use it.
         let _ = unsafe { call!(self.context, cuModuleUnload(self.module)) };

@@ -1,20 +1,10 @@
 //! Descriptions of matrices for TMA, Hopper's tensor memory accelerator.
 
+use cudarc::driver::sys::{self, CUtensorMapDataType as DataType, CUtensorMapL2promotion as Promotion};
 use orthant_core::backend::Format;
 
 use super::{Context, call};
 use crate::Result;
-
-// Values of the `CUtensorMap…` enums.
-const FLOAT16: u32 = 6;
-const FLOAT64: u32 = 8;
-const BFLOAT16: u32 = 9;
-const TFLOAT32: u32 = 11;
-const NO_INTERLEAVE: u32 = 0;
-const SWIZZLE_128_BYTES: u32 = 3;
-const PROMOTE_128_BYTES: u32 = 2;
-const PROMOTE_256_BYTES: u32 = 3;
-const FILL_WITH_ZEROS: u32 = 0;
 
 /// CUDA 13's header asks for more alignment than a kernel's argument needs.
 #[repr(C, align(128))]
@@ -39,11 +29,11 @@ impl Context {
         streams: bool,
     ) -> Result<TensorMap> {
         let data_type = match format {
-            Format::F16 => FLOAT16,
-            Format::Bf16 => BFLOAT16,
+            Format::F16 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+            Format::Bf16 => DataType::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
             // The copy then rounds to nearest, where the tensor cores would cut the bits off.
-            Format::F32 => TFLOAT32,
-            Format::F64 => FLOAT64,
+            Format::F32 => DataType::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+            Format::F64 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
         };
         // The driver checks a stride even where it means nothing.
         let bytes = |elements: usize| (elements * format.bytes()).next_multiple_of(16) as u64;
@@ -52,6 +42,10 @@ impl Context {
         let sizes = [cols, rows, batch].map(|len| len as u64);
         let (box_size, mut map) =
             ([128 / format.bytes() as u32, box_rows as u32, 1], Encoded(TensorMap::default()));
+        let promotion = match streams {
+            true => Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            false => Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        };
         // SAFETY: each array has an entry for each axis that it covers, and the driver writes one map.
         unsafe {
             call!(
@@ -60,15 +54,15 @@ impl Context {
                     (&raw mut map).cast(),
                     data_type,
                     3,
-                    start,
+                    start as *mut _,
                     sizes.as_ptr(),
                     strides.as_ptr(),
                     box_size.as_ptr(),
                     [1; 3].as_ptr(),
-                    NO_INTERLEAVE,
-                    SWIZZLE_128_BYTES,
-                    if streams { PROMOTE_256_BYTES } else { PROMOTE_128_BYTES },
-                    FILL_WITH_ZEROS,
+                    sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
+                    promotion,
+                    sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
                 )
             )?;
         }

@@ -6,7 +6,7 @@
 #![allow(non_snake_case)]
 
 use std::ffi::c_char;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 unsafe extern "C" {
     fn malloc(bytes: usize) -> *mut u8;
@@ -45,6 +45,7 @@ macro_rules! functions {
 }
 
 const CUBIN: [u8; 2000] = [7; 2000];
+static IS_CAPTURING: AtomicBool = AtomicBool::new(false);
 
 functions! {
     cuCtxGetDevice() {}
@@ -62,7 +63,7 @@ functions! {
     cuDeviceGetCount(count: *mut i32) { *count = 2 }
     cuDeviceGetName(name: *mut u8) { name.copy_from(b"Mock".as_ptr(), 4) }
     cuDevicePrimaryCtxRelease_v2() {}
-    cuDevicePrimaryCtxRetain() {}
+    cuDevicePrimaryCtxRetain(context: *mut usize) { *context = 1 }
     cuDeviceTotalMem_v2(bytes: *mut usize) { *bytes = 1 << 30 }
     cuDriverGetVersion(version: *mut i32) { *version = 1000 * setting("MOCK_DRIVER", 13) }
     cuEventCreate() {}
@@ -94,11 +95,19 @@ functions! {
     cuModuleUnload() {}
     cuStreamCreateWithPriority(stream: *mut usize) { *stream = 1 }
     cuStreamDestroy_v2() {}
-    cuStreamGetCtx() {}
-    cuStreamIsCapturing() {}
+    cuStreamGetCtx(_: usize, context: *mut usize) { *context = 1 }
+    cuStreamIsCapturing(_: usize, status: *mut u32) { *status = IS_CAPTURING.load(Ordering::Relaxed).into() }
     cuStreamSynchronize() {}
     cuStreamWaitEvent() {}
     cuTensorMapEncodeTiled() {}
+
+    // Only cudarc's safe layer calls these.
+    cuCtxGetCurrent() {}
+    cuCtxSetCurrent() {}
+    cuCtxSynchronize() {}
+    cuMemAllocAsync(address: *mut *mut u8, bytes: usize) { *address = malloc(bytes) }
+    cuStreamBeginCapture_v2() { IS_CAPTURING.store(true, Ordering::Relaxed) }
+    cuStreamCreate(stream: *mut usize) { *stream = malloc(1).addr() }
 
     nvrtcCompileProgram() {}
     nvrtcCreateProgram() {}

@@ -4,6 +4,8 @@
 
 #![cfg(target_os = "linux")]
 
+#[cfg(feature = "cudarc_0_19")]
+mod interop;
 #[expect(dead_code, reason = "it is here to be linted; the tests load it as a library")]
 mod library;
 
@@ -86,8 +88,12 @@ impl Machine {
 
     /// Runs `program` after the shell commands `setup`, and gives its report.
     fn run(&self, setup: &str) -> String {
+        self.run_test("program", setup)
+    }
+
+    fn run_test(&self, test: &str, setup: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("{setup}\nexec \"$0\" program --exact --ignored --nocapture")]);
+        shell.args(["-c", &format!("{setup}\nexec \"$0\" {test} --exact --ignored --nocapture")]);
         shell.arg(std::env::current_exe().unwrap()).env("LD_LIBRARY_PATH", self.0.path());
         let output = shell.env("ORTHANT_CACHE_DIR", self.cache()).output().unwrap();
         let report = String::from_utf8(output.stderr).unwrap();
@@ -116,7 +122,9 @@ fn a_missing_or_unfit_library_is_named_with_what_to_install() {
     Machine::new().with("libcuda", &empty).expect("", "driver lacks cuCtxGetDevice; install NVIDIA's driver");
     Machine::new().with("nvrtc", nothing).expect("", "NVRTC was not found; install the latest NVRTC 13");
     Machine::new().with("nvrtc", &empty).expect("", "lacks nvrtcCompileProgram; install");
-    Machine::new().with("libnvrtc.so.13", &empty).expect("", "fine");
+    // A driver with no toolkit, and PyPI's NVRTC 12, have only these names.
+    let bare = Machine::new().with("", nothing).with("libcuda.so.1", &MOCK).with("libnvrtc.so.12", &MOCK);
+    bare.expect("export MOCK_DRIVER=12 MOCK_NVRTC=12", "fine");
     for (setup, words) in [
         ("export MOCK_FAULT=cuInit:34", "only the toolkit's stub; install NVIDIA's driver"),
         ("export MOCK_FAULT=cuInit:100", "found no NVIDIA GPU"),

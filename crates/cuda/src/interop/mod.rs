@@ -1,4 +1,5 @@
 //! Orthant in the caller's CUDA context and stream, on the caller's memory, through the driver's raw handles.
+//! With the feature of its name, `cudarc_0_19` does the same for cudarc's streams and slices, with no `unsafe`.
 //!
 //! **Order.** Every call is queued on the stream before it returns, so the caller's own work on that stream
 //! needs no wait on either side. A large factorization also uses a second stream, and joins it back.
@@ -8,7 +9,11 @@
 //! `decode_rows`, and `copy_from` within the device. A call that would allocate, read, write or wait is
 //! [`Unsupported`](crate::Error::Unsupported), and leaves the capture whole. Workspace that a capture saw lives as
 //! long as the device. The caller keeps the device, and the graph's matrices and factorizations, alive while it
-//! may be replayed, and replays it on the same stream or in order with it.
+//! may be replayed, and replays it on the same stream or in order with it. A device that is dropped during a
+//! capture leaks its memory.
+
+#[cfg(feature = "cudarc_0_19")]
+pub mod cudarc_0_19;
 
 use std::ffi::c_void;
 
@@ -18,7 +23,7 @@ use orthant_core::runtime::interop::{backend_of, call, matrix_in, memory_of};
 
 use crate::backend::Cuda;
 use crate::compiler::Compiler;
-use crate::driver::{Context, DeviceBuffer};
+use crate::driver::{Callers, Context, DeviceBuffer};
 use crate::{Device, Element, Matrix, Result, Shape};
 
 /// A new device that works in `context`, a `CUcontext`, and on `stream`, a `CUstream` of it. A null stream is
@@ -28,12 +33,18 @@ use crate::{Device, Element, Matrix, Result, Shape};
 /// Those of [`device`](crate::device); a null context; a stream of another context, or the per-thread one.
 ///
 /// # Safety
-/// Both handles are valid, and stay so until the device and everything made on it are dropped, which must not
-/// be during a capture.
+/// Both handles are valid, and stay so until the device and everything made on it are dropped.
 pub unsafe fn device(context: *mut c_void, stream: *mut c_void) -> Result<Device> {
+    // SAFETY: the caller's promise.
+    unsafe { open(Callers { context: context.cast(), stream: stream.cast(), owner: None }) }
+}
+
+/// # Safety
+/// As for [`device`].
+unsafe fn open(callers: Callers) -> Result<Device> {
     let unavailable = |reason: String| error::unavailable("cuda", reason);
     // SAFETY: the caller's promise.
-    let context = unsafe { Context::borrow(context, stream) }.map_err(unavailable)?;
+    let context = unsafe { Context::borrow(callers) }.map_err(unavailable)?;
     let card = context.card().clone();
     let compiler = Compiler::new(card.capability, context.driver()).map_err(unavailable)?;
     Ok(runtime::device(Cuda::new(context, compiler, card)))
