@@ -62,37 +62,20 @@ impl Isa {
     }
 }
 
-/// The size of one core's second-level cache.
+/// The size of one core's second-level cache, or a typical one where the processor doesn't say.
 pub fn level_2_bytes() -> usize {
     reported_level_2_bytes().unwrap_or(512 << 10).clamp(256 << 10, 2 << 20)
 }
 
 #[cfg(target_arch = "x86_64")]
 fn reported_level_2_bytes() -> Option<usize> {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-
-    // Intel and AMD describe their caches alike, under different leaves.
-    [4, 0x8000_001d]
-        .into_iter()
-        .filter(|leaf| __cpuid(leaf & 0x8000_0000).eax >= *leaf)
-        .flat_map(|leaf| {
-            (0..8).map(move |cache| __cpuid_count(leaf, cache)).take_while(|cache| cache.eax & 31 != 0)
-        })
-        .find(|cache| cache.eax >> 5 & 7 == 2)
-        .map(|cache| {
-            let (ways, partitions, line) = (cache.ebx >> 22, cache.ebx >> 12 & 1023, cache.ebx & 4095);
-            [ways, partitions, line, cache.ecx]
-                .iter()
-                .fold(1, |bytes: usize, &n| bytes.saturating_mul(n as usize + 1))
-        })
+    let cache = raw_cpuid::CpuId::new().get_cache_parameters()?.find(|cache| cache.level() == 2)?;
+    Some(
+        cache.associativity() * cache.physical_line_partitions() * cache.coherency_line_size() * cache.sets(),
+    )
 }
 
-/// Only Linux says.
 #[cfg(not(target_arch = "x86_64"))]
 fn reported_level_2_bytes() -> Option<usize> {
-    let read = |name: &str| {
-        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index2/{name}")).ok()
-    };
-    let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
-    (read("level")?.trim() == "2").then_some(kibibytes << 10)
+    None
 }

@@ -6,18 +6,25 @@ use crate::runtime::error;
 /// Smaller requests aren't worth reading a file for.
 const UNCHECKED_BYTES: usize = 1 << 30;
 
-/// The memory and swap that the text of Linux's `/proc/meminfo` lists.
-fn total_bytes(meminfo: &str) -> Option<u64> {
-    let kibibytes = |name: &str| -> Option<u64> {
-        meminfo.lines().find_map(|line| line.strip_prefix(name))?.trim().strip_suffix(" kB")?.parse().ok()
-    };
-    kibibytes("MemTotal:")?.checked_add(kibibytes("SwapTotal:")?)?.checked_mul(1024)
+/// The memory that the host or its container allows, and the swap.
+#[cfg(target_os = "linux")]
+fn total_bytes() -> Option<u64> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // It is zero where `/proc` can't be read, and asking for the cgroup would then panic.
+    let host = Some(system.total_memory()).filter(|&bytes| bytes > 0)?;
+    Some(system.cgroup_limits().map_or(host, |limits| limits.total_memory) + system.total_swap())
 }
 
-/// Whether this is known to be more than the host's memory and swap together. Only Linux says.
+/// Windows and browsers refuse what they can't give, and macOS grows its swap.
+#[cfg(not(target_os = "linux"))]
+fn total_bytes() -> Option<u64> {
+    None
+}
+
+/// Whether this is known to be more than the process could ever hold.
 pub fn exceeds_host(bytes: usize) -> bool {
-    let total = || total_bytes(&std::fs::read_to_string("/proc/meminfo").ok()?);
-    cfg!(target_os = "linux") && bytes > UNCHECKED_BYTES && total().is_some_and(|total| bytes as u64 > total)
+    bytes > UNCHECKED_BYTES && total_bytes().is_some_and(|total| bytes as u64 > total)
 }
 
 /// Zeros on the host, or an error.
@@ -27,15 +34,12 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     zeros.map_err(|()| error::out_of_memory(format_args!("{bytes} bytes on the host")))
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux", target_pointer_width = "64"))]
 mod tests {
     use super::*;
 
     #[test]
-    fn swap_counts_and_a_strange_list_sets_no_limit() {
-        assert_eq!(total_bytes("MemTotal:    3 kB\nMemFree: 1 kB\nSwapTotal:  2 kB\n"), Some(5 << 10));
-        for strange in ["", "MemTotal: 3 kB\n", "MemTotal: 3 MB\nSwapTotal: 0 kB\n"] {
-            assert_eq!(total_bytes(strange), None);
-        }
+    fn a_pebibyte_is_too_much_and_a_little_over_a_gibibyte_is_not() {
+        assert!(exceeds_host(1 << 50) && !exceeds_host(UNCHECKED_BYTES + 1));
     }
 }

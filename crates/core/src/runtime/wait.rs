@@ -1,8 +1,12 @@
 //! How a backend makes a [`Pending`].
 
 use std::cell::Cell;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Poll, Waker};
+
+use futures_channel::oneshot;
 
 use crate::runtime::{error, lock};
 use crate::{Pending, Result};
@@ -65,7 +69,8 @@ pub struct Waiter(Arc<Mutex<Option<mpsc::Sender<Job<()>>>>>);
 impl Waiter {
     /// The result of `block`, which runs at most once.
     pub fn defer<T: Send + 'static>(&self, block: impl FnOnce() -> Result<T> + Send + 'static) -> Pending<T> {
-        waiting(Deferred { waiter: self.clone(), unstarted: Some(Box::new(block)), outcome: Arc::default() })
+        let (sender, outcome) = oneshot::channel();
+        waiting(Deferred { waiter: self.clone(), unstarted: Some((Box::new(block), sender)), outcome })
     }
 
     fn start(&self, job: Job<()>) -> Result<()> {
@@ -87,59 +92,40 @@ impl Waiter {
     }
 }
 
-struct Outcome<T> {
-    state: Mutex<(Option<Result<T>>, Option<Waker>)>,
-    arrived: Condvar,
-}
-
-impl<T> Default for Outcome<T> {
-    fn default() -> Self {
-        Self { state: Mutex::new((None, None)), arrived: Condvar::new() }
-    }
-}
+/// A wait, and where its result goes.
+type Unstarted<T> = (Job<T>, oneshot::Sender<T>);
 
 struct Deferred<T> {
     waiter: Waiter,
-    unstarted: Option<Job<Result<T>>>,
-    outcome: Arc<Outcome<T>>,
+    unstarted: Option<Unstarted<Result<T>>>,
+    outcome: oneshot::Receiver<Result<T>>,
+}
+
+/// Only a panic drops the sender unused.
+fn received<T>(outcome: Result<Result<T>, oneshot::Canceled>) -> Result<T> {
+    outcome.unwrap_or_else(|_| Err(error::backend("the driver panicked while waiting")))
 }
 
 impl<T: Send + 'static> Wait<T> for Deferred<T> {
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<T>> {
-        if let Some(block) = self.unstarted.take() {
-            let outcome = self.outcome.clone();
-            self.waiter.start(Box::new(move || {
-                // A panic must not leave the future waiting for ever.
-                let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(block))
-                    .unwrap_or_else(|_| Err(error::backend("the driver panicked while waiting")));
-                let (_, waker) = std::mem::replace(&mut *lock(&outcome.state), (Some(result), None));
-                outcome.arrived.notify_one();
-                waker.into_iter().for_each(Waker::wake);
-            }))?;
+        if let Some((block, sender)) = self.unstarted.take() {
+            // A panic must not end the thread that later waits need.
+            self.waiter
+                .start(Box::new(move || _ = catch_unwind(AssertUnwindSafe(|| sender.send(block())))))?;
         }
-        let (result, waker) = &mut *lock(&self.outcome.state);
-        *waker = Some(context.waker().clone());
-        result.take().map_or(Poll::Pending, Poll::Ready)
+        Pin::new(&mut self.outcome).poll(context).map(received)
     }
 
     fn wait(self: Box<Self>) -> Result<T> {
-        if let Some(block) = self.unstarted {
-            return block();
-        }
-        let mut state = lock(&self.outcome.state);
-        loop {
-            match state.0.take() {
-                Some(result) => return result,
-                None => state = self.outcome.arrived.wait(state).unwrap_or_else(PoisonError::into_inner),
-            }
+        match self.unstarted {
+            Some((block, _)) => block(),
+            None => received(pollster::block_on(self.outcome)),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::pin::Pin;
-
     use super::*;
 
     #[test]

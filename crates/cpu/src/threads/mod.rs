@@ -1,15 +1,16 @@
 //! Spreading tasks over threads.
 
-mod board;
+mod slots;
+mod worker_pool;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::atomic::{self, AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use orthant_core::backend::{Part, View, chunks};
 use orthant_core::runtime::is_rehearsing;
 
-use self::board::Board;
+use self::worker_pool::WorkerPool;
 use crate::Result;
 
 /// The least memory traffic that repays waking a thread.
@@ -23,7 +24,7 @@ pub enum Threads {
     /// The rayon pool that the caller is in, or the global one.
     Callers,
     /// The calling thread, and a pool with one thread fewer than are wanted.
-    Own(rayon::ThreadPool, Arc<Board>),
+    Own(rayon::ThreadPool, WorkerPool),
 }
 
 impl Threads {
@@ -54,7 +55,7 @@ impl Threads {
             let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < tasks);
             std::iter::from_fn(claim).for_each(|task| run(worker, task));
         };
-        static GLOBAL: LazyLock<Arc<Board>> = LazyLock::new(Arc::default);
+        static GLOBAL: LazyLock<WorkerPool> = LazyLock::new(WorkerPool::default);
         match self {
             Self::One | Self::Callers => {
                 // A thread of a pool can fork cheaply, and its neighbours may have other work.
@@ -62,8 +63,8 @@ impl Threads {
                     fork(0..workers, &work);
                 }
             }
-            Self::Own(pool, board) => {
-                if !board.run(Some(pool), workers - 1, &work) {
+            Self::Own(pool, worker_pool) => {
+                if !worker_pool.run(Some(pool), workers - 1, &work) {
                     pool.install(|| fork(0..workers, &work));
                 }
             }
