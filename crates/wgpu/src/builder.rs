@@ -123,7 +123,7 @@ pub mod internals {
     pub fn compile(builder: Builder, kernels: &[Kernel]) -> Result<()> {
         let backend = runtime::block_on(builder.backend())?;
         kernels.iter().try_for_each(|&kernel| backend.recorder()?.queue.validate(kernel))?;
-        backend::Backend::finish(&backend)?.wait()
+        orthant_core::backend::Backend::finish(&backend)?.wait()
     }
 
     /// The memory that a wgpu device holds, where wgpu says.
