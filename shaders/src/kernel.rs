@@ -6,7 +6,7 @@ use orthant_core::backend::{Real, activation};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
+use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::params::*;
 use crate::{CooperativeTile, Room, Shortcut, product};
@@ -40,7 +40,7 @@ pub enum Kernel {
         /// The outputs of a workgroup.
         tile: CooperativeTile,
         /// How each of A and B is loaded.
-        quads: [Quads; 2],
+        majors: [Major; 2],
     },
     /// Lays A out for the next, and may round it.
     QuantPrepare,
@@ -58,7 +58,7 @@ pub enum Kernel {
         /// Whether they become `f16`, and not `f32`.
         is_narrow: bool,
     },
-    /// Adds up the slices of k, and applies the epilogue.
+    /// Adds up the split-K slices, and applies the epilogue.
     Finish(Real),
     /// Copies between views whose formats have these real types.
     Copy {
@@ -112,8 +112,8 @@ impl Kernel {
             let shortcuts = Shortcut::ALL.into_iter().filter(|shortcut| shortcut.suits(kernel)).map(Some);
             all.extend(shortcuts.chain([None]).map(|shortcut| Self::Product { kernel, shortcut }));
         }
-        for quads in Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b])) {
-            all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, quads }));
+        for majors in Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b])) {
+            all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, majors }));
         }
         all.push(Self::QuantPrepare);
         for kernel in QuantGemv::all() {
@@ -221,7 +221,7 @@ impl Kernel {
     pub(crate) fn template(self) -> (&'static str, Value) {
         let (file, own) = match self {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
-            Self::Cooperative { tile, quads } => product::cooperative_template(tile, quads),
+            Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
             Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
             Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
                 "quant/gemv.wgsl",
@@ -230,9 +230,10 @@ impl Kernel {
             Self::QuantDecode { quant, is_narrow } => {
                 ("quant/decode.wgsl", context! { is_narrow, threads => DECODING_THREADS, ..layout(quant) })
             }
-            Self::Finish(_) => {
-                ("gemm/finish.wgsl", context! { quad_output => false, threads => ELEMENTWISE_THREADS })
-            }
+            Self::Finish(_) => (
+                "gemm/finish_split_k.wgsl",
+                context! { quad_output => false, threads => ELEMENTWISE_THREADS },
+            ),
             Self::Copy { from, to } => (
                 "copy.wgsl",
                 context! { source => from.format().name(), to => to.format().name(), threads => ELEMENTWISE_THREADS },

@@ -3,7 +3,7 @@
 use minijinja::{Value, context};
 use orthant_core::backend::{Format, Real};
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_THREADS, Quads, Tile};
+use orthant_core::gpu::tiling::{GEMV_THREADS, Major, Tile};
 
 /// What a product's kernel may assume beyond what [`tiling::Kernel`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,7 +71,7 @@ impl CooperativeTile {
     }
 
     /// Its subgroups along each of those.
-    fn crews(self) -> [usize; 3] {
+    fn subgroups(self) -> [usize; 3] {
         match self {
             Self::Thin | Self::Deep => [1, 2, 2],
             Self::Medium => [2, 2, 2],
@@ -80,16 +80,16 @@ impl CooperativeTile {
     }
 }
 
-fn quads_name(quads: Option<Quads>) -> &'static str {
-    match quads {
+fn major_name(major: Option<Major>) -> &'static str {
+    match major {
         None => "none",
-        Some(Quads::Inner) => "inner",
-        Some(Quads::Outer) => "outer",
+        Some(Major::K) => "k",
+        Some(Major::Mn) => "mn",
     }
 }
 
 /// Enough loads to cover memory's latency. More would cost more in registers than they gain.
-fn blocks_in_flight(rows: usize, aligned: Option<(Format, Quads)>) -> usize {
+fn blocks_in_flight(rows: usize, aligned: Option<(Format, Major)>) -> usize {
     if rows == 1 && aligned.is_some_and(|(format, _)| format.bytes() == 2) { 2 } else { 1 }
 }
 
@@ -103,8 +103,8 @@ pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&
                 depth => tile.depth(real),
                 reach => if tile == Tile::Large { 2 } else { 1 },
                 format => aligned.map_or("any", |(format, _)| format.name()),
-                a_quads => quads_name(aligned.map(|(_, [a, _])| a)),
-                b_quads => quads_name(aligned.map(|(_, [_, b])| b)),
+                a_major => major_name(aligned.map(|(_, [a, _])| a)),
+                b_major => major_name(aligned.map(|(_, [_, b])| b)),
             };
             ("gemm/tiled.wgsl", context)
         }
@@ -118,21 +118,21 @@ pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&
                 round => rows.min(16 / real.format().bytes()),
                 in_flight => blocks_in_flight(rows, aligned),
                 format => aligned.map_or("any", |(format, _)| format.name()),
-                b_quads => quads_name(aligned.map(|(_, quads)| quads)),
+                b_major => major_name(aligned.map(|(_, major)| major)),
             };
             ("gemm/gemv.wgsl", context)
         }
     }
 }
 
-pub(crate) fn cooperative_template(tile: CooperativeTile, [a, b]: [Quads; 2]) -> (&'static str, Value) {
-    let ([height, width, depth], [down, across, shares]) = (tile.size(), tile.crews());
+pub(crate) fn cooperative_template(tile: CooperativeTile, [a, b]: [Major; 2]) -> (&'static str, Value) {
+    let ([height, width, depth], [down, across, shares]) = (tile.size(), tile.subgroups());
     let context = context! {
         quad_output => false,
         height, width, depth, down, across, shares,
         ahead => tile.stages_ahead(),
-        a_quads => quads_name(Some(a)),
-        b_quads => quads_name(Some(b)),
+        a_major => major_name(Some(a)),
+        b_major => major_name(Some(b)),
     };
     ("gemm/cooperative.wgsl", context)
 }

@@ -139,7 +139,7 @@ const MODULES: &[&[Check]] = &[
     #[cfg(feature = "cuda")]
     crate::kernels::pipelined::CHECKS,
     #[cfg(feature = "cuda")]
-    crate::kernels::skewed::CHECKS,
+    crate::kernels::unaligned::CHECKS,
     #[cfg(feature = "cuda")]
     crate::interop::cuda::CHECKS,
     #[cfg(feature = "cuda")]

@@ -6,7 +6,7 @@ use orthant_core::backend::{Format, Real};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_THREADS, Quads};
+use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::copy::CopyParams;
 use crate::factor::params::{
@@ -60,21 +60,21 @@ pub const FILES: &[(&str, &str)] = &files![
     "factor/swap.cu",
     "factor/tile.cuh",
     "gemm/blocks.cuh",
+    "gemm/cluster_reduction.cuh",
     "gemm/epilogue.cuh",
     "gemm/few_rows.cu",
-    "gemm/finish.cu",
+    "gemm/finish_split_k.cu",
     "gemm/fragments.cuh",
     "gemm/gemv.cu",
     "gemm/halves.cuh",
     "gemm/hopper.cu",
     "gemm/hopper.cuh",
-    "gemm/join.cuh",
     "gemm/mma.cu",
     "gemm/pipeline.cuh",
     "gemm/ranges.cuh",
-    "gemm/split.cu",
+    "gemm/split_f32.cu",
     "gemm/splitting.cu",
-    "gemm/team.cuh",
+    "gemm/thread_group.cuh",
     "gemm/tiled.cu",
     "gemm/wgmma.cuh",
     "quant/decode.cu",
@@ -109,7 +109,7 @@ pub enum Kernel {
         /// Whether they become 16-bit floats, and not `f32`.
         is_narrow: bool,
     },
-    /// Adds up the slices of k, and applies the epilogue.
+    /// Adds up the split-K slices, and applies the epilogue.
     Finish(Real),
     /// Copies between views.
     Copy {
@@ -172,11 +172,11 @@ impl Recipe {
     }
 }
 
-fn quads_name(quads: Option<Quads>) -> &'static str {
-    match quads {
-        None => "ANY",
-        Some(Quads::Inner) => "INNER",
-        Some(Quads::Outer) => "OUTER",
+fn major_name(major: Option<Major>) -> &'static str {
+    match major {
+        None => "STRIDED",
+        Some(Major::K) => "K_MAJOR",
+        Some(Major::Mn) => "MN_MAJOR",
     }
 }
 
@@ -295,8 +295,8 @@ impl Kernel {
                 STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
                 EDGE = tile.edge(),
                 DEPTH = tile.depth(real),
-                A_QUADS = quads_name(aligned.map(|(_, [a, _])| a)),
-                B_QUADS = quads_name(aligned.map(|(_, [_, b])| b))
+                A_MAJOR = major_name(aligned.map(|(_, [a, _])| a)),
+                B_MAJOR = major_name(aligned.map(|(_, [_, b])| b))
             },
             Self::Product(tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a }) => recipe! {
                 "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
@@ -304,16 +304,27 @@ impl Kernel {
                 STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
                 INPUT = if has_narrow_a { "STORED" } else { "REAL" },
                 ROWS = rows,
-                B_QUADS = quads_name(aligned.map(|(_, quads)| quads))
+                B_MAJOR = major_name(aligned.map(|(_, major)| major))
             },
-            Self::Finish(real) => {
-                of_real("gemm/finish.cu", "finish_slices", GemmParams::LAYOUT, ELEMENTWISE_THREADS, real)
-            }
+            Self::Finish(real) => of_real(
+                "gemm/finish_split_k.cu",
+                "finish_split_k",
+                GemmParams::LAYOUT,
+                ELEMENTWISE_THREADS,
+                real,
+            ),
             Self::Copy { from, to } => {
                 recipe! { "copy.cu", "copy", CopyParams::LAYOUT, ELEMENTWISE_THREADS; FROM = from.name(), TO = to.name() }
             }
             Self::Pipelined(
-                kernel @ PipelinedKernel { engine, inputs, tile, quads: [a, b], has_skewed_b, fuses_halves },
+                kernel @ PipelinedKernel {
+                    engine,
+                    inputs,
+                    tile,
+                    majors: [a, b],
+                    has_unaligned_b,
+                    fuses_halves,
+                },
             ) => {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
                 let input = match inputs {
@@ -370,19 +381,19 @@ impl Kernel {
                 };
                 recipe.definitions.extend(own.into_iter().chain(definitions! {
                     INPUT = input,
-                    B_IS_SKEWED = has_skewed_b,
+                    B_IS_UNALIGNED = has_unaligned_b,
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
                     STAGES = stages,
                     BLOCKS_PER_SM = tile.blocks_per_sm,
                     SHARED_BYTES = shared_bytes,
-                    A_QUADS = quads_name(Some(a)),
-                    B_QUADS = quads_name(Some(b))
+                    A_MAJOR = major_name(Some(a)),
+                    B_MAJOR = major_name(Some(b))
                 }));
                 recipe
             }
             Self::Split => {
-                of_real("gemm/split.cu", "split", SplitParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
+                of_real("gemm/split_f32.cu", "split", SplitParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
             Self::FactorRows(kernel @ RowKernel { method, real, width }) => {
                 let file = if method == Method::Lu { "factor/lu_rows.cu" } else { "factor/cholesky_rows.cu" };

@@ -28,8 +28,8 @@ pub enum Slot {
     B,
     /// The ranges of split factors.
     Ranges,
-    /// The sums of the slices of k.
-    Slices,
+    /// The sums of the split-K slices.
+    SplitK,
     /// A panel that is too tall for shared memory.
     Spill,
     /// A piece of a read or a write whose view has gaps.

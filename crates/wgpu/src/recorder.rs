@@ -25,7 +25,7 @@ pub enum Slot {
     Bias,
     Gate,
     Residual,
-    /// The sums of the slices of k within one dispatch, or a stepped panel's notes.
+    /// The sums of the split-K slices within one dispatch, or a stepped panel's notes.
     Slices,
     /// Sums that build up over several dispatches, or rows on their way to other places.
     Sums,
@@ -77,7 +77,7 @@ impl Recorder {
             Class::Software => 1,
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
-        let gpu = Gpu { processors: processors.unwrap_or(guess), slice_bytes: workspace_bytes };
+        let gpu = Gpu { processors: processors.unwrap_or(guess), split_k_bytes: workspace_bytes };
         Self { queue, gpu, workspace_bytes, recorded: None, workspaces: Default::default() }
     }
 

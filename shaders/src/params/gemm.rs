@@ -24,11 +24,11 @@ kernel_params! {
         m: u32,
         n: u32,
         k: u32,
-        /// Slice `s` of matrix `i` sums `slice_depth` of k into output `i * slices + s`.
-        slices: u32,
-        slice_depth: u32,
-        members: u32,
-        member_step: u32,
+        /// Slice `s` of matrix `i` sums `k_per_slice` of k into output `i * split_k + s`.
+        split_k: u32,
+        k_per_slice: u32,
+        group_threads: u32,
+        thread_stride: u32,
         /// Only outputs whose column minus row lies from this to `highest` are needed.
         lowest: i32,
         highest: i32,

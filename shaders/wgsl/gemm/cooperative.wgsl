@@ -1,9 +1,9 @@
 // The f16 GEMM on cooperative matrices of 16×16×16, with sums in f32.
 //
-// A workgroup computes HEIGHT×WIDTH outputs, and each of its CREWS subgroups a block of fragments, over
-// its share of each stage's k. Factors are staged as they lie, in padded lines, and fetched AHEAD stages
+// A workgroup computes HEIGHT×WIDTH outputs, and each of its SUBGROUPS subgroups a block of fragments, over
+// its share of each stage's k. Operands are staged as they lie, in padded rows, and fetched AHEAD stages
 // early into registers. Fragments leave through workgroup memory, where the shares are added up in order.
-// Both factors have lines that start on 16 bytes, k is not 0, and no subgroup is wider than 32; where
+// Both operands have rows that start on 16 bytes, k is not 0, and no subgroup is wider than 32; where
 // they are narrower, the extra ones repeat the others' work.
 enable f16;
 enable wgpu_cooperative_matrix;
@@ -23,14 +23,14 @@ const AHEAD = {{ ahead }}u;
 const DOWN = {{ down }}u;
 const ACROSS = {{ across }}u;
 const SHARES = {{ shares }}u;
-const CREWS = DOWN * ACROSS * SHARES;
-const THREADS = 32u * CREWS;
+const SUBGROUPS = DOWN * ACROSS * SHARES;
+const THREADS = 32u * SUBGROUPS;
 {% set tall = height // down // 16 %}
 {% set wide = width // across // 16 %}
-{% set left = dict(name="a", binding=2, len="params.m", corner="tile.top", along_k=a_quads == "inner", edge=height) %}
-{% set right = dict(name="b", binding=3, len="params.n", corner="tile.left", along_k=b_quads == "inner", edge=width) %}
+{% set left = dict(name="a", binding=2, len="params.m", corner="tile.top", along_k=a_major == "k", edge=height) %}
+{% set right = dict(name="b", binding=3, len="params.n", corner="tile.left", along_k=b_major == "k", edge=width) %}
 
-var<workgroup> leaving: array<Quad, 64u * CREWS>;
+var<workgroup> leaving: array<Quad, 64u * SUBGROUPS>;
 
 // The first `count` elements, and then zeros.
 fn shortened(piece: Piece, count: i32) -> Piece {
@@ -38,41 +38,41 @@ fn shortened(piece: Piece, count: i32) -> Piece {
     return piece & (select(Piece(), Piece(0xffffu), lows < vec4(count)) | select(Piece(), Piece(0xffff0000u), lows + 1 < vec4(count)));
 }
 
-{% for factor in [left, right] %}
-{% set name = factor.name %}
+{% for operand in [left, right] %}
+{% set name = operand.name %}
 {% set NAME = name | upper %}
-{% set pieces = factor.edge * depth // 8 // (32 * down * across * shares) %}
-// The pieces in a line, the lines between one thread's pieces, and the quads from one line to the next.
-const {{ NAME }}_LINE = {{ (depth if factor.along_k else factor.edge) // 8 }}u;
-const {{ NAME }}_APART = THREADS / {{ NAME }}_LINE;
-const {{ NAME }}_PITCH = 2u * {{ NAME }}_LINE + 2u;
+{% set pieces = operand.edge * depth // 8 // (32 * down * across * shares) %}
+// The pieces in a row, the rows between one thread's pieces, and the quads from one row to the next.
+const {{ NAME }}_ROW_PIECES = {{ (depth if operand.along_k else operand.edge) // 8 }}u;
+const {{ NAME }}_APART = THREADS / {{ NAME }}_ROW_PIECES;
+const {{ NAME }}_PITCH = 2u * {{ NAME }}_ROW_PIECES + 2u;
 
-@group(0) @binding({{ factor.binding }}) var<storage, read> {{ name }}: array<Piece>;
-var<workgroup> staged_{{ name }}: array<Halves, {{ factor.edge if factor.along_k else depth }}u * {{ NAME }}_PITCH>;
+@group(0) @binding({{ operand.binding }}) var<storage, read> {{ name }}: array<Piece>;
+var<workgroup> staged_{{ name }}: array<Halves, {{ operand.edge if operand.along_k else depth }}u * {{ NAME }}_PITCH>;
 
 alias Fetched{{ NAME }} = array<Piece, {{ pieces }}>;
 
-fn line_{{ name }}(thread: u32) -> u32 {
-    let line = thread / {{ NAME }}_LINE;
-{% if factor.along_k and depth == 32 %}
-    // Eight neighbours store two lines at once, and those share no banks if they are four apart.
-    return (line & ~7u) | ((line & 1u) << 2u) | ((line & 7u) >> 1u);
+fn stored_row_{{ name }}(thread: u32) -> u32 {
+    let stored_row = thread / {{ NAME }}_ROW_PIECES;
+{% if operand.along_k and depth == 32 %}
+    // Eight neighbours store two rows at once, and those share no banks if they are four apart.
+    return (stored_row & ~7u) | ((stored_row & 1u) << 2u) | ((stored_row & 7u) >> 1u);
 {% else %}
-    return line;
+    return stored_row;
 {% endif %}
 }
 
 // Indices are clamped, not tested, so every load is in bounds and none is behind a branch.
 fn fetch_{{ name }}(tile: TilePlace, matrix: u32, first: u32, thread: u32) -> Fetched{{ NAME }} {
-    let line = line_{{ name }}(thread);
-    let along = thread % {{ NAME }}_LINE * 8u;
-{% set lines = (factor.corner, factor.len) if factor.along_k else ("first", "tile.end") %}
-{% set elements = ("first", "tile.end") if factor.along_k else (factor.corner, factor.len) %}
+    let stored_row = stored_row_{{ name }}(thread);
+    let along = thread % {{ NAME }}_ROW_PIECES * 8u;
+{% set stored_rows = (operand.corner, operand.len) if operand.along_k else ("first", "tile.end") %}
+{% set elements = ("first", "tile.end") if operand.along_k else (operand.corner, operand.len) %}
     let start = matrix + min({{ elements[0] }} + along, {{ elements[1] }} - 1u) / 8u;
-    let stride = u32(i32(params.{{ name }}.{{ "row" if factor.along_k else "col" }}_stride) >> 3u);
+    let stride = u32(i32(params.{{ name }}.{{ "row" if operand.along_k else "col" }}_stride) >> 3u);
     return Fetched{{ NAME }}(
 {% for i in range(pieces) %}
-        {{ name }}[start + min({{ lines[0] }} + line + {{ i }}u * {{ NAME }}_APART, {{ lines[1] }} - 1u) * stride],
+        {{ name }}[start + min({{ stored_rows[0] }} + stored_row + {{ i }}u * {{ NAME }}_APART, {{ stored_rows[1] }} - 1u) * stride],
 {% endfor %}
     );
 }
@@ -81,17 +81,17 @@ fn fetch_{{ name }}(tile: TilePlace, matrix: u32, first: u32, thread: u32) -> Fe
 fn shortened_{{ name }}(fetched: Fetched{{ NAME }}, depth: i32, thread: u32) -> Fetched{{ NAME }} {
     return Fetched{{ NAME }}(
 {% for i in range(pieces) %}
-{% if factor.along_k %}
-        shortened(fetched[{{ i }}], depth - i32(thread % {{ NAME }}_LINE * 8u)),
+{% if operand.along_k %}
+        shortened(fetched[{{ i }}], depth - i32(thread % {{ NAME }}_ROW_PIECES * 8u)),
 {% else %}
-        select(Piece(), fetched[{{ i }}], i32(line_{{ name }}(thread) + {{ i }}u * {{ NAME }}_APART) < depth),
+        select(Piece(), fetched[{{ i }}], i32(stored_row_{{ name }}(thread) + {{ i }}u * {{ NAME }}_APART) < depth),
 {% endif %}
 {% endfor %}
     );
 }
 
 fn stage_{{ name }}(fetched: Fetched{{ NAME }}, thread: u32) {
-    let first = line_{{ name }}(thread) * {{ NAME }}_PITCH + thread % {{ NAME }}_LINE * 2u;
+    let first = stored_row_{{ name }}(thread) * {{ NAME }}_PITCH + thread % {{ NAME }}_ROW_PIECES * 2u;
 {% for i in range(pieces) %}{% for half in ["xy", "zw"] %}
     staged_{{ name }}[first + ({{ i }}u * {{ NAME }}_APART * {{ NAME }}_PITCH + {{ loop.index0 }}u)] = bitcast<Halves>(fetched[{{ i }}].{{ half }});
 {% endfor %}{% endfor %}
@@ -99,7 +99,7 @@ fn stage_{{ name }}(fetched: Fetched{{ NAME }}, thread: u32) {
 
 // Where the fragment that starts at `outer` and `k` is staged.
 fn fragment_{{ name }}(outer: u32, k: u32) -> u32 {
-    return {{ "outer" if factor.along_k else "k" }} * {{ NAME }}_PITCH + {{ "k" if factor.along_k else "outer" }} / 4u;
+    return {{ "outer" if operand.along_k else "k" }} * {{ NAME }}_PITCH + {{ "k" if operand.along_k else "outer" }} / 4u;
 }
 
 {% endfor %}
@@ -113,10 +113,10 @@ fn main(
     // A spare workgroup skips the loops. After a return, naga would not believe that control flow is uniform.
     let tile = tile_place(min(unfolded(workgroup, grid), params.workgroups - 1u));
     let is_needed = tile.is_needed && unfolded(workgroup, grid) < params.workgroups;
-    let crew = subgroup % CREWS;
-    let top = crew / ACROSS % DOWN * (HEIGHT / DOWN);
-    let left = crew % ACROSS * (WIDTH / ACROSS);
-    let share = crew / (DOWN * ACROSS) * (DEPTH / SHARES);
+    let own_subgroup = subgroup % SUBGROUPS;
+    let top = own_subgroup / ACROSS % DOWN * (HEIGHT / DOWN);
+    let left = own_subgroup % ACROSS * (WIDTH / ACROSS);
+    let share = own_subgroup / (DOWN * ACROSS) * (DEPTH / SHARES);
 
 {% for i in range(tall * wide) %}
     var sums{{ i }} = coop_mat16x16<f32, C>();
@@ -144,11 +144,11 @@ fn main(
         {
 {% for col in range(wide) %}
             let b_at{{ col }} = fragment_b(left + {{ 16 * col }}u, share + {{ k }}u);
-            let b{{ col }} = coopLoad{{ "" if b_quads == "inner" else "T" }}<coop_mat16x16<f16, B>>(&staged_b[b_at{{ col }}], B_PITCH);
+            let b{{ col }} = coopLoad{{ "" if b_major == "k" else "T" }}<coop_mat16x16<f16, B>>(&staged_b[b_at{{ col }}], B_PITCH);
 {% endfor %}
 {% for row in range(tall) %}
             let a_at{{ row }} = fragment_a(top + {{ 16 * row }}u, share + {{ k }}u);
-            let a{{ row }} = coopLoad{{ "T" if a_quads == "inner" else "" }}<coop_mat16x16<f16, A>>(&staged_a[a_at{{ row }}], A_PITCH);
+            let a{{ row }} = coopLoad{{ "T" if a_major == "k" else "" }}<coop_mat16x16<f16, A>>(&staged_a[a_at{{ row }}], A_PITCH);
 {% for col in range(wide) %}
             sums{{ row * wide + col }} = coopMultiplyAdd(a{{ row }}, b{{ col }}, sums{{ row * wide + col }});
 {% endfor %}
@@ -164,7 +164,7 @@ fn main(
     }
 
     // A loop, so that the epilogue is compiled once.
-    let own = 64u * crew;
+    let own = 64u * own_subgroup;
     for (var fragment = 0u; fragment < {{ tall * wide }}u && is_needed; fragment++) {
         switch fragment {
 {% for i in range(tall * wide) %}

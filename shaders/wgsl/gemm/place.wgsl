@@ -1,6 +1,6 @@
 // Where a workgroup's tile of HEIGHT×WIDTH outputs lies, and which steps of k it sums.
 
-// Tiles run down bands this tall, so that workgroups that run together share both factors in cache.
+// Tiles are rasterised down bands this tall, so that workgroups that run together share both operands in cache.
 const BAND = 8u;
 
 struct TilePlace {
@@ -26,7 +26,7 @@ fn tile_place(index: u32) -> TilePlace {
     let left = column * WIDTH;
     let diagonal = i32(left) - i32(top);
     let is_needed = index < params.workgroups && diagonal + i32(WIDTH) > params.lowest && diagonal - i32(HEIGHT) < params.highest;
-    let matrix = quotient(output, params.slices);
-    let begin = (output - matrix * params.slices) * params.slice_depth;
-    return TilePlace(output, matrix, top, left, begin, min(params.k, begin + params.slice_depth), is_needed);
+    let matrix = quotient(output, params.split_k);
+    let begin = (output - matrix * params.split_k) * params.k_per_slice;
+    return TilePlace(output, matrix, top, left, begin, min(params.k, begin + params.k_per_slice), is_needed);
 }

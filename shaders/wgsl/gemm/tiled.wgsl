@@ -2,19 +2,19 @@
 //
 // A workgroup computes a square of outputs. Each thread holds 4×4 or 8×8 of them in named quads, which
 // stay in registers where an indexed array would not. The workgroup stages DEPTH steps of k of both
-// factors in at most 16 KiB, k-major; each loading thread brings one 4×4 block, fetched a stage ahead
+// operands in at most 16 KiB, k outermost; each loading thread brings one 4×4 block, fetched a stage ahead
 // and transposed in registers if need be. It assumes nothing about sizes or subgroups.
 {% from "gemm/blocks.wgsl" import block_types, block_loads %}
 {% include "gemm/epilogue.wgsl" %}
 {% include "gemm/place.wgsl" %}
-{{ block_types(real, format, a_quads) }}
-{{ block_loads("a", 2, "params.m", real, format, a_quads, shares_buffer) }}
-{{ block_loads("b", 3, "params.n", real, format, b_quads, shares_buffer) }}
+{{ block_types(real, format, a_major) }}
+{{ block_loads("a", 2, "params.m", real, format, a_major, shares_buffer) }}
+{{ block_loads("b", 3, "params.n", real, format, b_major, shares_buffer) }}
 
 const HEIGHT = {{ edge }}u;
 const WIDTH = HEIGHT;
 const DEPTH = {{ depth }}u;
-// Quads along an edge, threads along an edge, and the blocks of one factor in a stage.
+// Quads along an edge, threads along an edge, and the blocks of one operand in a stage.
 const QUADS = WIDTH / 4u;
 const SIDE = QUADS / {{ reach }}u;
 const BLOCKS = QUADS * DEPTH / 4u;
@@ -32,7 +32,7 @@ fn block_of(loader: u32, along_k: bool) -> vec2<u32> {
 
 // Each quad of k orders the quads along the edge differently, so that those neighbours store to different banks.
 fn shuffled(quad: u32, quad_of_k: u32) -> u32 {
-    return quad{{ "" if a_quads == "outer" and b_quads == "outer" else " ^ (quad_of_k % 4u * 2u)" }};
+    return quad{{ "" if a_major == "mn" and b_major == "mn" else " ^ (quad_of_k % 4u * 2u)" }};
 }
 
 fn stage(at: u32, block: Block) {

@@ -1,8 +1,8 @@
 // The GEMV on quantised weights, which it reads once and decodes in registers.
 //
-// A team of `members` neighbouring threads shares four columns of ROWS rows, and its members take the groups
-// of those columns in turn. A is prepared, as `quant/teams.rs` in core describes, and B is the codes.
-{% from "gemm/team.wgsl" import thread_number, team_memory, finish_team %}
+// A group of `group_threads` neighbouring threads shares four columns of ROWS rows, and they take the quantised groups
+// of those columns in turn. A is prepared, as `gpu/quant.rs` in core describes, and B is the codes.
+{% from "gemm/thread_group.wgsl" import thread_number, thread_group_memory, finish_thread_group %}
 {% include "gemm/epilogue.wgsl" %}
 {% include "quant/group.wgsl" %}
 
@@ -13,7 +13,7 @@
 const THREADS = {{ threads }}u;
 const ROWS = {{ rows }}u;
 
-{{ team_memory(round) }}
+{{ thread_group_memory(round) }}
 
 {% if is_rounded %}
 // `totals` is the inputs' scale, the sum of each half of them, and the sum of all.
@@ -41,12 +41,12 @@ fn main(
     let block = quotient(unfolded(workgroup, grid), passes);
     let top = (unfolded(workgroup, grid) - block * passes) * ROWS;
     // There is a power of two of them.
-    let member = thread & (params.members - 1u);
-    let team = block * (THREADS >> countTrailingZeros(params.members)) + (thread >> countTrailingZeros(params.members));
+    let thread_rank = thread & (params.group_threads - 1u);
+    let thread_group = block * (THREADS >> countTrailingZeros(params.group_threads)) + (thread >> countTrailingZeros(params.group_threads));
     let quads = (params.n + 3u) / 4u;
-    let output = quotient(team, quads);
-    let col = (team - output * quads) * 4u;
-    // Spare teams sum nothing, but stay for the barriers.
+    let output = quotient(thread_group, quads);
+    let col = (thread_group - output * quads) * 4u;
+    // Spare thread groups sum nothing, but stay for the barriers.
     let is_spare = output >= params.batch;
     let count = params.k / 32u;
     let cols = min(col + vec4(0u, 1u, 2u, 3u), vec4(params.n - 1u));
@@ -57,7 +57,7 @@ fn main(
     let a{{ row }} = (matrix_start(params.a, output) + min(top + {{ row }}u, params.m - 1u) * params.a.row_stride) / 4u;
     var sums_{{ row }} = Quad();
 {% endfor %}
-    for (var index = select(member, count, is_spare); index < count; index += params.members) {
+    for (var index = select(thread_rank, count, is_spare); index < count; index += params.group_threads) {
 {% for i in range(4) %}
         let group{{ i }} = fetch_group(words[{{ i }}], halves[{{ i }}], index);
 {% endfor %}
@@ -82,5 +82,5 @@ fn main(
 {% endif %}
     }
 
-{{ finish_team(rows, round, subgroups, "top") }}
+{{ finish_thread_group(rows, round, subgroups, "top") }}
 }

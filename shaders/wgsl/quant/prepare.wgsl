@@ -1,4 +1,4 @@
-// Prepares the rows of A for `gemv.wgsl`, as `quant/teams.rs` in core describes. A thread takes a group, in any
+// Prepares the rows of A for `gemv.wgsl`, as `gpu/quant.rs` in core describes. A thread takes a group, in any
 // strides and format.
 {% include "common/real.wgsl" %}
 {% include "common/operand.wgsl" %}
@@ -17,14 +17,14 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let index = unfolded(workgroup, grid) * THREADS + thread;
-    let line = index / params.groups;
+    let flat_row = index / params.groups;
     let group = index % params.groups;
-    if line >= params.batch * params.rows {
+    if flat_row >= params.batch * params.rows {
         return;
     }
     let format = params.a.format;
 {% for four in range(8) %}
-    let places{{ four }} = quad_places(params.a, line / params.rows, line % params.rows, 32u * group + {{ 4 * four }}u, 4u);
+    let places{{ four }} = quad_places(params.a, flat_row / params.rows, flat_row % params.rows, 32u * group + {{ 4 * four }}u, 4u);
     let words{{ four }} = vec4({% for lane in "xyzw" %}a[(places{{ four }} >> word_shift(format)).{{ lane }}], {% endfor %});
 {% endfor %}
 {% for four in range(8) %}
@@ -32,7 +32,7 @@ fn main(
 {% endfor %}
     if params.is_rounded == 0u {
 {% for four in range(8) %}
-        prepared[(8u * line + {{ four }}u) * params.groups + group] = bitcast<vec4<u32>>(values{{ four }});
+        prepared[(8u * flat_row + {{ four }}u) * params.groups + group] = bitcast<vec4<u32>>(values{{ four }});
 {% endfor %}
         return;
     }
@@ -51,7 +51,7 @@ fn main(
     let codes{{ four }} = pack4xI8(vec4<i32>(round(values{{ four }} * inverse)));
     sums[{{ four // 4 }}] += dot4I8Packed(codes{{ four }}, 0x01010101u);
 {% endfor %}
-    let at = 3u * line * params.groups + group;
+    let at = 3u * flat_row * params.groups + group;
     prepared[at] = vec4(codes0, codes1, codes2, codes3);
     prepared[at + params.groups] = vec4(codes4, codes5, codes6, codes7);
     prepared[at + 2u * params.groups] = bitcast<vec4<u32>>(scale * Quad(1.0, vec2<f32>(sums), f32(sums.x + sums.y)));

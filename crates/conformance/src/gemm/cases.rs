@@ -38,8 +38,8 @@ pub fn exact_product(device: &Device, batch: usize, [m, k, n]: [usize; 3]) {
         let (a, b): (Vec<_>, Vec<_>) =
             ((0..batch * m * k).map(pattern).collect(), (3..3 + batch * k * n).map(pattern).collect());
         let mut expected = vec![0.0; batch * m * n];
-        for (line, sums) in expected.chunks_mut(n).enumerate() {
-            for (factor, weights) in a[line * k..][..k].iter().zip(b[line / m * k * n..].chunks(n)) {
+        for (flat_row, sums) in expected.chunks_mut(n).enumerate() {
+            for (factor, weights) in a[flat_row * k..][..k].iter().zip(b[flat_row / m * k * n..].chunks(n)) {
                 sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += factor * weight);
             }
         }

@@ -13,7 +13,7 @@ checks! {
         values_that_are_not_finite_reach_only_their_sums,
         bits_repeat,
     ],
-    Scope::All => [alpha_zero_reads_neither_factor, blocks_of_one_matrix_are_factors_and_output],
+    Scope::All => [alpha_zero_reads_neither_operand, blocks_of_one_matrix_are_operands_and_output],
 }
 
 /// A GEMV, a small GEMM and a larger one, as m, k and n.
@@ -111,7 +111,7 @@ fn bits_repeat(on: &On) {
     }
 }
 
-fn alpha_zero_reads_neither_factor(on: &On) {
+fn alpha_zero_reads_neither_operand(on: &On) {
     for [m, k, n] in SIZES {
         let nans = |rows, cols| matrix::<f32>(&on.device, [rows, cols], vec![f64::NAN; rows * cols]);
         let mut out = matrix::<f32>(&on.device, [m, n], vec![2.0; m * n]);
@@ -121,7 +121,7 @@ fn alpha_zero_reads_neither_factor(on: &On) {
 }
 
 /// The update of a blocked factorization. On WebGPU, all of it is in one buffer.
-fn blocks_of_one_matrix_are_factors_and_output(on: &On) {
+fn blocks_of_one_matrix_are_operands_and_output(on: &On) {
     for (len, at) in [(9, 4), (60, 50), (70, 21), (70, 24)] {
         let entry = |row: usize, col: usize| ((row * 7 + col * 3) % 11) as f64 - 5.0;
         let mut whole =

@@ -148,8 +148,8 @@ impl Product {
             .unwrap_or_else(|error| panic!("{error} in {self:?}"));
 
         let got = out.read_checking_guards();
-        for (line, got) in got.chunks(n.max(1)).enumerate() {
-            let (matrix, row) = (line / m, line % m);
+        for (flat_row, got) in got.chunks(n.max(1)).enumerate() {
+            let (matrix, row) = (flat_row / m, flat_row % m);
             let weights = &b.values[matrix / self.b.group * k * n..][..k * n];
             let (mut sums, mut sizes) = (vec![0.0; n], vec![0.0; n]);
             for (step, weights) in weights.chunks(n).enumerate() {

@@ -7,7 +7,7 @@ use crate::placed::{Arrangement, matrix, values};
 use crate::suite::{On, Scope, checks};
 
 checks! {
-    Scope::Large => [extreme_values_pass_through_the_identity, long_sums_are_no_less_accurate_than_a_plain_loop, factors_too_large_to_copy_at_once],
+    Scope::Large => [extreme_values_pass_through_the_identity, long_sums_are_no_less_accurate_than_a_plain_loop, operands_too_large_to_copy_at_once],
 }
 
 fn extreme_values_pass_through_the_identity(on: &On) {
@@ -71,7 +71,7 @@ fn long_sums_are_no_less_accurate_than_a_plain_loop(on: &On) {
     }
 }
 
-fn factors_too_large_to_copy_at_once(on: &On) {
+fn operands_too_large_to_copy_at_once(on: &On) {
     let (m, k) = (70_001, 2001);
     let a = matrix::<orthant::f16>(
         &on.device,

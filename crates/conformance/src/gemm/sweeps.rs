@@ -63,7 +63,7 @@ fn random_products_match_the_oracle(on: &On) {
     for_all(cases, any_product(on), |product| product.check(&on.device));
 }
 
-/// Outputs that share a factor may be merged into one product, where every layout allows it.
+/// Outputs that share an operand may be merged into one product, where every layout allows it.
 fn shared_and_grouped_batches(on: &On) {
     let heads = Arrangement { order: [2, 0, 1], ..ROWS };
     for size in [[1, 24, 40], [5, 24, 7], [20, 9, 1]] {

@@ -2,9 +2,9 @@
 
 use orthant::cuda::internals::{self, Engine, Inputs, Kernel, PipelinedKernel};
 use orthant::{Activation, DType, Device, Precision, cuda};
-use orthant_core::gpu::tiling::Quads;
+use orthant_core::gpu::tiling::Major;
 
-use super::pipelined::{capability, with_an_ending};
+use super::pipelined::{capability, with_an_epilogue};
 use super::{COLUMNS, ROWS, assert_launches};
 use crate::gemm::oracle::{Product, Stored};
 use crate::logging::logged_by;
@@ -13,11 +13,11 @@ use crate::target::Backend;
 
 checks! {
     Scope::Only(Backend::Cuda) => [
-        every_f16_tile, every_bf16_tile, every_tf32_tile, every_fused_f16_tile, every_fused_bf16_tile, every_tile_that_joins,
+        every_f16_tile, every_bf16_tile, every_tf32_tile, every_fused_f16_tile, every_fused_bf16_tile, every_tile_that_reduces_in_a_cluster,
     ],
 }
 
-/// Too short to be sliced, and not a whole number of stages.
+/// Too short for split-K, and not a whole number of stages.
 const SHORT_K: usize = 200;
 
 fn kernels(inputs: Inputs, fuses_halves: bool) -> Vec<PipelinedKernel> {
@@ -37,20 +37,20 @@ fn device_for(kernel: &PipelinedKernel, processors: usize) -> Device {
     internals::with_tile(builder, kernel.tile).build().unwrap()
 }
 
-/// One whose factors `kernel` reads as they lie.
+/// One whose operands `kernel` reads as they lie.
 fn product_for(kernel: &PipelinedKernel, batch: usize, size: [usize; 3]) -> Product {
     let dtype = match kernel.inputs {
         Inputs::F16 => DType::F16,
         Inputs::Bf16 => DType::Bf16,
         _ => DType::F32,
     };
-    let [a, b] = kernel.quads.map(|quads| quads == Quads::Inner);
+    let [a, b] = kernel.majors.map(|major| major == Major::K);
     let arrangements = [if a { ROWS } else { COLUMNS }, if b { COLUMNS } else { ROWS }, ROWS];
     let plain = Product::plain(dtype, size, arrangements.map(|arrangement| arrangement.aligned()));
     Product { batch, precision: Precision::Fast, ..plain }
 }
 
-/// Checks `products` on two processors, so that each block has several tiles.
+/// Checks `products` on two SMs, so that each block has several tiles.
 fn check_on(kernel: PipelinedKernel, products: &[Product]) {
     let device = device_for(&kernel, 2);
     let run = || products.iter().for_each(|product| product.check(&device));
@@ -67,7 +67,7 @@ fn every_tile(inputs: Inputs) {
         let (height, width) = (kernel.tile.height * kernel.tile.cluster, kernel.tile.width);
         let plain = product_for(&kernel, 1, [height + 37, SHORT_K, 3 * width + 24]);
         let other = product_for(&kernel, 2, [height - 3, SHORT_K, 2 * width - 7]);
-        check_on(kernel, &[plain, with_an_ending(other, 1 + index % 3)]);
+        check_on(kernel, &[plain, with_an_epilogue(other, 1 + index % 3)]);
     }
 }
 
@@ -112,12 +112,12 @@ fn every_fused_bf16_tile(_: &On) {
     every_fused_tile(Inputs::Bf16);
 }
 
-fn every_tile_that_joins(_: &On) {
-    let joining = kernels(Inputs::Bf16, false).into_iter().filter(|kernel| kernel.can_join());
-    for (index, kernel) in joining.enumerate() {
+fn every_tile_that_reduces_in_a_cluster(_: &On) {
+    let reducing = kernels(Inputs::Bf16, false).into_iter().filter(|kernel| kernel.can_reduce_in_cluster());
+    for (index, kernel) in reducing.enumerate() {
         let device = device_for(&kernel, 16);
         let product = product_for(&kernel, 1, [kernel.tile.height - 5, 3000, 2 * kernel.tile.width - 7]);
-        let lines = logged_by(|| with_an_ending(product, index).check(&device));
+        let lines = logged_by(|| with_an_epilogue(product, index).check(&device));
         assert!(capability() != 90 || lines.iter().any(|line| line.contains("InClusters")), "{lines:#?}");
     }
 }

@@ -7,7 +7,7 @@ pub mod hopper;
 #[cfg(feature = "cuda")]
 pub mod pipelined;
 #[cfg(feature = "cuda")]
-pub mod skewed;
+pub mod unaligned;
 #[cfg(feature = "wgpu")]
 pub mod wgsl;
 
@@ -57,7 +57,7 @@ fn reach_every_gemv(on: &On, device: &Device) {
     }
 }
 
-/// Whole and ragged tiles, sliced and not, for each way of loading and storing.
+/// Whole and ragged tiles, with and without split-K, for each way of loading and storing.
 fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Device) {
     let device = with_processors(1);
     reach_every_gemv(on, &device);

@@ -1,10 +1,10 @@
 //! The pipelined CUDA kernels as the planner reaches them, in parts that are short enough for racecheck.
 //!
-//! A device of four processors gives each block several tiles.
+//! A device of four SMs gives each block several tiles.
 
 use orthant::{DType, Device, Precision, cuda};
 
-use super::skewed::is_skewed;
+use super::unaligned::is_unaligned;
 use super::{COLUMNS, ROWS, assert_launches, named};
 use crate::gemm::oracle::{Product, Stored};
 use crate::placed::Arrangement;
@@ -14,7 +14,7 @@ use crate::target::{Backend, cuda_as};
 checks! {
     Scope::Only(Backend::Cuda) => [
         every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel,
-        every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_way_to_add_slices,
+        every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_split_k_reduction,
         boxes_that_end_at_an_edge,
     ],
 }
@@ -64,13 +64,14 @@ fn check_each(
         let pairs = arrangements.into_iter().flat_map(|a| arrangements.map(|b| [a, b]));
         for (turn, [a, b]) in pairs.chain([[COLUMNS.misaligned(), ROWS.misaligned()]]).enumerate() {
             let product = Product { batch, precision, ..Product::plain(dtype, size, [a, b, ROWS.aligned()]) };
-            with_an_ending(product, index + turn).check(device);
+            with_an_epilogue(product, index + turn).check(device);
         }
     }
 }
 
 fn every_tile(dtype: DType, inputs: &str) {
-    let is_wanted = |name: &str| name.contains(&format!("Mma, inputs: {inputs}, tile")) && !is_skewed(name);
+    let is_wanted =
+        |name: &str| name.contains(&format!("Mma, inputs: {inputs}, tile")) && !is_unaligned(name);
     assert_reaches(is_wanted, &[80, capability()], |device| {
         check_each(device, dtype, Precision::Fast, &RAGGED, ALIGNED);
     });
@@ -96,7 +97,7 @@ fn every_f64_kernel(_: &On) {
 fn every_few_rows_kernel(_: &On) {
     let sizes = [(1, [3, 4100, 1000]), (2, [15, 2001, 1001]), (1, [30, 4100, 1000]), (1, [61, 4100, 1000])];
     assert_reaches(
-        |name| name.contains("FewRows") && !is_skewed(name),
+        |name| name.contains("FewRows") && !is_unaligned(name),
         &[80],
         |device| {
             check_each(device, DType::F32, Precision::Full, &sizes, ALIGNED);
@@ -106,7 +107,7 @@ fn every_few_rows_kernel(_: &On) {
 
 fn every_splitting_kernel(_: &On) {
     assert_reaches(
-        |name| name.contains("Splitting") && !is_skewed(name),
+        |name| name.contains("Splitting") && !is_unaligned(name),
         &[capability()],
         |device| {
             check_each(
@@ -121,7 +122,7 @@ fn every_splitting_kernel(_: &On) {
 }
 
 fn every_kernel_that_splits_first(_: &On) {
-    // Factors that must be copied anyway are split by that pass.
+    // Operands that must be copied anyway are split by that pass.
     let misaligned = [ROWS.misaligned(), COLUMNS.misaligned()];
     assert_reaches(
         |name| name.contains("Split") && !name.contains("Splitting"),
@@ -133,7 +134,7 @@ fn every_kernel_that_splits_first(_: &On) {
 }
 
 /// With or without an epilogue and an aligned output, in turns of four.
-pub(super) fn with_an_ending(product: Product, turn: usize) -> Product {
+pub(super) fn with_an_epilogue(product: Product, turn: usize) -> Product {
     let out = Stored::new(product.out.dtype, ROWS.misaligned());
     match turn % 4 {
         0 => product,
@@ -143,8 +144,8 @@ pub(super) fn with_an_ending(product: Product, turn: usize) -> Product {
     }
 }
 
-/// Few tiles on many processors: their slices of k are added by clusters of several sizes, or by teams of threads.
-fn every_way_to_add_slices(_: &On) {
+/// Few tiles on many SMs: split-K is finished by cluster reductions of several sizes, or by a second kernel.
+fn every_split_k_reduction(_: &On) {
     let sizes = [
         (1, [3, 4100, 1001]),
         (1, [15, 2100, 2001]),
@@ -161,7 +162,7 @@ fn every_way_to_add_slices(_: &On) {
         {
             let product = Product::plain(dtype, size, [ROWS.aligned(), COLUMNS.aligned(), ROWS.aligned()]);
             (0..4).for_each(|turn| {
-                with_an_ending(Product { batch, precision, ..product }, turn).check(&device)
+                with_an_epilogue(Product { batch, precision, ..product }, turn).check(&device)
             });
         }
     }

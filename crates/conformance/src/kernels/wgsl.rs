@@ -5,8 +5,8 @@ use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 use super::{
     COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_gemv, reach_every_ordinary_kernel,
 };
-use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
+use crate::operand::sweeps::{check_in, each_method};
 use crate::placed::{Number, matrix, values};
 use crate::quant::products::reach_every_kernel;
 use crate::suite::{On, Scope, checks};
@@ -30,7 +30,7 @@ fn listed(builder: wgpu::Builder, kinds: &[&str]) -> impl Iterator<Item = String
     named(wgpu::internals::kernels(builder).unwrap(), kinds)
 }
 
-/// Each tile, whole and ragged, sliced and not. It fails on an adapter that has no cooperative matrices.
+/// Each tile, whole and ragged, with and without split-K. It fails on an adapter that has no cooperative matrices.
 fn every_cooperative_kernel(on: &On) {
     let mut builder = wgpu::Builder::new();
     if on.device.name().contains("llvmpipe") {
@@ -54,10 +54,10 @@ fn reach_every_shared_buffer_kernel<T: Number>(device: &Device) {
         let entry = |at: usize| (at * 7 % 13) as f64 - 6.0;
         for transposed in [[false, false], [false, true], [true, false], [true, true]] {
             let mut whole: Matrix<T> = matrix(device, [3, len, len], (0..3 * len * len).map(entry));
-            let [factors, out] = whole.split_batches(2).unwrap();
+            let [operands, out] = whole.split_batches(2).unwrap();
             let [a, b] = [0, 1].map(|side| {
-                let factor = factors.view().batches(side..=side).unwrap();
-                if transposed[side] { factor.t() } else { factor }
+                let operand = operands.view().batches(side..=side).unwrap();
+                if transposed[side] { operand.t() } else { operand }
             });
             let (left, right) = (values(a), values(b));
             Gemm::new(a, b).beta(1.0).run(out).unwrap();

@@ -41,7 +41,7 @@ pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
     }
 }
 
-/// Each format in each 16-bit type, on ragged tiles of both heights: several to a block, and with slices of k.
+/// Each format in each 16-bit type, on ragged tiles of both heights: several to a block, and with split-K slices.
 #[cfg(feature = "cuda")]
 pub fn reach_every_prompt_kernel(device: &Device) {
     for (format, dtype) in FORMATS.into_iter().flat_map(|format| [(format, DType::F16), (format, DType::F32)])

@@ -123,7 +123,7 @@ fn multiply_panels<'a>(
         if (wave_cols..n).contains(&panel.rows) { panel.rows - panel.rows % wave_cols } else { panel.rows };
     pieces(batch, &op.product.b, n, most).try_for_each(|[outputs, cols]| {
         let product = op.product.batches(outputs).block(0..m, cols.clone());
-        let (matrices, first) = (product.b.view.batch(), QuantOp { product, ..*op }.first_line());
+        let (matrices, first) = (product.b.view.batch(), QuantOp { product, ..*op }.first_row());
         let rows = matrices * cols.len();
         steps.decode(&op.weights, first..first + rows, panel.view([1, rows, k]))?;
         steps.gemm(&GemmOp { b: product.b.map(|_| panel.view([matrices, cols.len(), k]).t()), ..product })

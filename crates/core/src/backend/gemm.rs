@@ -286,7 +286,7 @@ impl<'a> GemmOp<'a> {
         }
     }
 
-    /// Outputs that share a factor become one larger product where the layouts allow it, so that
+    /// Outputs that share an operand become one larger product where the layouts allow it, so that
     /// shared weights are read once.
     pub(crate) fn with_shared_batches_merged(&self) -> Self {
         self.with_rows_stacked().or_else(|| self.t().with_rows_stacked().map(|op| op.t())).unwrap_or(*self)

@@ -153,14 +153,14 @@ impl DecodeLimits {
     }
 }
 
-/// A whole quantised matrix. Its *lines* are its rows, counted through the batch.
+/// A whole quantised matrix. Its rows are numbered through the whole batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Weights<'a> {
     /// Its format.
     pub quant: Quant,
     /// Matrices, rows and columns.
     pub shape: [usize; 3],
-    /// Dense, as lines by blocks by words, if tiles are one row high. The format is `f32` only for its size.
+    /// Dense, as rows by blocks by words, if tiles are one row high. The format is `f32` only for its size.
     pub codes: View<'a>,
     /// The same for the halves of the scales.
     pub scales: View<'a>,
@@ -186,9 +186,9 @@ pub struct QuantOp<'a> {
 }
 
 impl<'a> QuantOp<'a> {
-    /// The line that is the first column of B's first matrix. Those of later matrices are the weights' `rows` apart.
+    /// The row that is the first column of B's first matrix. Those of later matrices are the weights' `rows` apart.
     #[inline]
-    pub fn first_line(&self) -> usize {
+    pub fn first_row(&self) -> usize {
         self.product.b.view.offset / self.weights.shape[2]
     }
 
@@ -198,7 +198,7 @@ impl<'a> QuantOp<'a> {
         [self.weights.codes, self.weights.scales].map(|whole| {
             let len = whole.rows() * whole.cols();
             let strides = [(rows * len) as isize, len as isize, 1];
-            View { shape: [batch, n, len], strides, offset: self.first_line() * len, ..whole }
+            View { shape: [batch, n, len], strides, offset: self.first_row() * len, ..whole }
         })
     }
 }

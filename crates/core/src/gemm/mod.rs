@@ -36,7 +36,7 @@ pub enum Precision {
     #[default]
     Full,
     /// `f32` inputs may be rounded to tf32 or bf16: on random data, the error is under 1% in norm.
-    /// Against quantised weights, inputs may be rounded to 8 bits, or both factors to 16.
+    /// Against quantised weights, inputs may be rounded to 8 bits, or both operands to 16.
     Fast,
 }
 
@@ -52,7 +52,7 @@ pub enum Precision {
 /// - **Dtypes.** `f16`, `bf16` and `f32` mix freely, and sums are in `f32`. `f64` goes with `f64` only.
 /// - **Batches.** An input whose batch `n` divides the output's `N` gives output `i` its matrix
 ///   `i / (N / n)`. Bias, gate and residual also broadcast along a row or column axis of length 1.
-/// - **Quantised weights.** One factor may be a [`QuantMatrix`](crate::QuantMatrix), as in `x·Wᵀ` or `W·x`.
+/// - **Quantised weights.** One operand may be a [`QuantMatrix`](crate::QuantMatrix), as in `x·Wᵀ` or `W·x`.
 /// - **Edges.** `beta = 0` never reads `out`, and `alpha = 0` never reads A or B.
 ///
 /// ```
@@ -165,10 +165,10 @@ impl<'a> Gemm<'a> {
     fn is_one_plain_product<T: Element>(&self, out: &MatRef<'_, T>) -> bool {
         let Self { a, b, alpha, beta: _, bias, activation, gate, residual, precision: _ } = self;
         let ([batch, m, n], k) = (out.raw.shape, a.raw.cols());
-        let is_plain = |factor: &Operand<'_>, rows: usize, cols: usize| {
-            let View { format, shape: [own_batch, own_rows, own_cols], .. } = factor.raw;
-            factor.device.is_host()
-                && factor.quantised.is_none()
+        let is_plain = |operand: &Operand<'_>, rows: usize, cols: usize| {
+            let View { format, shape: [own_batch, own_rows, own_cols], .. } = operand.raw;
+            operand.device.is_host()
+                && operand.quantised.is_none()
                 && format == T::DTYPE.into()
                 && (own_batch, own_rows, own_cols) == (1, rows, cols)
         };
@@ -251,7 +251,7 @@ impl<'a> Gemm<'a> {
         check_input("A", &self.a)?;
         check_input("B", &self.b)?;
         if self.a.quantised.is_some() || self.b.quantised.is_some() {
-            self.check_quantised_factor()?;
+            self.check_quantised_operand()?;
         }
         for (name, term) in
             [("the bias", &self.bias), ("the gate", &self.gate), ("the residual", &self.residual)]
@@ -273,7 +273,7 @@ impl<'a> Gemm<'a> {
         Ok(())
     }
 
-    fn check_quantised_factor(&self) -> Result<()> {
+    fn check_quantised_operand(&self) -> Result<()> {
         let fault = match (self.a.quantised, self.b.quantised) {
             (Some(_), Some(_)) => "A and B are both quantised, but only one may be",
             (Some(_), None) if self.a.is_transposed => {

@@ -1,8 +1,8 @@
 //! How the GPU backends run a few rows against quantised weights. Everything here depends only on its arguments.
 //!
-//! One kernel prepares A, and another multiplies. In the second, a team of threads shares four columns, and
-//! its members take the groups of those columns in turn. A *prepared* row of A is *planes* of 16 bytes for each
-//! group, so that neighbouring members read neighbouring memory. As it is, a group is eight planes of four
+//! One kernel prepares A, and another multiplies. In the second, a thread group shares four columns, and
+//! its threads take the quantised groups of those columns in turn. A *prepared* row of A is *planes* of 16 bytes
+//! for each group, so that neighbouring threads read neighbouring memory. As it is, a group is eight planes of four
 //! `f32`s. Rounded, it is two planes of signed bytes and one that holds their scale, and the sum of each half.
 
 use crate::backend::Format;
@@ -14,7 +14,7 @@ use crate::gpu::tiling::{GEMV_ROWS, GEMV_THREADS, Gpu};
 pub struct QuantGemv {
     /// The weights' format.
     pub quant: Quant,
-    /// The most rows of A that a team takes.
+    /// The most rows of A that a thread group takes.
     pub rows: usize,
     /// Whether A is rounded to 8 bits.
     pub is_rounded: bool,
@@ -25,14 +25,14 @@ pub struct QuantGemv {
 pub struct QuantLaunch {
     /// What runs.
     pub kernel: QuantGemv,
-    /// The threads to a team: a power of two.
-    pub members: usize,
+    /// The size of a thread group, which is a power of two.
+    pub group_threads: usize,
     /// How many workgroups. Those for the same columns and different rows are neighbours.
     pub workgroups: usize,
 }
 
 impl QuantGemv {
-    /// The rows that a team can take, from the fewest.
+    /// The rows that a thread group can take, from the fewest.
     fn row_counts(is_rounded: bool) -> &'static [usize] {
         if is_rounded { &[1, 2, 4, 8] } else { &[1, 4] }
     }
@@ -59,13 +59,15 @@ pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
     let ([batch, m, n], is_rounded) = (op.product.out.shape, op.product.may_round_inputs);
     let counts = QuantGemv::row_counts(is_rounded);
     let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
-    let (teams, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
-    // Larger teams take longer to add up, and are for filling the device.
-    let members =
-        (gpu.processors * 1024 / teams).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
+    let (thread_groups, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
+    // Larger thread groups take longer to add up, and are for filling the device.
+    let group_threads = (gpu.processors * 1024 / thread_groups)
+        .next_power_of_two()
+        .clamp(16, GEMV_THREADS)
+        .min(1 << groups.ilog2());
     QuantLaunch {
         kernel: QuantGemv { quant: op.weights.quant, rows, is_rounded },
-        members,
-        workgroups: teams.div_ceil(GEMV_THREADS / members) * m.div_ceil(rows),
+        group_threads,
+        workgroups: thread_groups.div_ceil(GEMV_THREADS / group_threads) * m.div_ceil(rows),
     }
 }

@@ -1,6 +1,6 @@
 //! How the GPU backends cut products and copies into workgroups for their kernels on ordinary cores.
 //!
-//! Both have the same two kernels: a tiled GEMM, and a GEMV in which a team of threads shares four
+//! Both have the same two kernels: a tiled GEMM, and a GEMV in which a thread group shares four
 //! columns. Both load 4×4 blocks. Everything here depends only on its arguments.
 
 use crate::backend::{Format, GemmOp, Real, View};
@@ -11,16 +11,16 @@ pub const GEMV_ROWS: usize = 16;
 const NARROW_ROWS: usize = 4;
 /// The threads in a workgroup of the GEMV kernel.
 pub const GEMV_THREADS: usize = 256;
-/// Slices of k start at multiples of this, which every kernel's step divides.
-const SLICE_UNIT: usize = 32;
+/// Split-K slices start at multiples of this, which every kernel's step divides.
+const SPLIT_K_UNIT: usize = 32;
 
 /// What the choice needs to know of a device.
 #[derive(Clone, Copy, Debug)]
 pub struct Gpu {
-    /// How many cores of about 128 lanes it has.
+    /// How many SMs it has, or other cores of about 128 lanes.
     pub processors: usize,
-    /// The most memory that slices of k may use for their sums.
-    pub slice_bytes: usize,
+    /// The most memory that split-K slices may use for their sums.
+    pub split_k_bytes: usize,
 }
 
 /// The square of outputs that a workgroup of the tiled kernel computes.
@@ -65,7 +65,7 @@ impl Tile {
         if self == Self::Medium && real == Real::F32 { 32 } else { 16 }
     }
 
-    /// Its share of a processor's peak, and how many must share the processor to reach that.
+    /// Its share of an SM's peak, and how many must share the SM to reach that.
     fn efficiency(self) -> (f64, f64) {
         match self {
             Self::Small => (0.42, 4.0),
@@ -75,25 +75,25 @@ impl Tile {
     }
 }
 
-/// The axis along which an operand is loaded four elements at a time.
+/// The axis along which an operand is contiguous, and so is loaded several elements at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Quads {
-    /// Along k.
-    Inner,
-    /// Along m for A, or along n for B.
-    Outer,
+pub enum Major {
+    /// K-major: contiguous along k.
+    K,
+    /// MN-major: contiguous along m for A, or along n for B.
+    Mn,
 }
 
-impl Quads {
+impl Major {
     /// Both axes.
-    pub const ALL: [Self; 2] = [Self::Inner, Self::Outer];
+    pub const ALL: [Self; 2] = [Self::K, Self::Mn];
 
-    /// How a view whose columns run along k can be loaded, if its quads are aligned.
-    pub fn of(outer_by_inner: &View<'_>) -> Option<Self> {
-        if outer_by_inner.has_rows_aligned_to(4) {
-            Some(Self::Inner)
+    /// The contiguous axis of an operand whose columns run along k, if each run of four elements is aligned.
+    pub fn of(operand: &View<'_>) -> Option<Self> {
+        if operand.has_rows_aligned_to(4) {
+            Some(Self::K)
         } else {
-            outer_by_inner.t().has_rows_aligned_to(4).then_some(Self::Outer)
+            operand.t().has_rows_aligned_to(4).then_some(Self::Mn)
         }
     }
 }
@@ -108,7 +108,7 @@ pub enum Kernel {
         /// The outputs of a workgroup.
         tile: Tile,
         /// The format of A and B, and how each is loaded. Without it, any strides and formats do.
-        aligned: Option<(Format, [Quads; 2])>,
+        aligned: Option<(Format, [Major; 2])>,
     },
     /// The GEMV. It needs A with rows aligned to quads.
     Gemv {
@@ -117,7 +117,7 @@ pub enum Kernel {
         /// The most rows of A: a power of two.
         rows: usize,
         /// The format of B, and how it is loaded. Without it, any strides and formats do.
-        aligned: Option<(Format, Quads)>,
+        aligned: Option<(Format, Major)>,
         /// Whether A is in B's 16-bit format, and not in `real`.
         has_narrow_a: bool,
     },
@@ -129,9 +129,9 @@ impl Kernel {
         let mut all = Vec::new();
         for real in Real::ALL {
             let formats = Format::ALL.into_iter().filter(|format| format.real() == real);
-            let loads = formats.flat_map(|format| Quads::ALL.map(|quads| (format, quads)));
+            let loads = formats.flat_map(|format| Major::ALL.map(|major| (format, major)));
             for &tile in Tile::all(real) {
-                let pairs = loads.clone().flat_map(|(format, a)| Quads::ALL.map(|b| Some((format, [a, b]))));
+                let pairs = loads.clone().flat_map(|(format, a)| Major::ALL.map(|b| Some((format, [a, b]))));
                 let pairs = pairs.filter(|_| tile != Tile::Small);
                 all.extend(pairs.chain([None]).map(|aligned| Self::Tiled { real, tile, aligned }));
             }
@@ -160,21 +160,22 @@ pub struct Launch<K = Kernel> {
     pub kernel: K,
     /// How many workgroups, counted along one axis.
     pub workgroups: usize,
-    /// With more than 1, each slice of k writes bare sums, and a second kernel finishes them.
-    pub slices: usize,
+    /// The number of slices that k is cut into. With more than 1, each slice writes bare sums, and a second kernel
+    /// finishes them.
+    pub split_k: usize,
     /// The length of each slice but the last.
-    pub slice_depth: usize,
-    /// The GEMV's threads to a team: a power of two.
-    pub members: usize,
-    /// The distance between a team's threads: 1 if B runs along k, else the teams to a workgroup.
-    pub member_step: usize,
+    pub k_per_slice: usize,
+    /// The size of the GEMV's thread groups, which is a power of two.
+    pub group_threads: usize,
+    /// The distance between a group's threads. It is 1 if B is K-major, and else the number of groups in a workgroup.
+    pub thread_stride: usize,
 }
 
 impl Launch {
     /// The same grid, of a backend's own name for the kernel.
     pub fn of<K>(self, kernel: K) -> Launch<K> {
-        let Self { kernel: _, workgroups, slices, slice_depth, members, member_step } = self;
-        Launch { kernel, workgroups, slices, slice_depth, members, member_step }
+        let Self { kernel: _, workgroups, split_k, k_per_slice, group_threads, thread_stride } = self;
+        Launch { kernel, workgroups, split_k, k_per_slice, group_threads, thread_stride }
     }
 }
 
@@ -193,7 +194,7 @@ pub fn gemv_reads_in_place(op: &GemmOp<'_>) -> bool {
 
 fn has_narrow_a(op: &GemmOp<'_>) -> bool {
     let (a, b) = (op.a.view, op.b.view.t());
-    a.format.bytes() == 2 && a.format == b.format && a.rows() <= NARROW_ROWS && Quads::of(&b).is_some()
+    a.format.bytes() == 2 && a.format == b.format && a.rows() <= NARROW_ROWS && Major::of(&b).is_some()
 }
 
 /// The launch for `op`, whose offsets count from aligned addresses.
@@ -206,15 +207,15 @@ pub fn gemv_on_copy(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
     gemv(op, gpu, false)
 }
 
-/// The slices whose sums fit the workspace, with their rows aligned to quads.
-pub fn most_slices(op: &GemmOp<'_>, gpu: &Gpu) -> usize {
+/// The largest split-K whose partial sums fit the workspace, with their rows aligned to quads.
+pub fn max_split_k(op: &GemmOp<'_>, gpu: &Gpu) -> usize {
     let [batch, m, n, _] = op.dimensions();
-    gpu.slice_bytes / op.real().format().bytes() / (batch * m * n.next_multiple_of(4))
+    gpu.split_k_bytes / op.real().format().bytes() / (batch * m * n.next_multiple_of(4))
 }
 
-/// The number of slices and their depth, for about `wanted` slices.
-fn slice(k: usize, wanted: usize) -> (usize, usize) {
-    let depth = k.div_ceil(wanted.max(1)).max(1).next_multiple_of(SLICE_UNIT);
+/// The number of split-K slices and the length of each, for about `wanted` slices.
+fn split_depth(k: usize, wanted: usize) -> (usize, usize) {
+    let depth = k.div_ceil(wanted.max(1)).max(1).next_multiple_of(SPLIT_K_UNIT);
     (k.div_ceil(depth).max(1), depth)
 }
 
@@ -222,37 +223,37 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu, has_narrow_a: bool) -> Launch {
     let [batch, m, n, k] = op.dimensions();
     let weights = op.b.view.t();
     let along_k = weights.runs_along_rows();
-    let (teams, steps) = (batch * n.div_ceil(4), k.div_ceil(4));
-    // Neighbouring threads must read neighbouring memory: 128 bytes of it across teams, or more within one.
+    let (thread_groups, steps) = (batch * n.div_ceil(4), k.div_ceil(4));
+    // Neighbouring threads must read neighbouring memory: 128 bytes of it across thread groups, or more within one.
     let (fewest, most) =
         if along_k { (32, GEMV_THREADS) } else { (1, GEMV_THREADS * weights.format.bytes() / 32) };
     let most = match weights.format.bytes() {
         _ if n <= 4 => GEMV_THREADS,
-        // A larger team would spend longer adding up than reading its short columns.
-        2 if along_k && teams >= 4 * gpu.processors => 64,
-        // Shorter runs of memory cost less than slices, which need a second launch.
-        _ if !along_k && (4 * gpu.processors..16 * gpu.processors).contains(&teams) => 64,
+        // A larger thread group would spend longer adding up than reading its short columns.
+        2 if along_k && thread_groups >= 4 * gpu.processors => 64,
+        // Shorter runs of memory cost less than split-K, which needs a second launch.
+        _ if !along_k && (4 * gpu.processors..16 * gpu.processors).contains(&thread_groups) => 64,
         _ => most,
     };
     let threads_to_fill = gpu.processors * if m <= 4 { 1536 } else { 512 };
-    let members = (threads_to_fill / teams)
+    let group_threads = (threads_to_fill / thread_groups)
         .next_power_of_two()
         .clamp(fewest, most)
         .min(1 << (steps / 2).max(1).ilog2());
-    let wanted = (threads_to_fill / (2 * teams * members)).min(steps / (8 * members));
-    let (slices, slice_depth) = slice(k, wanted.min(most_slices(op, gpu)));
+    let wanted = (threads_to_fill / (2 * thread_groups * group_threads)).min(steps / (8 * group_threads));
+    let (split_k, k_per_slice) = split_depth(k, wanted.min(max_split_k(op, gpu)));
     Launch {
         kernel: Kernel::Gemv {
             real: op.real(),
             rows: m.next_power_of_two(),
-            aligned: Quads::of(&weights).map(|quads| (weights.format, quads)),
+            aligned: Major::of(&weights).map(|major| (weights.format, major)),
             has_narrow_a,
         },
-        workgroups: (teams * slices).div_ceil(GEMV_THREADS / members),
-        slices,
-        slice_depth,
-        members,
-        member_step: if along_k { 1 } else { GEMV_THREADS / members },
+        workgroups: (thread_groups * split_k).div_ceil(GEMV_THREADS / group_threads),
+        split_k,
+        k_per_slice,
+        group_threads,
+        thread_stride: if along_k { 1 } else { GEMV_THREADS / group_threads },
     }
 }
 
@@ -265,38 +266,38 @@ pub fn tiled(op: &GemmOp<'_>, gpu: &Gpu) -> Launch {
 pub fn tiled_among(op: &GemmOp<'_>, gpu: &Gpu, candidates: &[Tile]) -> Launch {
     let [batch, m, n, k] = op.dimensions();
     let tiles = |tile: Tile| batch * m.div_ceil(tile.edge()) * n.div_ceil(tile.edge());
-    // In clocks of one processor. Finishing slices costs a launch and their trip through memory.
-    let clocks = |&(tile, (slices, depth)): &(Tile, (usize, usize))| {
+    // In clocks of one SM. Split-K costs a second launch, and the partial sums' trip through memory.
+    let clocks = |&(tile, (split_k, depth)): &(Tile, (usize, usize))| {
         let (share, together) = tile.efficiency();
-        let waves = ((tiles(tile) * slices).div_ceil(gpu.processors) as f64).max(together);
-        let finishing = 5000.0 + (slices * op.out.len()) as f64 * 0.5 / gpu.processors as f64;
+        let waves = ((tiles(tile) * split_k).div_ceil(gpu.processors) as f64).max(together);
+        let finishing = 5000.0 + (split_k * op.out.len()) as f64 * 0.5 / gpu.processors as f64;
         waves * (tile.edge().pow(2) * (depth + 32)) as f64 / (128.0 * share)
-            + if slices > 1 { finishing } else { 0.0 }
+            + if split_k > 1 { finishing } else { 0.0 }
     };
-    let slicings = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256]
+    let candidate_splits = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256]
         .into_iter()
-        .take_while(|&slices| slices == 1 || slices <= most_slices(op, gpu).min(k / 128))
-        .map(|slices| slice(k, slices));
-    let (tile, (slices, slice_depth)) = candidates
+        .take_while(|&split_k| split_k == 1 || split_k <= max_split_k(op, gpu).min(k / 128))
+        .map(|split_k| split_depth(k, split_k));
+    let (tile, (split_k, k_per_slice)) = candidates
         .iter()
-        .flat_map(|&tile| slicings.clone().map(move |slicing| (tile, slicing)))
+        .flat_map(|&tile| candidate_splits.clone().map(move |split| (tile, split)))
         .map(|choice| (clocks(&choice), choice))
         .min_by(|a, b| a.0.total_cmp(&b.0))
         .expect("there is always a candidate")
         .1;
     let (a, b) = (op.a.view, op.b.view.t());
-    let aligned = Quads::of(&a).zip(Quads::of(&b)).filter(|_| a.format == b.format && tile != Tile::Small);
+    let aligned = Major::of(&a).zip(Major::of(&b)).filter(|_| a.format == b.format && tile != Tile::Small);
     Launch {
         kernel: Kernel::Tiled {
             real: op.real(),
             tile,
-            aligned: aligned.map(|quads| (a.format, quads.into())),
+            aligned: aligned.map(|majors| (a.format, majors.into())),
         },
-        workgroups: tiles(tile) * slices,
-        slices,
-        slice_depth,
-        members: 1,
-        member_step: 1,
+        workgroups: tiles(tile) * split_k,
+        split_k,
+        k_per_slice,
+        group_threads: 1,
+        thread_stride: 1,
     }
 }
 
@@ -336,7 +337,7 @@ mod tests {
     use super::*;
     use crate::backend::{HostPointer, Memory};
 
-    const GPU: Gpu = Gpu { processors: 132, slice_bytes: 32 << 20 };
+    const GPU: Gpu = Gpu { processors: 132, split_k_bytes: 32 << 20 };
 
     fn launch(format: Format, [m, n, k]: [usize; 3]) -> Launch {
         let view =
@@ -345,11 +346,11 @@ mod tests {
     }
 
     #[test]
-    fn a_large_product_gets_large_tiles_and_a_long_one_is_sliced() {
-        let aligned = Some((Format::F32, [Quads::Inner; 2]));
+    fn a_large_product_gets_large_tiles_and_a_long_one_gets_split_k() {
+        let aligned = Some((Format::F32, [Major::K; 2]));
         let large = launch(Format::F32, [4096; 3]);
         assert_eq!(
-            (large.kernel, large.slices),
+            (large.kernel, large.split_k),
             (Kernel::Tiled { real: Real::F32, tile: Tile::Large, aligned }, 1)
         );
         assert!(launch(Format::F32, [128, 128, 65536]).workgroups >= GPU.processors - 4);
@@ -361,11 +362,11 @@ mod tests {
         for format in Format::ALL {
             for (m, n) in sizes.iter().flat_map(|&m| sizes.map(|n| (m, n))) {
                 for k in sizes.into_iter().chain([0]) {
-                    let Launch { kernel, slices, slice_depth, .. } = launch(format, [m, n, k]);
+                    let Launch { kernel, split_k, k_per_slice, .. } = launch(format, [m, n, k]);
                     assert!(all.contains(&kernel));
-                    assert!(slices * slice_depth >= k && (slices - 1) * slice_depth < k.max(1));
+                    assert!(split_k * k_per_slice >= k && (split_k - 1) * k_per_slice < k.max(1));
                     assert!(
-                        slices == 1 || slices * m * n * format.real().format().bytes() <= GPU.slice_bytes
+                        split_k == 1 || split_k * m * n * format.real().format().bytes() <= GPU.split_k_bytes
                     );
                 }
             }

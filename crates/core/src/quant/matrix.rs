@@ -96,14 +96,14 @@ impl QuantMatrix {
                 "{shape} of {format} is more than can be addressed"
             )));
         }
-        let lines = if shape.is_empty() { 0 } else { shape.batch() * shape.rows() };
+        let all_rows = if shape.is_empty() { 0 } else { shape.batch() * shape.rows() };
         let storage = |format, len| {
-            Storage::new(&*on.0, format, [lines, shape.cols() / spec.block_len, len], Contents::Any)
+            Storage::new(&*on.0, format, [all_rows, shape.cols() / spec.block_len, len], Contents::Any)
         };
         let (codes, scales) =
             (storage(Format::F32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
         let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
-        if lines > 0 {
+        if all_rows > 0 {
             matrix.fit_f16 = upload(&*on.0, &matrix.weights(), &mut |piece| {
                 reader.read_exact(piece).map_err(|cause| match cause.kind() {
                     ErrorKind::UnexpectedEof => error::invalid(format_args!(
@@ -161,14 +161,14 @@ impl QuantMatrix {
         let out = out.into().inner;
         call("QuantMatrix::decode_rows", || {
             out.device.check_reaches("the quantised matrix", &self.device)?;
-            let (wanted, lines) = (
+            let (wanted, all_rows) = (
                 Shape::from([rows.len(), self.shape.cols()]),
                 self.shape.batch().saturating_mul(self.shape.rows()),
             );
             require!(out.shape() == wanted, "the output is {}, but the rows are {wanted}", out.shape());
             require!(out.raw.format.real() == Real::F32, "the output is f64, but f64 goes with f64 only");
-            if let Some(row) = rows.iter().find(|&&row| row >= lines) {
-                return Err(error::invalid(format_args!("row {row} is not within 0..{lines}")));
+            if let Some(row) = rows.iter().find(|&&row| row >= all_rows) {
+                return Err(error::invalid(format_args!("row {row} is not within 0..{all_rows}")));
             }
             if out.raw.is_empty() {
                 Ok(())

@@ -81,12 +81,15 @@ pub fn upload(
                 );
             }
         }
-        let lines = first + piece.start..first + piece.end;
+        let weight_rows = first + piece.start..first + piece.end;
         on.write(
             bytemuck::cast_slice(&codes[..count * spec.code_words]),
-            weights.codes.batches(lines.clone()),
+            weights.codes.batches(weight_rows.clone()),
         )?;
-        on.write(bytemuck::cast_slice(&scales[..count * spec.scale_halves]), weights.scales.batches(lines))?;
+        on.write(
+            bytemuck::cast_slice(&scales[..count * spec.scale_halves]),
+            weights.scales.batches(weight_rows),
+        )?;
     }
     Ok(fit_f16)
 }

@@ -55,9 +55,9 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, threads: &Threads, op: &GemmOp<'_>) -> Res
             return Ok(());
         }
         let op = if plan::prefers_transpose(op) { &op.t() } else { op };
-        match plan::slices_of_k(op, &target, workers) {
+        match plan::split_k(op, &target, workers) {
             1 => run_shared::<V>(op, None, &plan::plan(op, &target, workers), threads, workers),
-            slices => run_sliced::<V>(op, &target, threads, slices),
+            slices => run_split_k::<V>(op, &target, threads, slices),
         }
     }
 }
@@ -115,8 +115,8 @@ unsafe fn run_shared<V: Simd>(
     Ok(())
 }
 
-/// Each thread takes a slice of k, and the caller adds their sums, in order, and finishes them.
-unsafe fn run_sliced<V: Simd>(
+/// Each thread takes a split-K slice, and the caller adds their sums, in order, and finishes them.
+unsafe fn run_split_k<V: Simd>(
     op: &GemmOp<'_>,
     target: &Target,
     threads: &Threads,
@@ -131,7 +131,7 @@ unsafe fn run_sliced<V: Simd>(
         op.partial_sums(edge(index)..edge(index + 1), 0.0, into)
     };
     let plan = plan::plan(&slice(0), target, 1);
-    name_kernel!("{:?}: {plan:?}, in {slices} slices of k", op.dimensions());
+    name_kernel!("{:?}: {plan:?}, in {slices} split-K slices", op.dimensions());
     let each = scratch_bytes::<V>(&plan);
     let scratch = Scratch::take(slices * each)?;
     if is_rehearsing() {

@@ -98,8 +98,8 @@ pub fn deserved_threads(op: &GemmOp<'_>, target: &Target) -> usize {
     (batch * ((m * n * k + moved) / target.lanes as f64 + 100.0) / WORK_A_THREAD) as usize
 }
 
-/// Into how many slices to cut k, because the output is too small to share well.
-pub fn slices_of_k(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
+/// The number of split-K slices, which is more than 1 if the output is too small to share well.
+pub fn split_k(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
     let ([batch, m, n, k], b) = (op.dimensions(), &op.b.view);
     // Threads that share each row of streaming weights would get runs too short for memory to keep up.
     let has_short_rows = b.has_contiguous_rows() && n / threads < (16 << 10) / b.format.bytes();

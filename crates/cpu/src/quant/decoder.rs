@@ -2,7 +2,7 @@
 
 use orthant_core::backend::quant::{GROUP, Quant};
 
-use super::tiles::{Stretch, TILE_ROWS};
+use super::tiles::{SuperBlock, TILE_ROWS};
 use super::words::Words;
 use crate::f16;
 use crate::simd::Simd;
@@ -24,18 +24,19 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
     pub const HAS_HALVES: bool = matches!(Self::FORMAT, Quant::Q6K);
     pub const IS_SIGNED: bool = matches!(Self::FORMAT, Quant::Q8_0);
 
-    /// Group `index` of `stretch`, from row `lane` of the tile on.
+    /// Group `index` of `super_block`, from row `lane` of the tile on.
     ///
     /// # Safety
-    /// `W` can run, the stretch has this format and this group, and it outlives the result.
+    /// `W` can run, the super-block has this format and this group, and it outlives the result.
     #[inline(always)]
-    pub unsafe fn new(stretch: Stretch, lane: usize, index: usize) -> Self {
+    pub unsafe fn new(super_block: SuperBlock, lane: usize, index: usize) -> Self {
         let spec = Self::FORMAT.spec();
         let groups = spec.block_len / GROUP;
         let (block, group) = (index / groups, index % groups);
-        let word = |at: usize| stretch.codes.wrapping_add((block * spec.code_words + at) * TILE_ROWS + lane);
+        let word =
+            |at: usize| super_block.codes.wrapping_add((block * spec.code_words + at) * TILE_ROWS + lane);
         let half =
-            |at: usize| stretch.scales.wrapping_add((block * spec.scale_halves + at) * TILE_ROWS + lane);
+            |at: usize| super_block.scales.wrapping_add((block * spec.scale_halves + at) * TILE_ROWS + lane);
         // SAFETY: the caller's promise.
         let (scales, min) = unsafe {
             let (unit, zero) = (W::Floats::load_half(half(0).cast::<f16>()), W::Floats::splat(0.0));

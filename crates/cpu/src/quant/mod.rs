@@ -14,7 +14,7 @@ use orthant_core::backend::{MemoryOps, Real, View, chunks};
 
 use self::decoder::for_quant;
 use self::inputs::{Exact, Inputs, Rounded};
-use self::tiles::{STRETCH_GROUPS, TILE_ROWS};
+use self::tiles::{SUPER_BLOCK_GROUPS, TILE_ROWS};
 use self::unpack::unpack;
 use self::words::{Words, with_words};
 use crate::Result;
@@ -48,7 +48,7 @@ impl QuantOps for Cpu {
 
 unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
     let has_few_rows = op.product.out.rows() <= FEW_ROWS;
-    // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole stretches.
+    // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
         if op.product.may_round_inputs && (has_few_rows || W::OUTRUNS_GEMM) {
             return share::<W, QUANT, Rounded>(cpu, op);
@@ -57,10 +57,10 @@ unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) ->
             return share::<W, QUANT, Exact>(cpu, op);
         }
         let pack = |matrix: usize, depth: Range<usize>, cols: Range<usize>, width: usize, to: *mut ()| {
-            let first = op.first_line() + matrix * op.weights.shape[1];
+            let first = op.first_row() + matrix * op.weights.shape[1];
             unpack::<W, QUANT>(&op.weights, gemm::shifted(cols, first), depth, width, to.cast());
         };
-        let decoder = Decoder { depth_unit: STRETCH_GROUPS * GROUP, pack: &pack };
+        let decoder = Decoder { depth_unit: SUPER_BLOCK_GROUPS * GROUP, pack: &pack };
         with_simd!(cpu.isa, Real::F32, V => gemm::run_decoding::<V>(cpu, &op.product, &decoder))
     }
 }
@@ -86,18 +86,18 @@ unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp
     Ok(())
 }
 
-/// Decodes the vector of rows that holds each line, and copies the lanes that are wanted.
+/// Decodes a whole vector of rows at a time, and copies the lanes that are wanted.
 unsafe fn decode<W: Words, const QUANT: usize>(
     cpu: &Cpu,
     weights: &Weights<'_>,
-    lines: &[usize],
+    weight_rows: &[usize],
     to: View<'_>,
 ) -> Result<()> {
-    const DEPTH: usize = 2 * STRETCH_GROUPS * GROUP;
+    const DEPTH: usize = 2 * SUPER_BLOCK_GROUPS * GROUP;
     let (lanes, mut filled) = (W::Floats::LANES, 0);
-    let lane_of = |line: usize| line % weights.shape[1] % lanes;
+    let lane_of = |weight_row: usize| weight_row % weights.shape[1] % lanes;
     let scratch = Scratch::take(DEPTH * lanes * size_of::<f32>())?;
-    for run in lines.chunk_by(|&line, &next| line + 1 == next && lane_of(next) > 0) {
+    for run in weight_rows.chunk_by(|&weight_row, &next| weight_row + 1 == next && lane_of(next) > 0) {
         let (lane, rows) = (lane_of(run[0]), filled..filled + run.len());
         for depth in chunks(to.cols(), DEPTH) {
             // SAFETY: the caller's promise; the scratch is one panel.

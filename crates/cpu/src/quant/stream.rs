@@ -10,7 +10,7 @@ use orthant_core::backend::quant::{GROUP, Quant, QuantOp};
 
 use super::decoder::Group;
 use super::inputs::Inputs;
-use super::tiles::{STRETCH_GROUPS, Spare, TILE_ROWS, Tile};
+use super::tiles::{SUPER_BLOCK_GROUPS, Spare, TILE_ROWS, Tile};
 use super::words::Words;
 use crate::gemm::{Rows, finish, shifted};
 use crate::memory::CACHE_LINE;
@@ -23,8 +23,8 @@ const WIDTH: usize = 1024;
 const PITCH: usize = WIDTH + 16;
 /// The groups of all a block's rows that are prepared at once. They stay in the second-level cache.
 const PREPARED_GROUPS: usize = 8192;
-/// How far ahead a tile that is read only once is fetched, in stretches.
-const STRETCHES_AHEAD: usize = 4;
+/// How far ahead a tile that is read only once is fetched, in super-blocks.
+const SUPER_BLOCKS_AHEAD: usize = 4;
 
 /// The scratch that one thread needs, for `rows`: its sums, and then its inputs.
 pub fn scratch_bytes<I: Inputs>(rows: usize, k: usize) -> usize {
@@ -44,10 +44,10 @@ pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(
     scratch: *mut f32,
 ) {
     let (product, groups) = (&op.product, op.weights.shape[2] / GROUP);
-    let first_line = op.first_line() + product.b.matrix_for(matrix) * op.weights.shape[1];
+    let first_row = op.first_row() + product.b.matrix_for(matrix) * op.weights.shape[1];
     for rows in chunks(rows.len(), HEIGHT).map(|part| shifted(part, rows.start)) {
         let sums = Rows { start: scratch, stride: PITCH as isize };
-        let depth = groups.min(PREPARED_GROUPS / rows.len() / STRETCH_GROUPS * STRETCH_GROUPS);
+        let depth = groups.min(PREPARED_GROUPS / rows.len() / SUPER_BLOCK_GROUPS * SUPER_BLOCK_GROUPS);
         let inputs = Rows { start: sums.at(rows.len(), 0).cast::<I>(), stride: depth as isize };
         for (index, cols) in chunks(cols.len(), WIDTH).map(|part| shifted(part, cols.start)).enumerate() {
             // SAFETY: the caller's promise; every range lies within the task.
@@ -59,7 +59,7 @@ pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(
                         prepare::<W, I>(op, matrix, &rows, &part, inputs);
                     }
                     for col in (0..cols.len()).step_by(TILE_ROWS) {
-                        let (tile, _) = Tile::of(&op.weights, first_line + cols.start + col);
+                        let (tile, _) = Tile::of(&op.weights, first_row + cols.start + col);
                         add_tile::<W, QUANT, I>(&tile, groups, &part, rows.len(), inputs, sums.from(0, col));
                     }
                 }
@@ -84,22 +84,22 @@ unsafe fn prepare<W: Words, I: Inputs>(
     groups: &Range<usize>,
     to: Rows<I>,
 ) {
-    let (a, mut values) = (&op.product.a, [[0.0; GROUP]; STRETCH_GROUPS]);
-    // SAFETY: the caller's promise; a stretch fits `values`.
+    let (a, mut values) = (&op.product.a, [[0.0; GROUP]; SUPER_BLOCK_GROUPS]);
+    // SAFETY: the caller's promise; a super-block fits `values`.
     unsafe {
         W::enable(
             #[inline(always)]
             || {
                 for (at, row) in rows.clone().enumerate() {
-                    for stretch in chunks(groups.len(), STRETCH_GROUPS) {
-                        let index = [a.matrix_for(matrix), row, (groups.start + stretch.start) * GROUP];
+                    for super_block in chunks(groups.len(), SUPER_BLOCK_GROUPS) {
+                        let index = [a.matrix_for(matrix), row, (groups.start + super_block.start) * GROUP];
                         rows::load::<W::Floats>(
                             &a.view,
                             index,
-                            stretch.len() * GROUP,
+                            super_block.len() * GROUP,
                             values.as_mut_ptr().cast(),
                         );
-                        for (group, values) in stretch.zip(&values) {
+                        for (group, values) in super_block.zip(&values) {
                             to.at(at, group).write(I::of(values));
                         }
                     }
@@ -122,7 +122,7 @@ unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
     let (most, mut row) = (W::Floats::REGISTERS / 4, 0);
     while row < rows {
         let ahead = if rows <= most && row == 0 && part.len() == groups {
-            STRETCHES_AHEAD * STRETCH_GROUPS
+            SUPER_BLOCKS_AHEAD * SUPER_BLOCK_GROUPS
         } else {
             groups
         };
@@ -164,19 +164,20 @@ impl Pass<'_> {
                     let spec = Quant::ALL[QUANT].spec();
                     let in_tile =
                         |groups: usize, a_block: usize| groups * GROUP * a_block / spec.block_len * TILE_ROWS;
-                    for groups in chunks(self.part.len(), STRETCH_GROUPS) {
-                        let stretch = self.tile.stretch(spec, self.part.start + groups.start, &mut spare);
+                    for groups in chunks(self.part.len(), SUPER_BLOCK_GROUPS) {
+                        let super_block =
+                            self.tile.super_block(spec, self.part.start + groups.start, &mut spare);
                         for lane in (0..TILE_ROWS).step_by(W::Floats::LANES) {
                             let mut own = [W::Floats::splat(0.0); ROWS];
                             for group in groups.clone() {
                                 if let (Some(ahead), 0) = (self.ahead, lane) {
                                     let later = ahead + group - groups.start;
                                     prefetch_far(
-                                        stretch.scales.wrapping_add(in_tile(later, spec.scale_halves)),
+                                        super_block.scales.wrapping_add(in_tile(later, spec.scale_halves)),
                                     );
                                     for word in (0..in_tile(1, spec.code_words)).step_by(TILE_ROWS) {
                                         prefetch_far(
-                                            stretch
+                                            super_block
                                                 .codes
                                                 .wrapping_add(in_tile(later, spec.code_words) + word),
                                         );
@@ -185,7 +186,7 @@ impl Pass<'_> {
                                 let rows = std::array::from_fn(|row| &*inputs.at(row, group));
                                 I::multiply::<W, QUANT, ROWS>(
                                     rows,
-                                    &Group::new(stretch, lane, group - groups.start),
+                                    &Group::new(super_block, lane, group - groups.start),
                                     &mut own,
                                 );
                             }

@@ -5,17 +5,17 @@ use std::mem::MaybeUninit;
 use orthant_core::backend::quant::{GROUP, Spec, Weights};
 
 pub const TILE_ROWS: usize = 16;
-/// The groups in a [`Stretch`], but for a row's last: whole blocks, in every format.
-pub const STRETCH_GROUPS: usize = 8;
+/// The groups in a [`SuperBlock`], but for a row's last: whole blocks, in every format.
+pub const SUPER_BLOCK_GROUPS: usize = 8;
 
 /// The codes and the scales of some groups of a whole tile.
 #[derive(Clone, Copy)]
-pub struct Stretch {
+pub struct SuperBlock {
     pub codes: *const u32,
     pub scales: *const u16,
 }
 
-/// Room to make a stretch of a matrix's last, shorter tile whole.
+/// Room to make a super-block of a matrix's last, shorter tile whole.
 pub struct Spare(MaybeUninit<([u32; 64 * TILE_ROWS], [u16; 10 * TILE_ROWS])>);
 
 impl Spare {
@@ -27,31 +27,31 @@ impl Spare {
 
 #[derive(Clone, Copy)]
 pub struct Tile {
-    start: Stretch,
+    start: SuperBlock,
     height: usize,
     groups: usize,
 }
 
 impl Tile {
-    /// The tile that holds `line`, and that line's place in it.
+    /// The tile that holds `weight_row`, and that row's place in it.
     #[inline]
-    pub fn of(weights: &Weights<'_>, line: usize) -> (Self, usize) {
+    pub fn of(weights: &Weights<'_>, weight_row: usize) -> (Self, usize) {
         let [_, rows, cols] = weights.shape;
-        let (row, lane) = (line % rows, line % rows % TILE_ROWS);
+        let (row, lane) = (weight_row % rows, weight_row % rows % TILE_ROWS);
         let [codes, scales] = [weights.codes, weights.scales]
-            .map(|view| crate::memory::address::<u8>(&view, [line - lane, 0, 0]));
-        let start = Stretch { codes: codes.cast(), scales: scales.cast() };
+            .map(|view| crate::memory::address::<u8>(&view, [weight_row - lane, 0, 0]));
+        let start = SuperBlock { codes: codes.cast(), scales: scales.cast() };
         (Self { start, height: TILE_ROWS.min(rows - (row - lane)), groups: cols / GROUP }, lane)
     }
 
-    /// The stretch from group `first`, a multiple of [`STRETCH_GROUPS`].
+    /// The super-block from group `first`, a multiple of [`SUPER_BLOCK_GROUPS`].
     ///
     /// # Safety
     /// The weights are alive, have that group, and are in the format of `spec`.
     #[inline(always)]
-    pub unsafe fn stretch(&self, spec: Spec, first: usize, spare: &mut Spare) -> Stretch {
+    pub unsafe fn super_block(&self, spec: Spec, first: usize, spare: &mut Spare) -> SuperBlock {
         let before = first * GROUP / spec.block_len * self.height;
-        let own = Stretch {
+        let own = SuperBlock {
             codes: self.start.codes.wrapping_add(before * spec.code_words),
             scales: self.start.scales.wrapping_add(before * spec.scale_halves),
         };
@@ -60,12 +60,17 @@ impl Tile {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            self.padded(own, spec, STRETCH_GROUPS.min(self.groups - first) * GROUP / spec.block_len, spare)
+            self.padded(
+                own,
+                spec,
+                SUPER_BLOCK_GROUPS.min(self.groups - first) * GROUP / spec.block_len,
+                spare,
+            )
         }
     }
 
     #[inline(never)]
-    unsafe fn padded(&self, own: Stretch, spec: Spec, blocks: usize, spare: &mut Spare) -> Stretch {
+    unsafe fn padded(&self, own: SuperBlock, spec: Spec, blocks: usize, spare: &mut Spare) -> SuperBlock {
         let (codes, scales) = spare.0.write(([0; _], [0; _]));
         // SAFETY: the tile has `height` of each word and of each half.
         unsafe {
@@ -76,6 +81,6 @@ impl Tile {
                 own.scales.add(half * self.height).copy_to_nonoverlapping(lanes.as_mut_ptr(), self.height);
             }
         }
-        Stretch { codes: codes.as_ptr(), scales: scales.as_ptr() }
+        SuperBlock { codes: codes.as_ptr(), scales: scales.as_ptr() }
     }
 }

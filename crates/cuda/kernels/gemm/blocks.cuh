@@ -26,34 +26,34 @@ struct Rows {
 };
 
 // Four elements as they were loaded: 16-bit ones stay in pairs, which halves their registers.
-template <class T> struct Line {
+template <class T> struct LoadedQuad {
     Four<T> held;
     INLINE void load(const T* from) { held = *reinterpret_cast<const Four<T>*>(from); }
     INLINE Real operator[](int i) const { return held[i]; }
 };
 
-template <class T> struct HalfLine {
+template <class T> struct LoadedHalves {
     uint2 pairs;
     INLINE void load(const T* from) { pairs = *reinterpret_cast<const uint2*>(from); }
     INLINE Real operator[](int i) const { return widen(T{u16((i < 2 ? pairs.x : pairs.y) >> i % 2 * 16)}); }
 };
-template <> struct Line<f16> : HalfLine<f16> {};
-template <> struct Line<bf16> : HalfLine<bf16> {};
+template <> struct LoadedQuad<f16> : LoadedHalves<f16> {};
+template <> struct LoadedQuad<bf16> : LoadedHalves<bf16> {};
 
 // `T` is the format of an aligned operand, or `Real` for any other.
 template <class T> struct Fetched {
-    Line<T> lines[4];
+    LoadedQuad<T> quads[4];
 
     // `k` is a multiple of 4, and `depth` is at least 1.
-    template <Quads QUADS> INLINE void fetch(const Operand& operand, Rows rows, u32 k, u32 depth) {
+    template <Major MAJOR> INLINE void fetch(const Operand& operand, Rows rows, u32 k, u32 depth) {
         const T* start = reinterpret_cast<const T*>(rows.start);
-        if constexpr (QUADS == INNER) {
+        if constexpr (MAJOR == K_MAJOR) {
             start += min(k, (depth - 1) & ~3u);
 #pragma unroll
-            for (int i = 0; i < 4; i++) lines[i].load(start + min(i, rows.last) * operand.row_stride);
-        } else if constexpr (QUADS == OUTER) {
+            for (int i = 0; i < 4; i++) quads[i].load(start + min(i, rows.last) * operand.row_stride);
+        } else if constexpr (MAJOR == MN_MAJOR) {
 #pragma unroll
-            for (int i = 0; i < 4; i++) lines[i].load(start + min(k + i, depth - 1) * operand.col_stride);
+            for (int i = 0; i < 4; i++) quads[i].load(start + min(k + i, depth - 1) * operand.col_stride);
         } else if (sizeof(Real) == 8 || operand.format == FULL) {
             gather(start, operand, rows, k, depth, [](Real value) { return value; });
         } else {
@@ -61,18 +61,18 @@ template <class T> struct Fetched {
         }
     }
 
-    template <Quads QUADS> INLINE Block unpack(const Operand& operand, u32 k, u32 depth) const {
+    template <Major MAJOR> INLINE Block unpack(const Operand& operand, u32 k, u32 depth) const {
         Block block;
         auto fill = [&](auto value) {
 #pragma unroll
             for (int step = 0; step < 4; step++) {
 #pragma unroll
                 for (int row = 0; row < 4; row++) {
-                    block.step[step][row] = k + step < depth ? value(QUADS == INNER ? lines[row][step] : lines[step][row]) : 0;
+                    block.step[step][row] = k + step < depth ? value(MAJOR == K_MAJOR ? quads[row][step] : quads[step][row]) : 0;
                 }
             }
         };
-        if (QUADS != ANY || sizeof(Real) == 8 || operand.format == FULL) {
+        if (MAJOR != STRIDED || sizeof(Real) == 8 || operand.format == FULL) {
             fill([](Real value) { return value; });
         } else if (operand.format == F16) {
             fill([](f32 bits) { return widen(f16{u16(__float_as_uint(bits))}); });
@@ -86,9 +86,9 @@ private:
     template <class Stored, class Hold> INLINE void gather(const Stored* start, const Operand& operand, Rows rows, u32 k, u32 depth, Hold hold) {
 #pragma unroll
         for (int step = 0; step < 4; step++) {
-            const Stored* line = start + min(k + step, depth - 1) * operand.col_stride;
+            const Stored* column = start + min(k + step, depth - 1) * operand.col_stride;
 #pragma unroll
-            for (int row = 0; row < 4; row++) lines[step].held[row] = hold(line[min(row, rows.last) * operand.row_stride]);
+            for (int row = 0; row < 4; row++) quads[step].held[row] = hold(column[min(row, rows.last) * operand.row_stride]);
         }
     }
 };

@@ -7,10 +7,10 @@
 using Real = REAL;
 using Quad = Four<Real>;
 
-// The axis along which a factor is contiguous: k, the other one, or ANY for any strides and any format.
-enum Quads { INNER, OUTER, ANY };
+// The axis along which an operand is contiguous. A STRIDED one may have any strides and any format.
+enum Major { K_MAJOR, MN_MAJOR, STRIDED };
 
-INLINE bool is_called_off(const GemmParams& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
+INLINE bool is_skipped(const GemmParams& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
 INLINE bool only_scales_sums(const GemmParams& p) {
     return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
@@ -20,13 +20,13 @@ INLINE bool only_scales_sums(const GemmParams& p) {
 INLINE u32 quotient(u32 value, u32 divisor) { return divisor == 1 ? value : value < divisor ? 0 : value / divisor; }
 
 // The steps of k that an output sums. Counting from `begin` keeps them clear of overflow.
-struct Slice {
+struct KSlice {
     int begin, depth;
 
-    INLINE Slice(const GemmParams& p, u32 output) : begin((output - quotient(output, p.slices) * p.slices) * p.slice_depth), depth(min(p.slice_depth, p.k - begin)) {}
+    INLINE KSlice(const GemmParams& p, u32 output) : begin((output - quotient(output, p.split_k) * p.split_k) * p.k_per_slice), depth(min(p.k_per_slice, p.k - begin)) {}
 };
 
-// Tiles run down bands this tall, so that blocks that run together share both factors in cache.
+// Tiles are rasterised down bands this tall, so that blocks that run together share both operands in cache.
 constexpr u32 BAND = 8;
 
 // Where tile number `index` lies, among tiles of `height` by `width`.

@@ -104,8 +104,8 @@ INLINE void store_patch(const GemmParams& p, u32 output, u32 top, u32 col, const
     });
 }
 
-// Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `room` is this warp's, and has PATCH_BYTES.
-template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const GemmParams& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* room) {
+// Patch `i` lies at `top + i·DOWN` and `left + i·ACROSS`. `smem` is this warp's, and has PATCH_BYTES.
+template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void finish_fragments(const GemmParams& p, u32 output, u32 top, u32 left, const Real (&sums)[SUMS], Real* smem) {
     constexpr u32 COLS = TRANSPOSED ? 16 : 32;
     const u32 lane = threadIdx.x % 32, down = lane / 8 + lane % 8 * 4 / COLS * 16, across = lane % 8 * 4 % COLS;
     auto is_whole = [&](u32 top, u32 left) { return (HAS_TERMS ? p.has_quads : p.is_plain) && top + 512 / COLS <= p.m && left + COLS <= p.n; };
@@ -126,16 +126,16 @@ template <int DOWN, int ACROSS, bool TRANSPOSED = false, int SUMS> INLINE void f
                 const int first = 16 * which + (TRANSPOSED ? pair / 2 * 4 + pair % 2 : 2 * pair);
                 const int place = TRANSPOSED ? (pair / 2 % 2 * 8 + lane % 4 * 2 + pair % 2) * PATCH_PITCH + pair / 4 * 16 + lane / 4 * 2
                                              : (lane / 4 + pair % 2 * 8) * PATCH_PITCH + pair / 2 * 8 + lane % 4 * 2;
-                *reinterpret_cast<Pair<Real>*>(room + place) = {sums[first], sums[first + 1 + TRANSPOSED]};
+                *reinterpret_cast<Pair<Real>*>(smem + place) = {sums[first], sums[first + 1 + TRANSPOSED]};
             }
         }
         __syncwarp();
         const u32 row = top + down, col = left + across;
-        const Real* own = room + lane / 8 * PATCH_PITCH + lane % 8 * 4;
+        const Real* own = smem + lane / 8 * PATCH_PITCH + lane % 8 * 4;
         if (is_whole(top, left)) {
             finish_whole_patch(p, output, row, col, own, terms, {row + DOWN, col + ACROSS}, patch + 1 < SUMS / 16 && is_whole(top + DOWN, left + ACROSS));
         } else if (only_scales_sums(p)) {
-            store_patch(p, output, top + lane / COLS * 16, left + lane % COLS, room + lane);
+            store_patch(p, output, top + lane / COLS * 16, left + lane % COLS, smem + lane);
         } else {
 #pragma unroll 1
             for (int i = 0; i < 16; i += 4) finish(p, output, row + i, col, *reinterpret_cast<const Quad*>(own + i * PATCH_PITCH));

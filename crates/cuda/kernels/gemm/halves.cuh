@@ -9,7 +9,7 @@ constexpr int PARTS = (WIDTH + 63) / 64, PART_BYTES = 16 * 128;
 // The bias lies behind the part.
 static_assert(PART_BYTES + 2 * WIDTH <= PATCH_BYTES);
 
-// This lane's line of one of the four 16×16 squares of a part.
+// This lane's row of one of the four 16×16 squares of a part.
 INLINE u32 square_place(int square) {
     const u32 lane = threadIdx.x % 32;
     return lane % 16 * 128 + ((2 * square + lane / 16) ^ lane % 8) * 16;
@@ -27,19 +27,19 @@ template <class T> struct HalfRows {
     }
 
     // `value(i)` is this lane's `i`-th of the part.
-    template <class Value> INLINE void store(int part, char* room, Value value) const {
+    template <class Value> INLINE void store(int part, char* smem, Value value) const {
         const int lane = threadIdx.x % 32;
         __syncwarp();
 #pragma unroll
         for (int square = 0; square < 4; square++) {
             auto pair = [&](int i) { return Nearest<T>::pair(value(8 * square + 2 * i), value(8 * square + 2 * i + 1)); };
             asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                         ::"r"(shared_address(room) + square_place(square)), "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)) : "memory");
+                         ::"r"(shared_address(smem) + square_place(square)), "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3)) : "memory");
         }
         __syncwarp();
 #pragma unroll
         for (int row = 0; row < 16; row += 4) {
-            const uint4 held = *reinterpret_cast<uint4*>(room + (row + lane / 8) * 128 + (lane ^ (row + lane / 8)) % 8 * 16);
+            const uint4 held = *reinterpret_cast<uint4*>(smem + (row + lane / 8) * 128 + (lane ^ (row + lane / 8)) % 8 * 16);
             if (row < rows && 64 * part < cols) *reinterpret_cast<uint4*>(first + row * row_stride + 64 * part) = held;
         }
     }
@@ -49,14 +49,14 @@ template <class T> struct HalfRows {
 INLINE f32 sum_of(const f32 (&sums)[WIDTH / 2], int part, int i) { return 32 * part + i < WIDTH / 2 ? sums[32 * part + i] : 0; }
 
 // For an output that needs only alpha.
-template <class T> INLINE void store_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room) {
+template <class T> INLINE void store_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* smem) {
     const HalfRows<T> out(p, output, top, left);
     const f32 alpha = p.alpha;
 #pragma unroll
-    for (int part = 0; part < PARTS; part++) out.store(part, room, [&](int i) { return alpha * sum_of(sums, part, i); });
+    for (int part = 0; part < PARTS; part++) out.store(part, smem, [&](int i) { return alpha * sum_of(sums, part, i); });
 }
 
-// Calls `use(i, value)` for each of this lane's 32 elements of a part, where `place(square)` is its line of each square.
+// Calls `use(i, value)` for each of this lane's 32 elements of a part, where `place(square)` is its row of each square.
 template <class T, class Place, class Use> INLINE void for_each_half(Place place, Use use) {
 #pragma unroll
     for (int square = 0; square < 4; square++) {
@@ -68,11 +68,11 @@ template <class T, class Place, class Use> INLINE void for_each_half(Place place
     }
 }
 
-// Starts to bring a tile's bias, which is one row, to a warp's `room`.
-INLINE void fetch_bias(const GemmParams& p, u32 output, u32 left, char* room) {
+// Starts to bring a tile's bias, which is one row, to a warp's `smem`.
+INLINE void fetch_bias(const GemmParams& p, u32 output, u32 left, char* smem) {
     const u32 col = threadIdx.x % 32 * 8;
     if (p.bias.format != ABSENT && col < WIDTH && left + col < p.n) {
-        copy_async(reinterpret_cast<uint4*>(room + PART_BYTES + 2 * col), reinterpret_cast<const uint4*>(p.bias.at<u16>(output, 0, left + col)));
+        copy_async(reinterpret_cast<uint4*>(smem + PART_BYTES + 2 * col), reinterpret_cast<const uint4*>(p.bias.at<u16>(output, 0, left + col)));
     }
     close_copies();
 }
@@ -80,8 +80,8 @@ INLINE void fetch_bias(const GemmParams& p, u32 output, u32 left, char* room) {
 // What is added last: the residual, or the old output of a product that has nothing after beta but the bias.
 INLINE const Operand& addend(const GemmParams& p) { return p.beta != 0 ? p.out : p.residual; }
 
-// For terms that all hold T. `with_terms(use)` calls `use(gate, addend)` with this warp's lines of their next part.
-template <class T, class WithTerms> INLINE void finish_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* room, WithTerms with_terms) {
+// For terms that all hold T. `with_terms(use)` calls `use(gate, addend)` with this warp's rows of their next part.
+template <class T, class WithTerms> INLINE void finish_halves(const GemmParams& p, u32 output, u32 top, u32 left, const f32 (&sums)[WIDTH / 2], char* smem, WithTerms with_terms) {
     const HalfRows<T> out(p, output, top, left);
     const f32 alpha = p.alpha, weight = p.beta != 0 ? p.beta : 1;
     const bool has_gate = p.gate.format != ABSENT, has_addend = addend(p).format != ABSENT;
@@ -99,7 +99,7 @@ template <class T, class WithTerms> INLINE void finish_halves(const GemmParams& 
             for (int i = 0; i < 32; i++) asm volatile("mul.f32 %0, %1, %2;" : "=f"(values[i]) : "f"(alpha), "f"(sum_of(sums, which, i)));
         }
         if (p.bias.format != ABSENT) {
-            const u32 bias = shared_address(room) + PART_BYTES + 128 * part + threadIdx.x % 32 / 16 * 16;
+            const u32 bias = shared_address(smem) + PART_BYTES + 128 * part + threadIdx.x % 32 / 16 * 16;
             for_each_half<T>([&](int square) { return bias + 32 * square; }, [&](int i, f32 value) { values[i] += value; });
         }
         activate(p.activation, values);
@@ -109,6 +109,6 @@ template <class T, class WithTerms> INLINE void finish_halves(const GemmParams& 
                 if (has_addend) for_each_half<T>([&](int square) { return added + square_place(square); }, [&](int i, f32 value) { values[i] += weight * value; });
             });
         }
-        out.store(part, room, [&](int i) { return values[i]; });
+        out.store(part, smem, [&](int i) { return values[i]; });
     }
 }

@@ -1,4 +1,4 @@
-// Hopper's instructions: barriers in shared memory and tensor copies, which feed `wgmma`.
+// Hopper's instructions: mbarriers and TMA, which feed `wgmma`.
 #pragma once
 #include "common/async.cuh"
 #include "gemm/fragments.cuh"
@@ -24,7 +24,7 @@ struct Barrier {
         if constexpr (CLUSTER == 1) {
             asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
         } else {
-            asm volatile("{\n.reg .b32 twin;\nmapa.shared::cluster.u32 twin, %0, %1;\nmbarrier.arrive.shared::cluster.b64 _, [twin];\n}"
+            asm volatile("{\n.reg .b32 peer;\nmapa.shared::cluster.u32 peer, %0, %1;\nmbarrier.arrive.shared::cluster.b64 _, [peer];\n}"
                          ::"r"(shared_address(this)), "r"(rank) : "memory");
         }
     }
@@ -39,7 +39,7 @@ struct Barrier {
 };
 
 // `value`, which a whole warp shares. Knowing that, the compiler keeps it, and what is counted under a
-// branch on it, in the warp's own registers, from which tensor copies and `wgmma` take their operands.
+// branch on it, in the warp's own registers, from which TMA and `wgmma` take their operands.
 INLINE u32 uniform(u32 value) { return __shfl_sync(WHOLE_WARP, value, 0); }
 
 // A whole warp calls it, and it is true for one lane.
@@ -49,8 +49,8 @@ INLINE bool is_elected() {
     return is_chosen;
 }
 
-// A place in a ring of stages.
-template <int COUNT> struct Turn {
+// A thread's place in a multistage pipeline of COUNT stages.
+template <int COUNT> struct PipelineState {
     u32 stage = 0, parity = 0;
 
     INLINE void advance() {
@@ -59,21 +59,21 @@ template <int COUNT> struct Turn {
 };
 
 // One thread fills each stage, and `warps` warps of each block empty it.
-template <class Room> INLINE void start_ring(Room& room, u32 warps) {
-    if (threadIdx.x >= sizeof(room.filled) / sizeof(Barrier)) return;
-    room.filled[threadIdx.x].start(1);
-    room.emptied[threadIdx.x].start(warps * CLUSTER);
+template <class SharedStorage> INLINE void init_pipeline(SharedStorage& smem, u32 warps) {
+    if (threadIdx.x >= sizeof(smem.full) / sizeof(Barrier)) return;
+    smem.full[threadIdx.x].start(1);
+    smem.empty[threadIdx.x].start(warps * CLUSTER);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-// After `start_ring`, whose fence is all that the other blocks need.
+// After `init_pipeline`, whose fence is all that the other blocks need.
 INLINE void sync_cluster() {
     __syncthreads();
     if constexpr (CLUSTER > 1) asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
 
-// Copies one box of `map`, to this block or to the same place in each of the cluster's.
-template <bool TO_ALL> INLINE void copy_box(u32 to, const TensorMap& map, int inner, int outer, int matrix, Barrier& arrival) {
+// Loads one box of `map` by TMA, to this block or by multicast to the same place in each of the cluster's.
+template <bool TO_ALL> INLINE void tma_load(u32 to, const TensorMap& map, int inner, int outer, int matrix, Barrier& arrival) {
     if constexpr (TO_ALL) {
         asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;"
                      ::"r"(to), "l"(&map), "r"(inner), "r"(outer), "r"(matrix), "r"(shared_address(&arrival)), "h"(u16((1 << CLUSTER) - 1)) : "memory");
@@ -83,11 +83,11 @@ template <bool TO_ALL> INLINE void copy_box(u32 to, const TensorMap& map, int in
     }
 }
 
-// Lines have 128 bytes, and are swizzled in groups of 8. A product takes its rows from a box of 64.
+// Rows have 128 bytes, and are swizzled in groups of 8. A product takes its rows from a box of 64.
 constexpr int BOX_BYTES = 64 * 128;
 
-// Describes the `quarter`-th quarter of k of boxes that lie side by side from `address`.
-template <Quads QUADS> INLINE u64 describe(u32 address, int quarter) {
-    constexpr u64 SWIZZLE_128 = 1ull << 62, GROUPS_APART = u64(1024 / 16) << 32, BOXES_APART = (QUADS == INNER ? 1 : BOX_BYTES / 16) << 16;
-    return SWIZZLE_128 | GROUPS_APART | ((address & 0x3ffff) / 16 + u32(BOXES_APART + quarter * (QUADS == INNER ? 2 : 128)));
+// The `wgmma` descriptor for the `quarter`-th quarter of k of boxes that lie side by side from `address`.
+template <Major MAJOR> INLINE u64 matrix_descriptor(u32 address, int quarter) {
+    constexpr u64 SWIZZLE_128 = 1ull << 62, GROUPS_APART = u64(1024 / 16) << 32, BOXES_APART = (MAJOR == K_MAJOR ? 1 : BOX_BYTES / 16) << 16;
+    return SWIZZLE_128 | GROUPS_APART | ((address & 0x3ffff) / 16 + u32(BOXES_APART + quarter * (MAJOR == K_MAJOR ? 2 : 128)));
 }

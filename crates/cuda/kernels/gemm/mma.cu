@@ -1,12 +1,13 @@
 // The tensor-core GEMM by `mma.sync`: f16, bf16 and tf32 from `sm_80` on, and f64 where that has them.
 //
-// A block computes HEIGHT×WIDTH outputs from the ring of `pipeline.cuh`, and each of its warps WARP_HEIGHT×32.
+// A block computes HEIGHT×WIDTH outputs from the multistage pipeline of `pipeline.cuh`, and each of its warps
+// WARP_HEIGHT×32.
 #include "gemm/fragments.cuh"
 #include "gemm/pipeline.cuh"
 
 constexpr bool IS_HALF = sizeof(Stored) == 2;
 // The steps of k in one instruction.
-constexpr int REACH = IS_HALF ? 16 : 8;
+constexpr int MMA_K = IS_HALF ? 16 : 8;
 static_assert(THREADS / 32 * PATCH_BYTES <= SHARED_BYTES);
 
 #if IS_F64
@@ -29,7 +30,7 @@ using Held = u32;
 
 INLINE void multiply(f32* sums, const u32 (&a)[4], u32 b0, u32 b1) {
     asm("mma.sync.aligned.m16n8k%10.row.col.f32." TEXT(INPUT) "." TEXT(INPUT) ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "n"(REACH));
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "n"(MMA_K));
 }
 #endif
 
@@ -40,17 +41,17 @@ INLINE u32 as_input(f32 value) {
     return rounded;
 }
 
-// 16 rows by REACH steps: the top and the bottom half for the first steps, and then for the last.
-template <Quads QUADS, int LEN, bool IS_SKEWED, class T> INLINE void load_fragment(T (&fragment)[4], const Staged<QUADS, LEN, IS_SKEWED>& from, int outer, int k, Skews skews = {}) {
+// 16 rows by MMA_K steps: the top and the bottom half for the first steps, and then for the last.
+template <Major MAJOR, int LEN, bool IS_UNALIGNED, class T> INLINE void load_fragment(T (&fragment)[4], const Staged<MAJOR, LEN, IS_UNALIGNED>& from, int outer, int k, Misalignments misalignments = {}) {
     const int lane = threadIdx.x % 32;
-    if constexpr (IS_HALF && IS_SKEWED) {
-        // `ldmatrix` needs aligned lines.
+    if constexpr (IS_HALF && IS_UNALIGNED) {
+        // `ldmatrix` needs aligned rows.
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            auto half = [&](int step) { return reinterpret_cast<const u16&>(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 * 2 + i / 2 * 8 + step, skews)); };
+            auto half = [&](int step) { return reinterpret_cast<const u16&>(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 * 2 + i / 2 * 8 + step, misalignments)); };
             fragment[i] = __byte_perm(half(0), half(1), 0x5410);
         }
-    } else if constexpr (IS_HALF && QUADS == INNER) {
+    } else if constexpr (IS_HALF && MAJOR == K_MAJOR) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
                      : "r"(shared_address(&from.element(outer + lane % 16, k + lane / 16 * 8))) : "memory");
@@ -60,7 +61,7 @@ template <Quads QUADS, int LEN, bool IS_SKEWED, class T> INLINE void load_fragme
                      : "r"(shared_address(&from.element(outer + lane / 8 % 2 * 8, k + lane % 8 + lane / 16 * 8))) : "memory");
     } else {
 #pragma unroll
-        for (int i = 0; i < 4; i++) fragment[i] = as_input(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4, skews));
+        for (int i = 0; i < 4; i++) fragment[i] = as_input(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4, misalignments));
     }
 }
 
@@ -71,12 +72,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) mma(const _
     if (!tile.is_needed) return;
     prefetch_terms(p, tile.output, tile.top, tile.left, HEIGHT, WIDTH, threadIdx.x, THREADS);
     const int warp = threadIdx.x / 32, top = warp / (WIDTH / 32) * WARP_HEIGHT, left = warp % (WIDTH / 32) * 32;
-    const Skews skews = skews_of_b(p, tile);
+    const Misalignments misalignments = misalignments_of_b(p, tile);
     Real sums[WARP_HEIGHT] = {};
     auto add_steps = [&](const Stage& stage, int k) {
         Held right[2][4];
 #pragma unroll
-        for (int i = 0; i < 2; i++) load_fragment(right[i], stage.b, left + 16 * i, k, skews);
+        for (int i = 0; i < 2; i++) load_fragment(right[i], stage.b, left + 16 * i, k, misalignments);
 #pragma unroll
         for (int patch = 0; patch < WARP_HEIGHT / 16; patch++) {
             Held fragment[4];
@@ -85,7 +86,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) mma(const _
             for (int i = 0; i < 4; i++) multiply(sums + 16 * patch + 4 * i, fragment, right[i / 2][i % 2], right[i / 2][i % 2 + 2]);
         }
     };
-    static_assert(DEPTH == 2 * REACH);
-    for_each_stage(p, tile, stages, [&](const Stage& stage) { add_steps(stage, 0); }, [&](const Stage& stage) { add_steps(stage, REACH); });
+    static_assert(DEPTH == 2 * MMA_K);
+    for_each_stage(p, tile, stages, [&](const Stage& stage) { add_steps(stage, 0); }, [&](const Stage& stage) { add_steps(stage, MMA_K); });
     finish_fragments<16, 0>(p, tile.output, tile.top + top, tile.left + left, sums, reinterpret_cast<Real*>(stages) + warp * 16 * PATCH_PITCH);
 }

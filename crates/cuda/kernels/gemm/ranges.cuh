@@ -1,6 +1,6 @@
 // Whether an f32 product may be summed from its inputs' bf16 parts.
 //
-// The pass that splits a factor notes the range of its magnitudes. The product is then queued twice,
+// The pass that splits an operand notes the range of its magnitudes. The product is then queued twice,
 // split and whole, and each launch looks at the ranges and returns at once unless it is the right one.
 #pragma once
 #include "common/formats.cuh"
@@ -10,11 +10,11 @@ constexpr int HIGHEST_SPLIT_EXPONENT = 96, LOWEST_SPLIT_EXPONENT = -100;
 
 INLINE bool can_split(const Range* ranges) {
     int highest = 0, lowest = 0;
-    for (int factor = 0; factor < 2; factor++) {
-        const int high = int(ranges[factor].largest >> 23) - 127, low = int(-ranges[factor].negated_smallest >> 23) - 127;
+    for (int operand = 0; operand < 2; operand++) {
+        const int high = int(ranges[operand].largest >> 23) - 127, low = int(-ranges[operand].negated_smallest >> 23) - 127;
         // The first part must not round to infinity, and the last must be a normal bf16.
-        if (high > 126 || (low < -102 && ranges[factor].largest != 0)) return false;
-        highest += high, lowest += ranges[factor].largest != 0 ? low : 127;
+        if (high > 126 || (low < -102 && ranges[operand].largest != 0)) return false;
+        highest += high, lowest += ranges[operand].largest != 0 ? low : 127;
     }
     return highest <= HIGHEST_SPLIT_EXPONENT && lowest >= LOWEST_SPLIT_EXPONENT;
 }

@@ -1,7 +1,7 @@
 // The tiled GEMM on ordinary cores.
 //
 // A block computes EDGE×EDGE outputs; each thread holds 4×4 or 8×8 of them, and a warp is 4×8
-// threads. Two stages of DEPTH steps of k alternate in shared memory, k-major. Each loading thread
+// threads. Two stages of DEPTH steps of k alternate in shared memory, k outermost. Each loading thread
 // brings one 4×4 block a stage, fetched before the arithmetic and stored after it, transposed in
 // registers if need be. It assumes nothing about sizes.
 #include "gemm/blocks.cuh"
@@ -13,7 +13,7 @@ constexpr int REACH = QUADS / SIDE;
 constexpr int BLOCKS = QUADS * DEPTH / 4;
 // Each quad of k starts this much later in the banks, so that transposing stores don't collide.
 constexpr int SKEW = 32 / DEPTH;
-constexpr int FACTOR = DEPTH * QUADS + DEPTH / 4 * SKEW;
+constexpr int OPERAND_QUADS = DEPTH * QUADS + DEPTH / 4 * SKEW;
 
 using Sums = Quad[4 * REACH][REACH];
 
@@ -55,12 +55,12 @@ INLINE void finish_plain(const GemmParams& p, u32 output, int top, int left, Sum
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const __grid_constant__ GemmParams p) {
-    __shared__ Quad staged[2][2][FACTOR];
+    __shared__ Quad staged[2][2][OPERAND_QUADS];
     follow_last_kernel();
-    if (is_called_off(p)) return;
+    if (is_skipped(p)) return;
     const auto [output, top, left, is_needed] = TilePlace(p, blockIdx.x, EDGE, EDGE);
     if (!is_needed) return;
-    const Slice slice(p, output);
+    const KSlice slice(p, output);
     const u32 depth = slice.depth;
 
     const int thread = threadIdx.x, loader = thread % BLOCKS;
@@ -68,26 +68,26 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const
     const bool along_k = (loads_a ? p.a.col_stride : p.b.col_stride) == 1;
     const int block_quad = along_k ? loader / (DEPTH / 4) : loader % QUADS;
     const int block_step = 4 * (along_k ? loader % (DEPTH / 4) : loader / QUADS);
-    const Rows rows = loads_a ? Rows(p.a, output / p.slices, top + 4 * block_quad, p.m, slice.begin)
-                              : Rows(p.b, output / p.slices, left + 4 * block_quad, p.n, slice.begin);
+    const Rows rows = loads_a ? Rows(p.a, output / p.split_k, top + 4 * block_quad, p.m, slice.begin)
+                              : Rows(p.b, output / p.split_k, left + 4 * block_quad, p.n, slice.begin);
     Quad* const own = &staged[0][!loads_a][staged_at(block_step, block_quad)];
     Fetched<STORED> fetched;
     auto fetch = [&](u32 k) {
         if (loads_a) {
-            fetched.fetch<A_QUADS>(p.a, rows, k + block_step, depth);
+            fetched.fetch<A_MAJOR>(p.a, rows, k + block_step, depth);
         } else if (loads) {
-            fetched.fetch<B_QUADS>(p.b, rows, k + block_step, depth);
+            fetched.fetch<B_MAJOR>(p.b, rows, k + block_step, depth);
         }
     };
     auto stage = [&](u32 k, int buffer) {
         auto store = [&](Block block) {
 #pragma unroll
-            for (int i = 0; i < 4; i++) own[buffer * 2 * FACTOR + i * QUADS] = block.step[i];
+            for (int i = 0; i < 4; i++) own[buffer * 2 * OPERAND_QUADS + i * QUADS] = block.step[i];
         };
         if (loads_a) {
-            store(fetched.unpack<A_QUADS>(p.a, k + block_step, depth));
+            store(fetched.unpack<A_MAJOR>(p.a, k + block_step, depth));
         } else if (loads) {
-            store(fetched.unpack<B_QUADS>(p.b, k + block_step, depth));
+            store(fetched.unpack<B_MAJOR>(p.b, k + block_step, depth));
         }
     };
 

@@ -1,4 +1,4 @@
-// Hopper's products, which a warpgroup starts and later waits for. Each has 64 rows and PRODUCT_WIDTH columns.
+// Hopper's `wgmma` products, which a warpgroup starts and later waits for. Each has 64 rows and PRODUCT_WIDTH columns.
 #pragma once
 #include "gemm/epilogue.cuh"
 
@@ -47,25 +47,25 @@
 #endif
 
 // Starts a product, which replaces `sums` unless it `adds`.
-template <Quads LEFT, Quads RIGHT> INLINE void start_product(f32 (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
+template <Major LEFT, Major RIGHT> INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
 #define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, ...) \
-    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == OUTER)), "n"(int(RIGHT == OUTER)))
+    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == MN_MAJOR)), "n"(int(RIGHT == MN_MAJOR)))
     WITH_SUMS(FROM_SHARED);
 }
 
-// The same, with a fragment of 16-bit elements on the left and k contiguous on the right.
-INLINE void start_product(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
+// The same, with a fragment of 16-bit elements on the left and a K-major operand on the right.
+INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
 #define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, ...) \
     asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 0") : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)))
     WITH_SUMS(FROM_REGISTERS);
 }
 
 // Keeps the compiler from moving its own uses of `sums` across this point.
-INLINE void pin(f32 (&sums)[PRODUCT_WIDTH / 2]) {
+INLINE void fence_sums(f32 (&sums)[PRODUCT_WIDTH / 2]) {
 #pragma unroll
     for (int i = 0; i < PRODUCT_WIDTH / 2; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-INLINE void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-INLINE void close_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int LEFT> INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory"); }
+INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int LEFT> INLINE void wgmma_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LEFT) : "memory"); }

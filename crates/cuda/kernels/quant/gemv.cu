@@ -1,8 +1,8 @@
 // The GEMV on quantised weights, which it reads once and decodes in registers.
 //
-// A team of `members` neighbouring threads shares four columns of ROWS rows, and its members take the groups
-// of those columns in turn. A is prepared, as `quant/teams.rs` in core describes, and B is the codes.
-#include "gemm/team.cuh"
+// A group of `group_threads` neighbouring threads shares four columns of ROWS rows, and they take the quantised groups
+// of those columns in turn. A is prepared, as `gpu/quant.rs` in core describes, and B is the codes.
+#include "gemm/thread_group.cuh"
 #include "quant/group.cuh"
 
 // With little arithmetic to hide memory's latency, and registers to spare.
@@ -50,12 +50,12 @@ template <class Plane> INLINE void add_groups(const Group (&groups)[4], Plane pl
 
 extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_gemv(const __grid_constant__ QuantGemvParams arguments) {
     const GemmParams& p = arguments.gemm;
-    const u32 passes = (p.m + ROWS - 1) / ROWS, top = blockIdx.x % passes * ROWS, member = threadIdx.x % p.members;
-    const u64 team = u64(blockIdx.x / passes) * (THREADS / p.members) + threadIdx.x / p.members;
+    const u32 passes = (p.m + ROWS - 1) / ROWS, top = blockIdx.x % passes * ROWS, thread_rank = threadIdx.x % p.group_threads;
+    const u64 thread_group = u64(blockIdx.x / passes) * (THREADS / p.group_threads) + threadIdx.x / p.group_threads;
     const u32 quads = (p.n + 3u) / 4;
-    // Spare teams sum nothing, but stay for the barriers.
-    const bool is_spare = team >= u64(p.batch) * quads;
-    const u32 output = is_spare || p.batch == 1 ? 0 : team / quads, col = is_spare ? 0 : (team - u64(output) * quads) * 4;
+    // Spare thread groups sum nothing, but stay for the barriers.
+    const bool is_spare = thread_group >= u64(p.batch) * quads;
+    const u32 output = is_spare || p.batch == 1 ? 0 : thread_group / quads, col = is_spare ? 0 : (thread_group - u64(output) * quads) * 4;
     const u32 count = p.k / 32, last = min(3, p.n - 1 - col);
     const u32* const codes = p.b.at<u32>(output, col, 0);
     const u16* const scales = arguments.scales.at<u16>(output, col, 0);
@@ -69,13 +69,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_g
 
     Quad sums[ROWS] = {};
     Group next[4];
-    if constexpr (FETCHES_AHEAD) fetch(next, min(member, count - 1));
+    if constexpr (FETCHES_AHEAD) fetch(next, min(thread_rank, count - 1));
 #pragma unroll 1
-    for (u32 index = is_spare ? count : member; index < count; index += p.members) {
+    for (u32 index = is_spare ? count : thread_rank; index < count; index += p.group_threads) {
         Group groups[4] = {next[0], next[1], next[2], next[3]};
         if constexpr (!FETCHES_AHEAD) fetch(groups, index);
-        else if (index + p.members < count) fetch(next, index + p.members);
+        else if (index + p.group_threads < count) fetch(next, index + p.group_threads);
         add_groups(groups, [&](u32 row, u32 plane) { return a[min(row, last_row) * a_stride + plane * count + index]; }, sums);
     }
-    finish_team(p, sums, member, is_spare, output, top, col);
+    finish_thread_group(p, sums, thread_rank, is_spare, output, top, col);
 }

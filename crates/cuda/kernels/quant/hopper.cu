@@ -1,34 +1,34 @@
 // The GEMM on quantised weights for Hopper, which decodes them in registers and multiplies them from there.
 //
-// `wgmma` takes only its left factor from registers, so a block computes the transpose of its tile: 128
-// columns, 64 for each warpgroup, by WIDTH rows. It stays for many tiles. One thread fills a ring with A, 64
+// `wgmma` takes only its left operand from registers, so a block computes the transpose of its tile: 128
+// columns, 64 for each warpgroup, by WIDTH rows. It is persistent. One thread fills a multistage pipeline with A, 64
 // steps of k to a stage. Of each chunk of 128 steps, a lane decodes a whole group for each of two columns;
-// `permute.cu` has put A in the matching order. A span is one round of the ring, and whole blocks of every
-// format. Slices start on spans, and A is zeros past its end. B is the codes, which are fetched a span ahead.
+// `permute.cu` has put A in the matching order. A span is one round of the pipeline, and whole blocks of every
+// format. Split-K slices start on spans, and A is zeros past its end. B is the codes, which are fetched a span ahead.
 #include "gemm/hopper.cuh"
 #include "quant/group.cuh"
 
 constexpr int COLUMNS = 128, WARPS = COLUMNS / 16, STAGES = 4, SPAN = 64 * STAGES;
 constexpr int STAGE_BYTES = WIDTH / 64 * BOX_BYTES;
 
-struct Room {
+struct SharedStorage {
     char stages[STAGES][STAGE_BYTES];
     char patches[WARPS][PATCH_BYTES];
-    Barrier filled[STAGES], emptied[STAGES];
+    Barrier full[STAGES], empty[STAGES];
 };
-static_assert(sizeof(Room) + 1024 <= SHARED_BYTES);
+static_assert(sizeof(SharedStorage) + 1024 <= SHARED_BYTES);
 
-INLINE void produce(const QuantHopperParams& arguments, Room& room) {
+INLINE void produce(const QuantHopperParams& arguments, SharedStorage& smem) {
     const GemmParams& p = arguments.gemm;
-    Turn<STAGES> turn;
+    PipelineState<STAGES> state;
     for (u32 index = blockIdx.x; index < arguments.tiles; index += gridDim.x) {
         const TilePlace tile(p, index, WIDTH, COLUMNS);
-        const Slice slice(p, tile.output);
-        const u32 a_matrix = p.a.matrix_for(quotient(tile.output, p.slices)), rows = min(WIDTH, p.m - int(tile.top));
-        for (u32 k = slice.begin, end = k + (slice.depth + SPAN - 1) / SPAN * SPAN; k < end; k += 64, turn.advance()) {
-            room.emptied[turn.stage].wait(turn.parity ^ 1);
-            room.filled[turn.stage].expect(128 * rows);
-            copy_box<false>(shared_address(room.stages[turn.stage]), box_map(arguments.a, rows == WIDTH), k, tile.top, a_matrix, room.filled[turn.stage]);
+        const KSlice slice(p, tile.output);
+        const u32 a_matrix = p.a.matrix_for(quotient(tile.output, p.split_k)), rows = min(WIDTH, p.m - int(tile.top));
+        for (u32 k = slice.begin, end = k + (slice.depth + SPAN - 1) / SPAN * SPAN; k < end; k += 64, state.advance()) {
+            smem.empty[state.stage].wait(state.parity ^ 1);
+            smem.full[state.stage].expect(128 * rows);
+            tma_load<false>(shared_address(smem.stages[state.stage]), box_map(arguments.a, rows == WIDTH), k, tile.top, a_matrix, smem.full[state.stage]);
         }
     }
 }
@@ -40,7 +40,7 @@ struct Columns {
     // How many groups follow, less this lane's place among its four.
     int groups;
 
-    INLINE Columns(const QuantHopperParams& arguments, u32 matrix, u32 left, const Slice& slice) : groups(slice.depth / 32 - threadIdx.x % 4) {
+    INLINE Columns(const QuantHopperParams& arguments, u32 matrix, u32 left, const KSlice& slice) : groups(slice.depth / 32 - threadIdx.x % 4) {
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             const u32 col = min(left + threadIdx.x % 32 / 4 * 2 + i, arguments.gemm.n - 1), block = slice.begin / BLOCK_LEN;
@@ -74,13 +74,13 @@ INLINE void decode(const Group (&groups)[2], int half, u32 (&fragments)[4][4]) {
     }
 }
 
-INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& room, u32& rounds) {
+INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, SharedStorage& smem, u32& rounds) {
     // Uniform values are not spilled.
     u32 parity = uniform(rounds) % 2;
     rounds += (depth + SPAN - 1) / SPAN;
     Group fetched[2][2] = {};
     columns.fetch(fetched[0], 0), columns.fetch(fetched[1], 1);
-    pin(sums);
+    fence_sums(sums);
 #pragma unroll 1
     for (u32 k = 0; k < depth; k += SPAN) {
         columns.advance();
@@ -89,20 +89,20 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, Room& r
             u32 fragments[4][4];
             decode(fetched[stage / 2], stage % 2, fragments);
             if (stage % 2 == 1) columns.fetch(fetched[stage / 2], stage / 2);
-            room.filled[stage].wait(parity);
-            const u32 a = uniform(shared_address(room.stages[stage]));
-            open_products();
+            smem.full[stage].wait(parity);
+            const u32 a = uniform(shared_address(smem.stages[stage]));
+            wgmma_fence();
 #pragma unroll
-            for (int quarter = 0; quarter < 4; quarter++) start_product(sums, fragments[quarter], describe<INNER>(a, quarter), true);
-            close_products();
-            wait_for_products<1>();
-            if (stage > 0 || k > 0) room.emptied[(stage + STAGES - 1) % STAGES].release();
+            for (int quarter = 0; quarter < 4; quarter++) wgmma_async(sums, fragments[quarter], matrix_descriptor<K_MAJOR>(a, quarter), true);
+            wgmma_commit();
+            wgmma_wait<1>();
+            if (stage > 0 || k > 0) smem.empty[(stage + STAGES - 1) % STAGES].release();
         }
         parity ^= 1;
     }
-    wait_for_products<0>();
-    pin(sums);
-    room.emptied[STAGES - 1].release();
+    wgmma_wait<0>();
+    fence_sums(sums);
+    smem.empty[STAGES - 1].release();
 }
 
 // For an output that needs only alpha, and has aligned pairs: a warp's stores are whole sectors as they are.
@@ -120,7 +120,7 @@ template <class T> INLINE void store_pairs(const GemmParams& p, u32 output, u32 
     }
 }
 
-INLINE void consume(const QuantHopperParams& arguments, Room& room) {
+INLINE void consume(const QuantHopperParams& arguments, SharedStorage& smem) {
     const GemmParams& p = arguments.gemm;
     const int warp = uniform(threadIdx.x / 32);
     u32 rounds = 0;
@@ -129,26 +129,26 @@ INLINE void consume(const QuantHopperParams& arguments, Room& room) {
         const u32 left = tile.left + 16 * warp;
         prefetch_terms(p, tile.output, tile.top, tile.left, WIDTH, COLUMNS, threadIdx.x, 32 * WARPS);
         f32 sums[WIDTH / 2] = {};
-        const Slice slice(p, tile.output);
-        sum_tile(sums, Columns(arguments, quotient(tile.output, p.slices), left, slice), slice.depth, room, rounds);
+        const KSlice slice(p, tile.output);
+        sum_tile(sums, Columns(arguments, quotient(tile.output, p.split_k), left, slice), slice.depth, smem, rounds);
         const bool has_pairs = only_scales_sums(p) && p.out.has_quads && p.n % 2 == 0;
         if (has_pairs && p.out.format == FULL) store_pairs<f32>(p, tile.output, tile.top, left, sums);
         else if (has_pairs && p.out.format == format_of(INPUT{})) store_pairs<INPUT>(p, tile.output, tile.top, left, sums);
-        else finish_fragments<32, 0, true>(p, tile.output, tile.top, left, sums, reinterpret_cast<f32*>(room.patches[warp]));
+        else finish_fragments<32, 0, true>(p, tile.output, tile.top, left, sums, reinterpret_cast<f32*>(smem.patches[warp]));
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) quant_hopper(const __grid_constant__ QuantHopperParams arguments) {
     extern __shared__ char unaligned[];
-    Room& room = *reinterpret_cast<Room*>(unaligned + (-shared_address(unaligned) & 1023));
-    start_ring(room, WARPS);
+    SharedStorage& smem = *reinterpret_cast<SharedStorage*>(unaligned + (-shared_address(unaligned) & 1023));
+    init_pipeline(smem, WARPS);
     __syncthreads();
     follow_last_kernel();
     if (uniform(threadIdx.x / 32) >= WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
-        if (threadIdx.x == 32 * WARPS) produce(arguments, room);
+        if (threadIdx.x == 32 * WARPS) produce(arguments, smem);
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
-        consume(arguments, room);
+        consume(arguments, smem);
     }
 }

@@ -5,9 +5,9 @@
 extern "C" __global__ void __launch_bounds__(THREADS) permute(const __grid_constant__ PermuteParams p) {
     follow_last_kernel();
     const u32 chunk = (blockIdx.x * THREADS + threadIdx.x) / 32, chunks = (p.k + 127) / 128, lane = threadIdx.x % 32;
-    const u32 line = chunk / chunks, step = chunk % chunks * 128 + 4 * lane;
-    if (line >= p.lines) return;
-    const Four<f32> values = step < p.k ? load<f32>(p.a, line / p.rows, line % p.rows, step, 4) : Four<f32>{};
+    const u32 flat_row = chunk / chunks, step = chunk % chunks * 128 + 4 * lane;
+    if (flat_row >= p.all_rows) return;
+    const Four<f32> values = step < p.k ? load<f32>(p.a, flat_row / p.rows, flat_row % p.rows, step, 4) : Four<f32>{};
     // The `i`-th four of group `g` belongs to the `i`-th product, in which a lane has pairs `g` and `g + 4`.
     u32* const pairs = p.permuted + 64 * chunk + lane % 8 * 8 + lane / 8;
 #pragma unroll

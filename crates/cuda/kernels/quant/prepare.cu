@@ -1,4 +1,4 @@
-// Prepares the rows of A for `gemv.cu`, as `quant/teams.rs` in core describes. A thread takes four steps of
+// Prepares the rows of A for `gemv.cu`, as `gpu/quant.rs` in core describes. A thread takes four steps of
 // k in any strides and format, so eight neighbours share a group.
 #include "common/operand.cuh"
 
@@ -6,9 +6,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) prepare(const __grid_const
     follow_last_kernel();
     // A spare thread repeats the last group, for the shuffles' sake.
     const u32 index = (blockIdx.x * THREADS + threadIdx.x) / 8, count = p.batch * p.rows * p.groups, four = threadIdx.x % 8;
-    const u32 line = min(index, count - 1) / p.groups, group = min(index, count - 1) % p.groups;
-    const Four<f32> values = load<f32>(p.a, line / p.rows, line % p.rows, 32 * group + 4 * four, 4);
-    auto plane = [&](u32 plane) { return p.prepared + 4 * ((line * (p.is_rounded ? 3 : 8) + plane) * p.groups + group); };
+    const u32 flat_row = min(index, count - 1) / p.groups, group = min(index, count - 1) % p.groups;
+    const Four<f32> values = load<f32>(p.a, flat_row / p.rows, flat_row % p.rows, 32 * group + 4 * four, 4);
+    auto plane = [&](u32 plane) { return p.prepared + 4 * ((flat_row * (p.is_rounded ? 3 : 8) + plane) * p.groups + group); };
     if (!p.is_rounded) {
         if (index < count) *reinterpret_cast<Four<f32>*>(plane(four)) = values;
         return;

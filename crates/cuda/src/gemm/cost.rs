@@ -1,10 +1,10 @@
 //! About how long a plan takes, which serves only to rank the plans of one engine.
 //!
-//! The constants are fitted to the times of every tile and count of slices, over many shapes, on an H100.
+//! The constants are fitted to the times of every tile and split-K, over many shapes, on an H100.
 //! Those of `Engine::Hopper` are fitted to an H200's as well.
 
 use orthant_core::backend::Format;
-use orthant_core::gpu::tiling::Quads;
+use orthant_core::gpu::tiling::Major;
 
 use super::engine::streams_weights;
 use super::plan::Plan;
@@ -12,7 +12,7 @@ use super::tiles::Tile;
 use super::variants::{Engine, PipelinedKernel};
 use crate::driver::Card;
 
-/// What memory brings to each processor.
+/// What memory brings to each SM.
 const MEMORY_BYTES_A_CLOCK: f64 = 13.3;
 
 /// What an engine achieves, and what it pays in clocks.
@@ -21,16 +21,16 @@ struct Rates {
     share: f64,
     /// How much slower that is on a full card, whose clock falls.
     crowding: f64,
-    /// What the cache brings to one processor.
+    /// What the cache brings to one SM.
     bytes_a_clock: f64,
     /// How much of the shorter of two activities the longer fails to hide.
     unhidden: f64,
     /// To start and end a tile, and for each of its elements.
     tile: [f64; 2],
-    /// For a kernel that adds up slices.
+    /// For the second kernel of split-K.
     second_kernel: f64,
-    /// For a cluster to add up slices, for each of them, and for each of a tile's elements.
-    joining: [f64; 3],
+    /// For a cluster reduction, for each of its slices, and for each of a tile's elements.
+    cluster_reduction: [f64; 3],
 }
 
 impl Rates {
@@ -42,7 +42,7 @@ impl Rates {
             unhidden: 0.2,
             tile: [220.0, 0.32],
             second_kernel: 10_500.0,
-            joining: [1850.0, 900.0, 0.17],
+            cluster_reduction: [1850.0, 900.0, 0.17],
         };
         match kernel.engine {
             Engine::Hopper => Self {
@@ -51,11 +51,12 @@ impl Rates {
                 bytes_a_clock: 105.0,
                 tile: [860.0, 0.067],
                 second_kernel: 7300.0,
-                joining: [1550.0, 470.0, 0.13],
+                cluster_reduction: [1550.0, 470.0, 0.13],
                 ..usual
             },
             Engine::Splitting => Self { share: 1.35, ..usual },
-            // Reading B from shared memory takes as long as six more rows would, and each block starts with an empty ring.
+            // Reading B from shared memory takes as long as six more rows would, and each block starts with an
+            // empty pipeline.
             Engine::FewRows => {
                 Self { share: 0.57 / (1.0 + 6.0 / kernel.tile.height as f64), tile: [2000.0, 0.32], ..usual }
             }
@@ -75,17 +76,17 @@ impl Rates {
     }
 }
 
-/// What one kernel costs for one product, however k is sliced. Times are in clocks.
+/// What one kernel costs for one product, with any split-K. Times are in clocks.
 pub struct Costs {
     kernel: PipelinedKernel,
     rates: Rates,
     depth: usize,
     area: f64,
-    /// The tiles of one slice, for each processor.
+    /// The tiles of one slice, for each SM.
     load: f64,
     /// One step of k in one tile.
     step: f64,
-    /// Reading the factors from memory.
+    /// Reading the operands from memory.
     streaming: f64,
     /// Writing one slice's sums, and reading them back.
     sums: f64,
@@ -96,14 +97,14 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// `whole` has one slice. The factors' lines may each `straddle` two of the cache's, which doubles their cost.
+    /// `whole` has one slice. The operands' rows may each `straddle` two cache lines, which doubles their cost.
     pub fn new(dimensions: [usize; 4], card: &Card, whole: &Plan, straddle: bool) -> Self {
         let ([batch, m, n, k], kernel, sms) = (dimensions, whole.kernel, card.sms as f64);
         let (Tile { height, width, cluster, .. }, rates) = (kernel.tile, Rates::of(&kernel));
         let (area, bytes) =
             ((height * width) as f64, (kernel.inputs.planes() * kernel.inputs.format().bytes()) as f64);
-        // Sharing B spares the cache, but not the way into a processor, which otherwise limits.
-        let lines = match straddle {
+        // Sharing B spares the cache, but not the way into an SM, which otherwise limits.
+        let rows_loaded = match straddle {
             true => 2 * (height.min(m) + width.min(n) / cluster),
             false => height.min(m) + width.min(n),
         };
@@ -118,7 +119,7 @@ impl Costs {
             load,
             step: rates.overlapped(
                 area / (rates.share * kernel.inputs.peak()),
-                lines as f64 * bytes / rates.bytes_a_clock,
+                rows_loaded as f64 * bytes / rates.bytes_a_clock,
             ),
             streaming: readings * (batch * (m + n)) as f64 * k as f64 * bytes / (MEMORY_BYTES_A_CLOCK * sms),
             sums: 0.45 * (batch * m * n) as f64 / sms,
@@ -128,49 +129,52 @@ impl Costs {
         }
     }
 
-    /// It is bound by its tiles or by memory, and then has its slices to add.
+    /// It is bound by its tiles or by memory, and then has its split-K slices to add.
     pub fn of(&self, plan: &Plan) -> f64 {
-        let load = self.load * plan.slices as f64;
+        let load = self.load * plan.split_k as f64;
         let streaming =
-            self.streaming * if self.streams_in_boxes { self.hindrance(plan.slices) } else { 1.0 };
-        let summing = self.summing(load, plan.slice_depth.min(self.depth) as f64);
+            self.streaming * if self.streams_in_boxes { self.hindrance(plan.split_k) } else { 1.0 };
+        let summing = self.summing(load, plan.k_per_slice.min(self.depth) as f64);
         // Large clusters are placed unevenly.
-        let uneven = if plan.is_joined && plan.slices > 2 { 0.05 * summing } else { 0.0 };
+        let uneven = if plan.reduces_in_cluster && plan.split_k > 2 { 0.05 * summing } else { 0.0 };
         let saved = if plan.kernel.fuses_halves { self.unfused } else { 0.0 };
-        self.rates.overlapped(summing, streaming) + self.adding(plan.slices, plan.is_joined) + uneven - saved
+        self.rates.overlapped(summing, streaming)
+            + self.adding(plan.split_k, plan.reduces_in_cluster)
+            + uneven
+            - saved
     }
 
     /// How much longer than at memory's own speed B takes to read.
-    fn hindrance(&self, slices: usize) -> f64 {
+    fn hindrance(&self, split_k: usize) -> f64 {
         let (Tile { width, blocks_per_sm, .. }, load) = (self.kernel.tile, self.load);
-        // The next product can't start beside a block that has a processor to itself, and memory idles till it does.
-        let blocks_the_next = blocks_per_sm == 1 && slices == 1 && load > 0.5 && load <= 1.0;
+        // The next product can't start beside a block that has an SM to itself, and memory idles till it does.
+        let blocks_the_next = blocks_per_sm == 1 && split_k == 1 && load > 0.5 && load <= 1.0;
         // Memory is read 256 bytes at a time, and blocks that share those drift apart over a long k.
-        let drifts = self.kernel.quads[1] == Quads::Outer && load > 1.0 && self.depth >= 2048;
+        let drifts = self.kernel.majors[1] == Major::Mn && load > 1.0 && self.depth >= 2048;
         let is_too_narrow = width == 64 && (drifts || blocks_per_sm > 1);
-        // It takes a third of the processors to keep memory busy, which a last wave may lack. Slices don't mend that.
+        // It takes a third of the SMs to keep memory busy, which a last wave may lack. Split-K doesn't mend that.
         let thinness =
             if load > 1.0 && load.fract() > 0.0 { load.max(load.floor() + 0.35) / load } else { 1.0 };
         thinness * if blocks_the_next { 1.1 } else { 1.0 } * if is_too_narrow { 1.05 } else { 1.0 }
     }
 
-    /// No plan with this many `slices`, or more, costs less.
-    pub fn least(&self, slices: usize) -> f64 {
+    /// No plan with this `split_k`, or a larger one, costs less.
+    pub fn least(&self, split_k: usize) -> f64 {
         self.rates.overlapped(self.load * self.step * self.depth as f64, self.streaming)
-            + self.adding(slices, false).min(self.adding(slices, true))
-            - if slices == 1 { self.unfused } else { 0.0 }
+            + self.adding(split_k, false).min(self.adding(split_k, true))
+            - if split_k == 1 { self.unfused } else { 0.0 }
     }
 
-    /// The busiest processor's tiles, each of `depth`.
+    /// The busiest SM's tiles, each of `depth`.
     fn summing(&self, load: f64, depth: f64) -> f64 {
         // Less a little, so that rounding never adds a wave to a full one.
         let (rates, waves) = (&self.rates, (load - 1e-9) as usize + 1);
         let Tile { cluster, blocks_per_sm, .. } = self.kernel.tile;
-        // A skewed factor takes so many instructions that a block alone is no quicker than one among neighbours.
-        let waves = if self.kernel.has_skewed_b { waves.max(blocks_per_sm) } else { waves };
+        // An unaligned operand takes so many instructions that a block alone is no quicker than one among neighbours.
+        let waves = if self.kernel.has_unaligned_b { waves.max(blocks_per_sm) } else { waves };
         let work = self.step * depth * (1.0 + rates.crowding * load / waves as f64);
         let ends = rates.tile[0] + rates.tile[1] * self.area;
-        // Blocks that share a processor hide each other's waits, and an odd one has no neighbour.
+        // Blocks that share an SM hide each other's waits, and an odd one has no neighbour.
         let (count, odd) = (waves as f64, (waves % 2) as f64);
         match self.kernel.engine {
             Engine::FewRows | Engine::Mma => count * (work + ends),
@@ -187,12 +191,12 @@ impl Costs {
         }
     }
 
-    fn adding(&self, slices: usize, is_joined: bool) -> f64 {
-        let [fixed, each_slice, each_element] = self.rates.joining;
-        match slices {
+    fn adding(&self, split_k: usize, reduces_in_cluster: bool) -> f64 {
+        let [fixed, each_slice, each_element] = self.rates.cluster_reduction;
+        match split_k {
             1 => 0.0,
-            _ if is_joined => fixed + each_slice * slices as f64 + each_element * self.area,
-            _ => self.rates.second_kernel + slices as f64 * self.sums,
+            _ if reduces_in_cluster => fixed + each_slice * split_k as f64 + each_element * self.area,
+            _ => self.rates.second_kernel + split_k as f64 * self.sums,
         }
     }
 }

@@ -2,26 +2,26 @@
 
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_ROWS, Quads};
+use orthant_core::gpu::tiling::{GEMV_ROWS, Major};
 
-use super::repack::as_lines;
+use super::repack::as_stored;
 use super::variants::{Engine, Inputs};
 
 /// Up to this many rows, a product may be bound by reading its weights.
 pub const FEW_ROWS: usize = 64;
 
-/// The axis along which a factor, whose columns run along k, can be read as it lies.
-pub fn lies_along(factor: &View<'_>) -> Option<Quads> {
-    let has_lines = |view: View<'_>| {
+/// The contiguous axis of an operand whose columns run along k, if it is aligned and so can be read in place.
+pub fn aligned_major(operand: &View<'_>) -> Option<Major> {
+    let has_aligned_rows = |view: View<'_>| {
         let [batch, rows, cols] = view.shape;
         view.has_rows_aligned_to(16 / view.format.bytes())
             && (rows == 1 || view.strides[1] >= cols as isize)
             && (batch == 1 || view.strides[0] >= 0)
     };
-    [(Quads::Inner, *factor), (Quads::Outer, factor.t())]
+    [(Major::K, *operand), (Major::Mn, operand.t())]
         .into_iter()
-        .find(|(_, view)| has_lines(*view))
-        .map(|(quads, _)| quads)
+        .find(|(_, view)| has_aligned_rows(*view))
+        .map(|(major, _)| major)
 }
 
 /// Whether `op` runs better as its transpose, which has its few rows in A.
@@ -30,32 +30,36 @@ pub fn prefers_transpose(op: &GemmOp<'_>) -> bool {
     if m.min(n) <= FEW_ROWS && m.max(n) >= 512 && k >= 1024 { n < m } else { tiling::prefers_transpose(op) }
 }
 
-/// Whether a product has few rows, and weights that are worth a ring of copies.
+/// Whether a product has few rows, and weights that are worth a multistage pipeline.
 pub fn streams_weights([batch, m, n, k]: [usize; 4]) -> bool {
     m <= FEW_ROWS && n >= 512 && k >= 512 && batch as f64 * n as f64 * k as f64 >= 4e6
 }
 
-/// The contiguous axis of weights that must stream, but whose lines don't start on 16 bytes.
-pub fn skewed_along(op: &GemmOp<'_>) -> Option<Quads> {
+/// The contiguous axis of weights that must stream, but whose rows don't start on 16 bytes.
+pub fn unaligned_major(op: &GemmOp<'_>) -> Option<Major> {
     let b = op.b.view.t();
-    let is_skewed = streams_weights(op.dimensions())
+    let is_unaligned = streams_weights(op.dimensions())
         && b.format != Format::F64
-        && lies_along(&b).is_none()
+        && aligned_major(&b).is_none()
         && b.has_memory_aligned_to(16);
-    Quads::ALL.into_iter().find(|&quads| is_skewed && as_lines(b, quads).has_contiguous_rows())
+    Major::ALL.into_iter().find(|&major| is_unaligned && as_stored(b, major).has_contiguous_rows())
 }
 
 /// How `op` is multiplied, unless it is better off on one of `tiling`'s kernels.
-pub fn engine_and_inputs(op: &GemmOp<'_>, capability: u32, has_skewed_b: bool) -> Option<(Engine, Inputs)> {
+pub fn engine_and_inputs(
+    op: &GemmOp<'_>,
+    capability: u32,
+    has_unaligned_b: bool,
+) -> Option<(Engine, Inputs)> {
     let ([batch, m, n, k], a, b) = (op.dimensions(), op.a.view, op.b.view.t());
-    let best = if capability == 90 && !has_skewed_b { Engine::Hopper } else { Engine::Mma };
+    let best = if capability == 90 && !has_unaligned_b { Engine::Hopper } else { Engine::Mma };
     let (thinnest, streams) = (m.min(n), streams_weights(op.dimensions()));
     // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
     let suits_gemv = match a.format.bytes() {
-        2 if !has_skewed_b && capability == 90 => {
+        2 if !has_unaligned_b && capability == 90 => {
             m == 1 && b.runs_along_rows() && n < 8192 && n * k < 12 << 20
         }
-        2 if !has_skewed_b => n < 8192 && (b.runs_along_rows() || k < 8192),
+        2 if !has_unaligned_b => n < 8192 && (b.runs_along_rows() || k < 8192),
         _ => b.runs_along_rows(),
     };
     if streams && m <= 2 && suits_gemv {
@@ -69,20 +73,20 @@ pub fn engine_and_inputs(op: &GemmOp<'_>, capability: u32, has_skewed_b: bool) -
     {
         return None;
     }
-    let may_round = op.may_round_inputs && !has_skewed_b;
+    let may_round = op.may_round_inputs && !has_unaligned_b;
     // On Hopper, a sum of bf16 parts is more accurate than a plain one, unless it is short.
     let may_split = capability == 90 && !may_round && k >= 256;
     let (work, reuse) = ((batch * m * n) as f64 * k as f64, m * n / (m + n));
     let splits_in_place = may_split
         && if streams { m > GEMV_ROWS } else { reuse >= 48 && work >= 1.2e8 && (reuse < 320 || work < 3e9) }
-        && (has_skewed_b || [a, b].iter().all(|factor| lies_along(factor).is_some()));
+        && (has_unaligned_b || [a, b].iter().all(|operand| aligned_major(operand).is_some()));
     Some(match a.format {
         Format::F16 => (best, Inputs::F16),
         Format::Bf16 => (best, Inputs::Bf16),
         Format::F32 if splits_in_place => (Engine::Splitting, Inputs::F32),
         Format::F32 if streams && (m <= GEMV_ROWS || !may_round) => (Engine::FewRows, Inputs::F32),
         Format::F32 if thinnest == 1 => return None,
-        // Transposing a factor for `wgmma` pays only if it is then used many times.
+        // Transposing an operand for `wgmma` pays only if it is then used many times.
         Format::F32 if may_round && (thinnest >= 1024 || [a, b].iter().all(View::runs_along_rows)) => {
             (best, Inputs::Tf32)
         }

@@ -1,4 +1,4 @@
-//! How Hopper's kernels are told to copy a factor: in whole boxes, and in a shorter one at its edge.
+//! The tensor maps with which TMA loads an operand: in whole boxes, and in a shorter one at its edge.
 
 use orthant_core::backend::View;
 
@@ -9,26 +9,27 @@ use crate::launcher::Launcher;
 use crate::params::address;
 
 impl Maps {
-    /// For a factor whose lines are steps of k. Those past its edge are summed, so they must be zeros.
+    /// For an MN-major operand, whose stored rows are steps of k. Those past its edge are summed, so they must be
+    /// zeros.
     pub fn filling(whole: TensorMap) -> Self {
         Self { whole, edge: whole }
     }
 }
 
 impl Launcher {
-    /// For tensor copies of `lines`, in boxes of `box_rows`.
-    pub(super) fn map_of(&self, lines: &View<'_>, box_rows: usize, streams: bool) -> Result<TensorMap> {
-        let strides = [lines.strides[0], lines.strides[1]];
-        self.context.tensor_map(address(lines), lines.format, lines.shape, strides, box_rows, streams)
+    /// The map that loads `stored` in boxes of `box_rows`.
+    pub(super) fn map_of(&self, stored: &View<'_>, box_rows: usize, streams: bool) -> Result<TensorMap> {
+        let strides = [stored.strides[0], stored.strides[1]];
+        self.context.tensor_map(address(stored), stored.format, stored.shape, strides, box_rows, streams)
     }
 
-    /// The same, for `lines` that run along k.
-    pub(super) fn maps_of(&self, lines: &View<'_>, box_rows: usize, streams: bool) -> Result<Maps> {
-        let (whole_rows, edge_rows) = (box_rows.min(lines.rows()), (lines.rows() - 1) % box_rows + 1);
-        let whole = self.map_of(lines, whole_rows, streams)?;
+    /// The same for a K-major operand, with a second map for its last box.
+    pub(super) fn maps_of(&self, stored: &View<'_>, box_rows: usize, streams: bool) -> Result<Maps> {
+        let (whole_rows, edge_rows) = (box_rows.min(stored.rows()), (stored.rows() - 1) % box_rows + 1);
+        let whole = self.map_of(stored, whole_rows, streams)?;
         Ok(Maps {
             whole,
-            edge: if edge_rows == whole_rows { whole } else { self.map_of(lines, edge_rows, streams)? },
+            edge: if edge_rows == whole_rows { whole } else { self.map_of(stored, edge_rows, streams)? },
         })
     }
 }

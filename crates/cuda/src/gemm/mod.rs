@@ -39,33 +39,37 @@ impl Launcher {
         })
     }
 
-    /// Has `launch` queue the kernel for `op`. With several slices of k, that writes bare sums, and
+    /// Has `launch` queue the kernel for `op`. With several split-K slices, that writes bare sums, and
     /// another kernel finishes them.
-    fn in_slices(
+    fn with_split_k(
         &mut self,
         op: &GemmOp<'_>,
-        (slices, slice_depth): (usize, usize),
+        (split_k, k_per_slice): (usize, usize),
         guard: Guard,
         launch: impl FnOnce(&mut Self, GemmParams) -> Result<()>,
     ) -> Result<()> {
         let [batch, m, n, k] = op.dimensions();
         let params = |writing: &GemmOp<'_>| GemmParams {
             batch: batch as i32,
-            ..GemmParams::new(writing, guard).sliced((slices, slice_depth))
+            ..GemmParams::new(writing, guard).with_slices((split_k, k_per_slice))
         };
-        if slices == 1 {
+        if split_k == 1 {
             return launch(self, params(op));
         }
-        let (real, shape) = (op.real().format(), [batch * slices, m, n]);
-        let workspace = self.workspace(Slot::Slices, View::quad_aligned_bytes(real, shape))?;
+        let (real, shape) = (op.real().format(), [batch * split_k, m, n]);
+        let workspace = self.workspace(Slot::SplitK, View::quad_aligned_bytes(real, shape))?;
         let sums = View::quad_aligned(workspace.memory(), real, shape);
         launch(self, params(&op.partial_sums(0..k, 0.0, sums)))?;
         let quads = batch * m * n.div_ceil(4);
-        let members = plan::finishing_members(quads, slices, &self.card);
-        let teams = ELEMENTWISE_THREADS / members;
-        let params =
-            GemmParams { a: sums.into(), members: members as i32, member_step: teams as i32, ..params(op) };
+        let group_threads = plan::split_k_group_threads(quads, split_k, &self.card);
+        let thread_groups = ELEMENTWISE_THREADS / group_threads;
+        let params = GemmParams {
+            a: sums.into(),
+            group_threads: group_threads as i32,
+            thread_stride: thread_groups as i32,
+            ..params(op)
+        };
         // SAFETY: `sums` has a matrix for each slice, with rows aligned to quads.
-        unsafe { self.launch(Kernel::Finish(op.real()), quads.div_ceil(teams), &params) }
+        unsafe { self.launch(Kernel::Finish(op.real()), quads.div_ceil(thread_groups), &params) }
     }
 }

@@ -21,9 +21,13 @@ impl Launcher {
     }
 
     pub(super) fn launch_ordinary(&mut self, op: &GemmOp<'_>, launch: &Launch, guard: Guard) -> Result<()> {
-        let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
-        self.in_slices(op, (slices, slice_depth), guard, |launcher, params| {
-            let params = GemmParams { members: members as i32, member_step: member_step as i32, ..params };
+        let Launch { kernel, workgroups, split_k, k_per_slice, group_threads, thread_stride } = *launch;
+        self.with_split_k(op, (split_k, k_per_slice), guard, |launcher, params| {
+            let params = GemmParams {
+                group_threads: group_threads as i32,
+                thread_stride: thread_stride as i32,
+                ..params
+            };
             // SAFETY: the kernel was chosen for these views.
             unsafe { launcher.launch(Kernel::Product(kernel), workgroups, &params) }
         })

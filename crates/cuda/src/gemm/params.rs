@@ -24,11 +24,11 @@ kernel_params! {
         m: i32,
         n: i32,
         k: i32,
-        /// Slice `s` of matrix `i` sums `slice_depth` of k into output `i * slices + s`.
-        slices: i32,
-        slice_depth: i32,
-        members: i32,
-        member_step: i32,
+        /// Slice `s` of matrix `i` sums `k_per_slice` of k into output `i * split_k + s`.
+        split_k: i32,
+        k_per_slice: i32,
+        group_threads: i32,
+        thread_stride: i32,
         /// Only outputs whose column minus row lies from this to `highest` are needed.
         lowest: i32,
         highest: i32,
@@ -39,8 +39,8 @@ kernel_params! {
         has_quads: u32,
         /// Whether this launch is the split one.
         is_split: u32,
-        /// Whether the slices are added up within a cluster, so that `out` is the product's own.
-        is_joined: u32,
+        /// Whether split-K ends in a cluster reduction, so that `out` is the product's own.
+        reduces_in_cluster: u32,
     }
 
     /// The magnitudes of an operand's elements. Both fields start at 0, and only grow.
@@ -108,7 +108,7 @@ kernel_params! {
     pub struct PermuteParams {
         a: Operand,
         permuted: Pointer<u32>,
-        lines: u32,
+        all_rows: u32,
         rows: u32,
         k: u32,
         is_f16: u32,
@@ -173,8 +173,8 @@ impl GemmParams {
         }
     }
 
-    /// The same, with k cut into `slices` of `slice_depth`.
-    pub fn sliced(self, (slices, slice_depth): (usize, usize)) -> Self {
-        Self { slices: slices as i32, slice_depth: slice_depth.min(i32::MAX as usize) as i32, ..self }
+    /// The same, with k cut into `split_k` slices of `k_per_slice`.
+    pub fn with_slices(self, (split_k, k_per_slice): (usize, usize)) -> Self {
+        Self { split_k: split_k as i32, k_per_slice: k_per_slice.min(i32::MAX as usize) as i32, ..self }
     }
 }

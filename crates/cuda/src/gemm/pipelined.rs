@@ -1,21 +1,21 @@
 //! Launches a pipelined kernel, after the copies of its operands that the plan asks for.
 
 use orthant_core::backend::{GemmOp, Input, View};
-use orthant_core::gpu::tiling::{Launch, Quads};
+use orthant_core::gpu::tiling::{Launch, Major};
 
 use super::params::{GemmParams, Guard, HopperParams, Maps, Range};
 use super::plan::{self, Plan};
-use super::repack::{as_lines, repacked_bytes};
-use super::schedule::lines_of;
+use super::repack::{as_stored, repacked_bytes};
+use super::schedule::stored_operands;
 use super::variants::Engine;
 use crate::Result;
 use crate::driver::TensorMap;
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 
-/// The lines of a box in `gemm/hopper.cuh`.
+/// The rows of a box in `gemm/hopper.cuh`.
 const BOX_ROWS: usize = 64;
-/// A factor whose elements are each used no more often than this keeps a kernel waiting for memory.
+/// An operand whose elements are each used no more often than this keeps a kernel waiting for memory.
 const STREAMING_USES: usize = 256;
 
 impl Launcher {
@@ -25,7 +25,7 @@ impl Launcher {
         plan: &Plan,
         fallback: Option<&Launch>,
     ) -> Result<()> {
-        let (lines, inputs) = (lines_of(op, plan), plan.kernel.inputs);
+        let (stored, inputs) = (stored_operands(op, plan), plan.kernel.inputs);
         let mut guard = Guard::default();
         if let Some(fallback) = fallback {
             // At their first use, these compile side by side.
@@ -34,15 +34,17 @@ impl Launcher {
             guard = Guard { ranges: ranges.address(), is_split: true };
             self.clear(ranges)?;
         }
-        let [a_room, b_room] = [(0, Slot::A), (1, Slot::B)].map(|(side, slot)| {
+        let [a_workspace, b_workspace] = [(0, Slot::A), (1, Slot::B)].map(|(side, slot)| {
             plan.repacks[side]
-                .then(|| self.workspace(slot, repacked_bytes(&lines[side].view, inputs)))
+                .then(|| self.workspace(slot, repacked_bytes(&stored[side].view, inputs)))
                 .transpose()
         });
-        let (rooms, mut readable) = ([a_room?, b_room?], lines);
-        for (side, room) in rooms.iter().enumerate().filter_map(|(side, room)| Some((side, room.as_ref()?))) {
+        let (workspaces, mut readable) = ([a_workspace?, b_workspace?], stored);
+        for (side, workspace) in
+            workspaces.iter().enumerate().filter_map(|(side, workspace)| Some((side, workspace.as_ref()?)))
+        {
             let range = guard.ranges + (side * size_of::<Range>()) as u64;
-            readable[side].view = self.repack(lines[side].view, inputs, room, range)?;
+            readable[side].view = self.repack(stored[side].view, inputs, workspace, range)?;
         }
         self.launch_pipelined(op, plan, readable, guard)?;
         fallback
@@ -53,11 +55,12 @@ impl Launcher {
         &mut self,
         op: &GemmOp<'_>,
         plan: &Plan,
-        lines: [Input<'_>; 2],
+        stored: [Input<'_>; 2],
         guard: Guard,
     ) -> Result<()> {
-        let Plan { kernel, repacks: _, slices, slice_depth, is_joined } = *plan;
-        let [a, b] = [0, 1].map(|side| lines[side].map(|lines| as_lines(lines, kernel.quads[side])).into());
+        let Plan { kernel, repacks: _, split_k, k_per_slice, reduces_in_cluster } = *plan;
+        let [a, b] =
+            [0, 1].map(|side| stored[side].map(|stored| as_stored(stored, kernel.majors[side])).into());
         let (tiles, cluster) = (plan.tiles(op.dimensions()), kernel.tile.cluster);
         let grid = plan.grid(op.dimensions(), &self.card, self.context.is_background());
         let launch = |launcher: &mut Self, params: GemmParams| {
@@ -73,12 +76,12 @@ impl Launcher {
             // `Share::PIECE` in `gemm/hopper.cu`.
             let piece_rows = [kernel.tile.height, kernel.tile.width / cluster];
             let maps = |side: usize, uses: usize| {
-                let (view, streams) = (lines[side].view, uses <= STREAMING_USES);
+                let (view, streams) = (stored[side].view, uses <= STREAMING_USES);
                 let planes =
                     View { shape: [view.batch() * kernel.inputs.planes(), view.rows(), view.cols()], ..view };
-                match kernel.quads[side] {
-                    Quads::Inner => launcher.maps_of(&planes, piece_rows[side], streams),
-                    Quads::Outer => launcher.map_of(&planes, BOX_ROWS, streams).map(Maps::filling),
+                match kernel.majors[side] {
+                    Major::K => launcher.maps_of(&planes, piece_rows[side], streams),
+                    Major::Mn => launcher.map_of(&planes, BOX_ROWS, streams).map(Maps::filling),
                 }
             };
             let [gate, addend] = plan::gate_and_addend(op).map(term_map);
@@ -88,20 +91,23 @@ impl Launcher {
                 gate: gate?,
                 addend: addend?,
                 gemm: params,
-                a_batch: lines[0].view.batch() as u32,
-                b_batch: lines[1].view.batch() as u32,
+                a_batch: stored[0].view.batch() as u32,
+                b_batch: stored[1].view.batch() as u32,
                 tiles: tiles as u32,
             };
             // SAFETY: as above.
             unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &arguments) }
         };
-        if is_joined {
+        if reduces_in_cluster {
             launch(
                 self,
-                GemmParams { is_joined: 1, ..GemmParams::new(op, guard).sliced((slices, slice_depth)) },
+                GemmParams {
+                    reduces_in_cluster: 1,
+                    ..GemmParams::new(op, guard).with_slices((split_k, k_per_slice))
+                },
             )
         } else {
-            self.in_slices(op, (slices, slice_depth), guard, launch)
+            self.with_split_k(op, (split_k, k_per_slice), guard, launch)
         }
     }
 }

@@ -1,34 +1,34 @@
-//! The tile and the slices of k for a product on a pipelined kernel. They depend only on its arguments.
+//! The tile and the split-K slices for a product on a pipelined kernel. They depend only on its arguments.
 
 use std::collections::HashMap;
 use std::iter;
 
 use orthant_core::backend::{Epilogue, GemmOp, Input, View};
-use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Quads};
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Major};
 
 use super::cost::Costs;
-use super::engine::{FEW_ROWS, engine_and_inputs, lies_along, skewed_along};
+use super::engine::{FEW_ROWS, aligned_major, engine_and_inputs, unaligned_major};
 use super::tiles::Tile;
 use super::variants::{Engine, Inputs, PipelinedKernel, reads};
 use crate::driver::{Card, Grid, Start};
 use crate::launcher::WORKSPACE_BYTES;
 
-/// The most that a repacked or split copy of one factor holds. A larger product is cut.
+/// The most that a repacked or split copy of one operand holds. A larger product is cut.
 pub const REPACKED_BYTES: usize = 256 << 20;
-/// Slices of k start at multiples of this, which every kernel's stage divides.
-const SLICE_UNIT: usize = 64;
+/// Split-K slices start at multiples of this, which every kernel's stage divides.
+const SPLIT_K_UNIT: usize = 64;
 const KNOWN_PLANS: usize = 1024;
 
-/// A kernel and its slices of k.
+/// A kernel and its split-K slices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub kernel: PipelinedKernel,
     /// Whether each of A and B must be copied first.
     pub repacks: [bool; 2],
-    pub slices: usize,
-    pub slice_depth: usize,
-    /// Whether a cluster adds the slices up, and not a second kernel.
-    pub is_joined: bool,
+    pub split_k: usize,
+    pub k_per_slice: usize,
+    /// Whether split-K ends in a cluster reduction, and not in a second kernel.
+    pub reduces_in_cluster: bool,
 }
 
 /// All that the ranking of plans depends on, but for the card.
@@ -37,10 +37,10 @@ struct Problem {
     dimensions: [usize; 4],
     engine: Engine,
     inputs: Inputs,
-    quads: [Quads; 2],
-    has_skewed_b: bool,
+    majors: [Major; 2],
+    has_unaligned_b: bool,
     repacks: [bool; 2],
-    /// Whether the factors' lines may each lie across two of the cache's.
+    /// Whether the operands' rows may each lie across two cache lines.
     straddles: bool,
     has_epilogue_of_halves: bool,
 }
@@ -51,12 +51,12 @@ pub struct KnownPlans(HashMap<Problem, Option<Plan>>);
 
 /// The card, as the planners in `orthant_core::gpu` see it.
 pub fn gpu(card: &Card) -> Gpu {
-    Gpu { processors: card.sms, slice_bytes: WORKSPACE_BYTES }
+    Gpu { processors: card.sms, split_k_bytes: WORKSPACE_BYTES }
 }
 
-/// The threads that share the `slices` of each of `quads` in `gemm/finish.cu`: enough to fill the card.
-pub fn finishing_members(quads: usize, slices: usize, card: &Card) -> usize {
-    1 << (512 * card.sms / quads).min(slices / 8).clamp(1, 32).ilog2()
+/// The threads that share the `split_k` slices of each of `quads` in `gemm/finish_split_k.cu`: enough to fill the card.
+pub fn split_k_group_threads(quads: usize, split_k: usize, card: &Card) -> usize {
+    1 << (512 * card.sms / quads).min(split_k / 8).clamp(1, 32).ilog2()
 }
 
 /// What `finish_halves` in `gemm/halves.cuh` multiplies by, and what it adds last.
@@ -73,7 +73,7 @@ fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
         |Input { view, .. }: Input<'_>| has_eights(&view) && (view.rows() == 1 || view.strides[1] == 0);
     let has_boxes = |term: &View<'_>| {
         has_eights(term)
-            && lies_along(term) == Some(Quads::Inner)
+            && aligned_major(term) == Some(Major::K)
             && (term.batch() == 1 || term.strides[0] > 0)
     };
     let has_late_steps = activation.is_some() || gate.is_some() || residual.is_some();
@@ -86,14 +86,14 @@ fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
 
 /// The plan for `op`, unless it is better off on one of `tiling`'s kernels.
 pub fn choose(op: &GemmOp<'_>, card: &Card, known: &mut KnownPlans) -> Option<Plan> {
-    let (skewed, [_, m, _, k]) = (skewed_along(op), op.dimensions());
-    let (factors, has_skewed_b) = ([op.a.view, op.b.view.t()], skewed.is_some());
-    let (engine, inputs) = engine_and_inputs(op, card.capability, has_skewed_b)?;
-    let reads = |side, quads| reads(engine, inputs, has_skewed_b, side, quads);
-    let lying = [lies_along(&factors[0]), skewed.or_else(|| lies_along(&factors[1]))];
+    let (unaligned, [_, m, _, k]) = (unaligned_major(op), op.dimensions());
+    let (operands, has_unaligned_b) = ([op.a.view, op.b.view.t()], unaligned.is_some());
+    let (engine, inputs) = engine_and_inputs(op, card.capability, has_unaligned_b)?;
+    let reads = |side, major| reads(engine, inputs, has_unaligned_b, side, major);
+    let lying = [aligned_major(&operands[0]), unaligned.or_else(|| aligned_major(&operands[1]))];
     let in_place =
-        [0, 1].map(|side| lying[side].filter(|&quads| inputs != Inputs::Split && reads(side, quads)));
-    let repacks = in_place.map(|quads| quads.is_none());
+        [0, 1].map(|side| lying[side].filter(|&major| inputs != Inputs::Split && reads(side, major)));
+    let repacks = in_place.map(|major| major.is_none());
     // A GEMV never copies its weights, and a copy must have room for some whole tiles.
     let row_bytes = inputs.planes() * inputs.format().bytes() * (k + 64);
     if ((m <= GEMV_ROWS || engine == Engine::FewRows) && repacks[1])
@@ -102,23 +102,19 @@ pub fn choose(op: &GemmOp<'_>, card: &Card, known: &mut KnownPlans) -> Option<Pl
         return None;
     }
     let copied = |side: usize| {
-        if factors[side].runs_along_rows() || !reads(side, Quads::Outer) {
-            Quads::Inner
-        } else {
-            Quads::Outer
-        }
+        if operands[side].runs_along_rows() || !reads(side, Major::Mn) { Major::K } else { Major::Mn }
     };
-    let quads = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
+    let majors = [0, 1].map(|side| in_place[side].unwrap_or_else(|| copied(side)));
 
     let straddles = |view: &View<'_>| !view.has_rows_aligned_to(64) && !view.t().has_rows_aligned_to(64);
     let problem = Problem {
         dimensions: op.dimensions(),
         engine,
         inputs,
-        quads,
-        has_skewed_b,
+        majors,
+        has_unaligned_b,
         repacks,
-        straddles: repacks == [false; 2] && factors.iter().any(straddles),
+        straddles: repacks == [false; 2] && operands.iter().any(straddles),
         has_epilogue_of_halves: has_epilogue_of_halves(op),
     };
     if known.0.len() == KNOWN_PLANS {
@@ -127,35 +123,37 @@ pub fn choose(op: &GemmOp<'_>, card: &Card, known: &mut KnownPlans) -> Option<Pl
     *known.0.entry(problem).or_insert_with(|| cheapest(&problem, card))
 }
 
-/// The best slicing of any tile. Hopeless ones are skipped.
+/// The cheapest pair of a tile and a split-K. Hopeless ones are skipped.
 fn cheapest(problem: &Problem, card: &Card) -> Option<Plan> {
-    let Problem { dimensions: [batch, m, n, k], engine, inputs, quads, has_skewed_b, repacks, .. } = *problem;
+    let Problem { dimensions: [batch, m, n, k], engine, inputs, majors, has_unaligned_b, repacks, .. } =
+        *problem;
     let room =
         WORKSPACE_BYTES / inputs.format().real().format().bytes() / (batch * m * n.next_multiple_of(4));
-    let most_slices = room.min(k / 128).max(1);
-    let kernels = PipelinedKernel::each(engine, inputs, quads, has_skewed_b).filter(|kernel| match engine {
-        // These are too slow to hide a second reading of the weights.
-        Engine::FewRows | Engine::Splitting => kernel.tile.height >= m.min(FEW_ROWS),
-        Engine::Hopper => card.only_tile.is_none_or(|tile| tile == kernel.tile),
-        Engine::Mma => true,
-    });
+    let max_split_k = room.min(k / 128).max(1);
+    let kernels =
+        PipelinedKernel::each(engine, inputs, majors, has_unaligned_b).filter(|kernel| match engine {
+            // These are too slow to hide a second reading of the weights.
+            Engine::FewRows | Engine::Splitting => kernel.tile.height >= m.min(FEW_ROWS),
+            Engine::Hopper => card.only_tile.is_none_or(|tile| tile == kernel.tile),
+            Engine::Mma => true,
+        });
     let (mut best, mut least) = (None, f64::INFINITY);
     for kernel in kernels {
         let fuses_halves = problem.has_epilogue_of_halves && kernel.can_fuse_halves();
         let whole = Plan {
             kernel: PipelinedKernel { fuses_halves, ..kernel },
             repacks,
-            slices: 1,
-            slice_depth: k.next_multiple_of(SLICE_UNIT),
-            is_joined: false,
+            split_k: 1,
+            k_per_slice: k.next_multiple_of(SPLIT_K_UNIT),
+            reduces_in_cluster: false,
         };
         let costs = Costs::new(problem.dimensions, card, &whole, problem.straddles);
-        for slices in [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128] {
-            if slices > most_slices || costs.least(slices) >= least {
+        for split_k in [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 32, 64, 128] {
+            if split_k > max_split_k || costs.least(split_k) >= least {
                 break;
             }
-            let sliced = if slices == 1 { whole } else { whole.sliced(k, slices) };
-            for plan in iter::once(sliced).chain(sliced.joined(problem.dimensions, card)) {
+            let with_slices = if split_k == 1 { whole } else { whole.with_slices(k, split_k) };
+            for plan in iter::once(with_slices).chain(with_slices.in_clusters(problem.dimensions, card)) {
                 let clocks = costs.of(&plan);
                 if clocks < least {
                     (best, least) = (Some(plan), clocks);
@@ -167,35 +165,37 @@ fn cheapest(problem: &Problem, card: &Card) -> Option<Plan> {
 }
 
 impl Plan {
-    /// The same with `k` in about that many `slices`, whose sums are finished elsewhere.
-    fn sliced(self, k: usize, slices: usize) -> Self {
-        let slice_depth = k.div_ceil(slices).next_multiple_of(SLICE_UNIT);
+    /// The same with `k` in about `split_k` slices, whose sums are finished elsewhere.
+    fn with_slices(self, k: usize, split_k: usize) -> Self {
+        let k_per_slice = k.div_ceil(split_k).next_multiple_of(SPLIT_K_UNIT);
         let kernel = PipelinedKernel { fuses_halves: false, ..self.kernel };
-        Self { kernel, slices: k.div_ceil(slice_depth), slice_depth, ..self }
+        Self { kernel, split_k: k.div_ceil(k_per_slice), k_per_slice, ..self }
     }
 
-    /// The same in clusters, if they all run at once. Those of more than two blocks can't use every processor.
-    fn joined(self, dimensions: [usize; 4], card: &Card) -> Option<Self> {
-        let room = match self.slices {
+    /// The same with a cluster reduction, if all its clusters run at once. Those of more than two blocks can't use
+    /// every SM.
+    fn in_clusters(self, dimensions: [usize; 4], card: &Card) -> Option<Self> {
+        let room = match self.split_k {
             2 => card.sms * self.kernel.tile.blocks_per_sm,
             3..=8 => card.sms * 3 / 4,
             _ => return None,
         };
-        let can_join = card.capability == 90 && self.kernel.can_join();
-        (can_join && self.tiles(dimensions) <= room).then_some(Self { is_joined: true, ..self })
+        let can_reduce_in_cluster = card.capability == 90 && self.kernel.can_reduce_in_cluster();
+        (can_reduce_in_cluster && self.tiles(dimensions) <= room)
+            .then_some(Self { reduces_in_cluster: true, ..self })
     }
 
     /// Hopper's blocks are persistent, and take tiles in turn. On the background stream each gives its SM up
     /// after one tile, so that a panel can have it.
     pub fn grid(&self, dimensions: [usize; 4], card: &Card, is_background: bool) -> Grid {
         let (kernel, tiles, cluster) = (self.kernel, self.tiles(dimensions), self.kernel.tile.cluster);
-        let is_persistent = kernel.engine == Engine::Hopper && !self.is_joined && !is_background;
+        let is_persistent = kernel.engine == Engine::Hopper && !self.reduces_in_cluster && !is_background;
         let at_once = (card.sms * kernel.tile.blocks_per_sm / cluster).max(1);
         Grid {
             blocks: cluster * if is_persistent { tiles.min(at_once) } else { tiles },
             threads: kernel.threads(),
             shared_bytes: kernel.stages().1,
-            start: match if self.is_joined { self.slices } else { cluster } {
+            start: match if self.reduces_in_cluster { self.split_k } else { cluster } {
                 1 => Start::ProgrammaticDependent,
                 size => Start::InClusters(size),
             },
@@ -205,7 +205,7 @@ impl Plan {
     /// For the whole batch, counting a cluster's as one.
     pub fn tiles(&self, [batch, m, n, _]: [usize; 4]) -> usize {
         let Tile { height, width, cluster, .. } = self.kernel.tile;
-        batch * self.slices * m.div_ceil(height * cluster) * n.div_ceil(width)
+        batch * self.split_k * m.div_ceil(height * cluster) * n.div_ceil(width)
     }
 }
 

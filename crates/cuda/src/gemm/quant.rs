@@ -19,7 +19,7 @@ use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
 use crate::params::address;
 use crate::recording::Recording;
 
-/// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's processors.
+/// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's SMs.
 const PANEL_BYTES: usize = 66 << 20;
 
 pub fn decode_limits(card: &Card) -> DecodeLimits {
@@ -84,7 +84,7 @@ impl<'a> Sequence<'a> for Recording<'a> {
 impl Launcher {
     fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
         let (product, [codes, scales]) = (&op.product, op.stored());
-        let QuantLaunch { kernel, members, workgroups } = quant::choose(op, &plan::gpu(&self.card));
+        let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, &plan::gpu(&self.card));
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
         let ([batch, m, k], prepared) =
             (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
@@ -99,8 +99,8 @@ impl Launcher {
         let params = GemmParams {
             a: product.a.map(|_| prepared).into(),
             b: product.b.map(|_| codes).into(),
-            members: members as i32,
-            member_step: 1,
+            group_threads: group_threads as i32,
+            thread_stride: 1,
             ..GemmParams::new(product, Guard::default())
         };
         let arguments = QuantGemvParams { gemm: params, scales: product.b.map(|_| scales).into() };
@@ -111,9 +111,9 @@ impl Launcher {
         }
     }
 
-    fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
+    fn decode(&mut self, weights: &Weights<'_>, rows: Range<usize>, to: View<'_>) -> Result<()> {
         let (groups, [codes, scales]) =
-            (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(lines.clone())));
+            (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(rows.clone())));
         let params = DecodeParams {
             codes: address(&codes).into(),
             scales: address(&scales).into(),
@@ -122,7 +122,7 @@ impl Launcher {
             is_f16: (to.format == Format::F16).into(),
         };
         let kernel = Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 };
-        // SAFETY: these are the kernel's parameters, and `to` is dense, aligned and as large as the lines.
+        // SAFETY: these are the kernel's parameters, and `to` is dense, aligned and as large as the rows.
         unsafe { self.launch(kernel, groups.div_ceil(ELEMENTWISE_THREADS), &params) }
     }
 }

@@ -25,7 +25,7 @@ const SPAN: usize = 256;
 pub struct QuantHopper {
     /// The weights' format.
     pub quant: Quant,
-    /// The 16-bit format that both factors are rounded to.
+    /// The 16-bit format that both operands are rounded to.
     pub format: Format,
     /// A tile's rows.
     pub rows: usize,
@@ -50,11 +50,11 @@ impl QuantHopper {
     }
 }
 
-/// A kernel and its slices of k.
+/// A kernel and its split-K slices.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     kernel: QuantHopper,
-    slice_depth: usize,
+    k_per_slice: usize,
     tiles: usize,
 }
 
@@ -63,7 +63,7 @@ fn permuted_shape(op: &QuantOp<'_>) -> [usize; 3] {
     [batch, m, k.next_multiple_of(CHUNK)]
 }
 
-/// The plan for `op` with its factors in `format`, unless it is better off with decoded panels.
+/// The plan for `op` with its operands in `format`, unless it is better off with decoded panels.
 pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
     let gpu = &plan::gpu(card);
     let [batch, m, n, k] = op.product.dimensions();
@@ -76,19 +76,19 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
     {
         return None;
     }
-    let most_slices = tiling::most_slices(&op.product, gpu).clamp(1, 16);
+    let max_split_k = tiling::max_split_k(&op.product, gpu).clamp(1, 16);
     let plans = QuantHopper::TILES.into_iter().flat_map(|(rows, step)| {
-        (1..=most_slices).map(move |wanted| {
-            let slice_depth = k.div_ceil(wanted).next_multiple_of(SPAN);
-            let slices = k.div_ceil(slice_depth);
-            let tiles = batch * slices * m.div_ceil(rows) * n.div_ceil(COLUMNS);
-            let tile_clocks = step * slice_depth.min(k) as f64 + 24.0 * rows as f64;
-            let finishing = 4000.0 + (slices * op.product.out.len()) as f64 * 0.5 / gpu.processors as f64;
+        (1..=max_split_k).map(move |wanted| {
+            let k_per_slice = k.div_ceil(wanted).next_multiple_of(SPAN);
+            let split_k = k.div_ceil(k_per_slice);
+            let tiles = batch * split_k * m.div_ceil(rows) * n.div_ceil(COLUMNS);
+            let tile_clocks = step * k_per_slice.min(k) as f64 + 24.0 * rows as f64;
+            let finishing = 4000.0 + (split_k * op.product.out.len()) as f64 * 0.5 / gpu.processors as f64;
             let clocks = tiles.div_ceil(gpu.processors) as f64 * tile_clocks
-                + if slices > 1 { finishing } else { 0.0 };
+                + if split_k > 1 { finishing } else { 0.0 };
             (
                 clocks,
-                Plan { kernel: QuantHopper { quant: op.weights.quant, format, rows }, slice_depth, tiles },
+                Plan { kernel: QuantHopper { quant: op.weights.quant, format, rows }, k_per_slice, tiles },
             )
         })
     });
@@ -97,14 +97,14 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
 
 impl Launcher {
     pub(super) fn quant_hopper(&mut self, op: &QuantOp<'_>, plan: Plan) -> Result<()> {
-        let (Plan { kernel, slice_depth, tiles }, product) = (plan, &op.product);
+        let (Plan { kernel, k_per_slice, tiles }, product) = (plan, &op.product);
         let ([batch, m, k], [codes, scales], shape) = (product.a.view.shape, op.stored(), permuted_shape(op));
         let workspace = self.workspace(Slot::A, kernel.format.bytes_of(shape))?;
         let permuted = View::dense(workspace.memory(), kernel.format, shape);
         let permuting = PermuteParams {
             a: product.a.view.into(),
             permuted: address(&permuted).into(),
-            lines: (batch * m) as u32,
+            all_rows: (batch * m) as u32,
             rows: m as u32,
             k: k as u32,
             is_f16: (kernel.format == Format::F16).into(),
@@ -120,9 +120,9 @@ impl Launcher {
             shared_bytes: kernel.shared_bytes(),
             start: Start::ProgrammaticDependent,
         };
-        self.in_slices(
+        self.with_split_k(
             product,
-            (k.div_ceil(slice_depth), slice_depth),
+            (k.div_ceil(k_per_slice), k_per_slice),
             Guard::default(),
             |launcher, params| {
                 let [a, b] = [product.a.map(|_| permuted), product.b.map(|_| codes)].map(Operand::from);
@@ -183,12 +183,12 @@ mod tests {
     }
 
     #[test]
-    fn slices_start_on_spans_and_keep_to_their_workspace() {
+    fn split_k_slices_start_on_spans_and_keep_to_their_workspace() {
         for size @ [m, k, n] in [[17, 32, 1], [33, 14_368, 70], [2048, 65_536, 130], [100, 4096, 70_001]] {
-            let Plan { slice_depth, .. } = plan(90, Format::F16, size).unwrap();
-            let slices = k.div_ceil(slice_depth);
+            let Plan { k_per_slice, .. } = plan(90, Format::F16, size).unwrap();
+            let split_k = k.div_ceil(k_per_slice);
             assert!(
-                slice_depth.is_multiple_of(SPAN) && (slices == 1 || 4 * slices * m * n <= WORKSPACE_BYTES)
+                k_per_slice.is_multiple_of(SPAN) && (split_k == 1 || 4 * split_k * m * n <= WORKSPACE_BYTES)
             );
         }
     }

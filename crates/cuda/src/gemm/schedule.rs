@@ -7,7 +7,7 @@ use orthant_core::gpu::tiling::{GEMV_ROWS, Launch};
 
 use super::engine;
 use super::plan::{self, KnownPlans, Plan, REPACKED_BYTES};
-use super::repack::{as_lines, repacked_bytes};
+use super::repack::{as_stored, repacked_bytes};
 use super::variants::Inputs;
 use crate::driver::Card;
 use crate::launcher::WORKSPACE_BYTES;
@@ -37,11 +37,15 @@ pub struct Schedule<'a> {
 }
 
 /// A and B, each with its contiguous axis last, and with a matrix that is repeated named once.
-pub fn lines_of<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
-    let factors = [op.a, op.b.map(View::t)];
+pub fn stored_operands<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
+    let operands = [op.a, op.b.map(View::t)];
     [0, 1].map(|side| {
-        let lines = factors[side].map(|factor| as_lines(factor, plan.kernel.quads[side]));
-        if lines.view.strides[0] == 0 { Input::new(lines.view.batches(0..1), op.out.batch()) } else { lines }
+        let stored = operands[side].map(|operand| as_stored(operand, plan.kernel.majors[side]));
+        if stored.view.strides[0] == 0 {
+            Input::new(stored.view.batches(0..1), op.out.batch())
+        } else {
+            stored
+        }
     })
 }
 
@@ -74,9 +78,9 @@ impl<'a> Schedule<'a> {
 
     /// Halves `op` until the copies of its operands fit their workspace.
     fn add_pipelined(&mut self, op: &GemmOp<'a>, plan: Plan, card: &Card, known: &mut KnownPlans) {
-        let (lines, [batch, m, n, _]) = (lines_of(op, &plan), op.dimensions());
+        let (stored, [batch, m, n, _]) = (stored_operands(op, &plan), op.dimensions());
         let bytes = [0, 1].map(|side| {
-            if plan.repacks[side] { repacked_bytes(&lines[side].view, plan.kernel.inputs) } else { 0 }
+            if plan.repacks[side] { repacked_bytes(&stored[side].view, plan.kernel.inputs) } else { 0 }
         });
         let Some(side) = bytes.iter().position(|&bytes| bytes > REPACKED_BYTES) else {
             let fallback = (plan.kernel.inputs == Inputs::Split).then(|| tiling::tiled(op, &plan::gpu(card)));
@@ -88,7 +92,7 @@ impl<'a> Schedule<'a> {
             [0..middle, middle..len]
         };
         let pieces = match side {
-            _ if lines[side].view.batch() > 1 => halves(batch, 1).map(|outputs| op.batches(outputs)),
+            _ if stored[side].view.batch() > 1 => halves(batch, 1).map(|outputs| op.batches(outputs)),
             0 => halves(m, 256).map(|rows| op.block(rows, 0..n)),
             _ => halves(n, 256).map(|cols| op.block(0..m, cols)),
         };

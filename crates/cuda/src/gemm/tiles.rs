@@ -1,6 +1,6 @@
 //! The tiles that each engine has.
 
-use orthant_core::gpu::tiling::Quads;
+use orthant_core::gpu::tiling::Major;
 
 use super::variants::{Engine, Inputs};
 
@@ -13,7 +13,7 @@ pub struct Tile {
     pub width: usize,
     /// The blocks, one above the other, that share their copies of B.
     pub cluster: usize,
-    /// The blocks that share a processor.
+    /// The blocks that share an SM.
     pub blocks_per_sm: usize,
 }
 
@@ -30,7 +30,7 @@ const fn sharing(blocks_per_sm: usize, height: usize, width: usize) -> Tile {
 }
 
 /// Hopper has many, so that one of them fills its last wave. Each costs a compilation, so rarer layouts get fewer.
-fn hopper_tiles(quads: [Quads; 2]) -> &'static [Tile] {
+fn hopper_tiles(majors: [Major; 2]) -> &'static [Tile] {
     const TILES: &[Tile] = &[
         paired(128, 256),
         paired(128, 192),
@@ -42,35 +42,35 @@ fn hopper_tiles(quads: [Quads; 2]) -> &'static [Tile] {
         sharing(2, 64, 128),
         alone(64, 64),
         sharing(2, 64, 64),
-        // For an A that runs along k.
+        // For a K-major A.
         alone(192, 192),
         alone(192, 128),
         paired(64, 128),
-        // For a B that does too.
+        // For a K-major B as well.
         alone(128, 224),
         alone(128, 160),
         paired(128, 96),
         paired(64, 64),
     ];
-    match quads {
-        [Quads::Outer, _] => &TILES[..10],
-        [Quads::Inner, Quads::Outer] => &TILES[..13],
-        [Quads::Inner, Quads::Inner] => TILES,
+    match majors {
+        [Major::Mn, _] => &TILES[..10],
+        [Major::K, Major::Mn] => &TILES[..13],
+        [Major::K, Major::K] => TILES,
     }
 }
 
-/// Those of `engine`, for factors that are contiguous along `quads`.
-pub fn tiles(engine: Engine, inputs: Inputs, quads: [Quads; 2], has_skewed_b: bool) -> &'static [Tile] {
+/// Those of `engine`, for operands with these `majors`.
+pub fn tiles(engine: Engine, inputs: Inputs, majors: [Major; 2], has_unaligned_b: bool) -> &'static [Tile] {
     match (engine, inputs) {
         (Engine::FewRows, Inputs::F32) => {
             const { &[sharing(2, 64, 128), sharing(2, 32, 128), sharing(2, 16, 128), sharing(3, 4, 128)] }
         }
-        (Engine::Splitting, Inputs::F32) if quads[0] == Quads::Outer => const { &[sharing(2, 64, 128)] },
+        (Engine::Splitting, Inputs::F32) if majors[0] == Major::Mn => const { &[sharing(2, 64, 128)] },
         (Engine::Splitting, Inputs::F32) => const { &[sharing(2, 64, 128), sharing(3, 32, 128)] },
-        (Engine::Mma, Inputs::F16 | Inputs::Bf16) if has_skewed_b => {
+        (Engine::Mma, Inputs::F16 | Inputs::Bf16) if has_unaligned_b => {
             const { &[sharing(3, 64, 128), sharing(3, 16, 128)] }
         }
-        _ if has_skewed_b => &[],
+        _ if has_unaligned_b => &[],
         (Engine::FewRows | Engine::Splitting, _)
         | (_, Inputs::F32)
         | (Engine::Mma, Inputs::Split)
@@ -82,6 +82,6 @@ pub fn tiles(engine: Engine, inputs: Inputs, quads: [Quads; 2], has_skewed_b: bo
             const { &[sharing(2, 128, 128), sharing(2, 64, 64)] }
         }
         (Engine::Hopper, Inputs::Split) => const { &[paired(128, 128)] },
-        (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => hopper_tiles(quads),
+        (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => hopper_tiles(majors),
     }
 }

@@ -1,7 +1,7 @@
-//! The kernels that are fed by a ring of asynchronous copies: their threads and stages.
+//! The kernels that are fed by a multistage pipeline, with their threads and stages.
 
 use orthant_core::backend::Format;
-use orthant_core::gpu::tiling::Quads;
+use orthant_core::gpu::tiling::Major;
 
 use super::tiles::{Tile, tiles};
 
@@ -14,7 +14,7 @@ pub enum Engine {
     Mma,
     /// `wgmma` on `f32` that it splits as it goes, fed by `cp.async`.
     Splitting,
-    /// `wgmma`, fed by tensor copies.
+    /// `wgmma`, fed by TMA.
     Hopper,
 }
 
@@ -48,12 +48,12 @@ impl Inputs {
         }
     }
 
-    /// How many matrices of that format make one factor.
+    /// How many matrices of that format make one operand.
     pub fn planes(self) -> usize {
         if self == Self::Split { 3 } else { 1 }
     }
 
-    /// A processor's multiply-adds in a clock, on Hopper.
+    /// An SM's multiply-adds in a clock, on Hopper.
     pub fn peak(self) -> f64 {
         match self {
             Self::F16 | Self::Bf16 => 2048.0,
@@ -74,27 +74,27 @@ pub struct PipelinedKernel {
     /// Its tile.
     pub tile: Tile,
     /// The axis along which each of A and B is contiguous.
-    pub quads: [Quads; 2],
-    /// Whether B's lines may start anywhere, and not only on 16 bytes.
-    pub has_skewed_b: bool,
+    pub majors: [Major; 2],
+    /// Whether B's rows may start anywhere, and not only on 16 bytes.
+    pub has_unaligned_b: bool,
     /// Whether its epilogue is the quicker one for an output and terms in its inputs' 16-bit format.
     pub fuses_halves: bool,
 }
 
 impl PipelinedKernel {
-    /// One for each tile that `engine` has for such factors, with the usual epilogue.
+    /// One for each tile that `engine` has for such operands, with the usual epilogue.
     pub(super) fn each(
         engine: Engine,
         inputs: Inputs,
-        quads: [Quads; 2],
-        has_skewed_b: bool,
+        majors: [Major; 2],
+        has_unaligned_b: bool,
     ) -> impl Iterator<Item = Self> {
-        tiles(engine, inputs, quads, has_skewed_b).iter().map(move |&tile| Self {
+        tiles(engine, inputs, majors, has_unaligned_b).iter().map(move |&tile| Self {
             engine,
             inputs,
             tile,
-            quads,
-            has_skewed_b,
+            majors,
+            has_unaligned_b,
             fuses_halves: false,
         })
     }
@@ -113,15 +113,15 @@ impl PipelinedKernel {
                 Inputs::F64,
                 Inputs::NarrowF64,
             ] {
-                let pairs = Quads::ALL.into_iter().flat_map(|a| Quads::ALL.map(|b| [a, b]));
-                let ways = pairs.flat_map(|quads| [(quads, false), (quads, true)]).filter(
-                    |&(quads, has_skewed_b)| {
-                        (0..2).all(|side| reads(engine, inputs, has_skewed_b, side, quads[side]))
+                let pairs = Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b]));
+                let ways = pairs.flat_map(|majors| [(majors, false), (majors, true)]).filter(
+                    |&(majors, has_unaligned_b)| {
+                        (0..2).all(|side| reads(engine, inputs, has_unaligned_b, side, majors[side]))
                     },
                 );
-                all.extend(
-                    ways.flat_map(|(quads, has_skewed_b)| Self::each(engine, inputs, quads, has_skewed_b)),
-                );
+                all.extend(ways.flat_map(|(majors, has_unaligned_b)| {
+                    Self::each(engine, inputs, majors, has_unaligned_b)
+                }));
             }
         }
         let fusing = all.iter().filter(|kernel| kernel.can_fuse_halves());
@@ -133,17 +133,18 @@ impl PipelinedKernel {
         self.engine == Engine::Hopper
             && (128..=self.tile.width).contains(&self.tile.height)
             && matches!(self.inputs, Inputs::F16 | Inputs::Bf16)
-            && self.quads[0] == Quads::Inner
+            && self.majors[0] == Major::K
     }
 
-    /// Whether a cluster of its blocks can add up their slices of k, on Hopper.
-    pub fn can_join(&self) -> bool {
+    /// Whether its split-K can end in a cluster reduction, on Hopper.
+    pub fn can_reduce_in_cluster(&self) -> bool {
         self.engine != Engine::Mma && self.tile.cluster == 1 && self.tile.width <= 128
     }
 
-    /// The rows that one warp of an `Mma` kernel computes, by 32 columns. A skewed B is slow to load, so only one warp does.
+    /// The rows that one warp of an `Mma` kernel computes, by 32 columns. An unaligned B is slow to load, so only
+    /// one warp does.
     pub fn warp_height(&self) -> usize {
-        if self.has_skewed_b { self.tile.height } else { self.tile.height / 2 }
+        if self.has_unaligned_b { self.tile.height } else { self.tile.height / 2 }
     }
 
     /// A block's threads.
@@ -167,20 +168,20 @@ impl PipelinedKernel {
 
     /// The stages, and the shared memory of a block. Each fits every card that the kernel is chosen for.
     pub fn stages(&self) -> (usize, usize) {
-        let (bytes, lines) = (self.inputs.format().bytes(), self.tile.height + self.tile.width);
+        let (bytes, rows) = (self.inputs.format().bytes(), self.tile.height + self.tile.width);
         let (stage, most, other) = match self.engine {
             Engine::FewRows | Engine::Mma => {
-                (lines * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0)
+                (rows * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0)
             }
             // With three planes of A's parts.
             Engine::Splitting => {
-                (lines * (self.depth() + 4) * bytes, 90 << 10, 3 * 2 * self.tile.height * self.depth())
+                (rows * (self.depth() + 4) * bytes, 90 << 10, 3 * 2 * self.tile.height * self.depth())
             }
             // With the epilogue's patches and the barriers. The card keeps 1 KiB of each block's share.
             Engine::Hopper => {
                 let other = self.tile.height * 160 + 1280;
                 (
-                    lines * 128 * self.inputs.planes(),
+                    rows * 128 * self.inputs.planes(),
                     (228 << 10) / self.tile.blocks_per_sm - 1024 - other,
                     other,
                 )
@@ -191,12 +192,12 @@ impl PipelinedKernel {
     }
 }
 
-/// Whether a kernel can read A, which is `side` 0, or B along `quads`. `wgmma` transposes only 16-bit types.
-pub fn reads(engine: Engine, inputs: Inputs, has_skewed_b: bool, side: usize, quads: Quads) -> bool {
+/// Whether a kernel can read A, which is `side` 0, or B in this `major`. `wgmma` transposes only 16-bit types.
+pub fn reads(engine: Engine, inputs: Inputs, has_unaligned_b: bool, side: usize, major: Major) -> bool {
     match engine {
-        Engine::Mma | Engine::Splitting if !has_skewed_b => true,
+        Engine::Mma | Engine::Splitting if !has_unaligned_b => true,
         // These have few rows, so a copy of A costs little.
-        Engine::FewRows | Engine::Mma | Engine::Splitting => quads == Quads::Inner || side == 1,
-        Engine::Hopper => quads == Quads::Inner || inputs != Inputs::Tf32,
+        Engine::FewRows | Engine::Mma | Engine::Splitting => major == Major::K || side == 1,
+        Engine::Hopper => major == Major::K || inputs != Inputs::Tf32,
     }
 }

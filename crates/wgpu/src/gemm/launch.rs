@@ -50,7 +50,7 @@ impl<'a> BoundOp<'a> {
     }
 
     /// Whether each of A and B lies in the output's buffer.
-    fn shared_factors(&self) -> [bool; 2] {
+    fn shared_operands(&self) -> [bool; 2] {
         [1, 2].map(|binding| self.buffers[binding] == self.buffers[0])
     }
 
@@ -121,17 +121,18 @@ impl Recorder {
     pub(super) fn launch_product(&mut self, op: &GemmOp<'_>) -> Result<()> {
         let (lying, features) = (BoundOp::new(op), self.queue.adapter().features);
         let Plan { copies, shares_buffer, launch } =
-            plan::choose(&lying.op, lying.shared_factors(), &self.gpu, features);
+            plan::choose(&lying.op, lying.shared_operands(), &self.gpu, features);
         self.with_staged(op, copies, |recorder, op| {
             let [batch, m, n, k] = op.dimensions();
-            if launch.slices == 1 {
+            if launch.split_k == 1 {
                 let mut whole = BoundOp::new(op);
                 if shares_buffer {
                     whole.buffers[1..3].fill(None);
                 }
                 return recorder.dispatch_product(&whole, batch, &launch);
             }
-            let sums = recorder.workspace(Slot::Slices, op.real().format(), [batch * launch.slices, m, n])?;
+            let sums =
+                recorder.workspace(Slot::Slices, op.real().format(), [batch * launch.split_k, m, n])?;
             recorder.dispatch_product(
                 &BoundOp::new(&op.partial_sums(0..k, 0.0, sums.aligned())),
                 batch,
@@ -153,18 +154,18 @@ impl Recorder {
         launch: &Launch<Kernel>,
     ) -> Result<()> {
         let BoundOp { op, buffers } = product;
-        let Launch { kernel, workgroups, slices, slice_depth, members, member_step } = *launch;
+        let Launch { kernel, workgroups, split_k, k_per_slice, group_threads, thread_stride } = *launch;
         let params = GemmParams {
             batch: batch as u32,
-            slices: slices as u32,
-            slice_depth: slice_depth as u32,
-            members: members as u32,
-            member_step: member_step as u32,
+            split_k: split_k as u32,
+            k_per_slice: k_per_slice as u32,
+            group_threads: group_threads as u32,
+            thread_stride: thread_stride as u32,
             workgroups: workgroups as u32,
             ..product.params()
         };
         // Reading a weight takes about as long as using it for a GEMV's worth of rows.
-        let work = op.work() / slices as f64 * (GEMV_ROWS as f64 / op.out.rows() as f64).max(1.0);
+        let work = op.work() / split_k as f64 * (GEMV_ROWS as f64 / op.out.rows() as f64).max(1.0);
         self.dispatch(kernel, &params, buffers, workgroups, work)
     }
 
@@ -172,7 +173,7 @@ impl Recorder {
         let [batch, m, n, _] = op.dimensions();
         let a = Input::new(sums, sums.batch());
         let finishing = BoundOp::new(&GemmOp { a, b: a, ..*op });
-        let params = GemmParams { slices: (sums.batch() / batch) as u32, ..finishing.params() };
+        let params = GemmParams { split_k: (sums.batch() / batch) as u32, ..finishing.params() };
         let workgroups = (batch * m * n.div_ceil(4)).div_ceil(ELEMENTWISE_THREADS);
         self.dispatch(Kernel::Finish(op.real()), &params, &finishing.buffers, workgroups, sums.len() as f64)
     }

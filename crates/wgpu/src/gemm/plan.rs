@@ -6,7 +6,7 @@ use orthant_core::backend::quant::QuantOp;
 use orthant_core::backend::{Format, GemmOp, HostPointer, Memory, Real, View};
 use orthant_core::gpu::quant::{self, QuantLaunch};
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch, Quads, Tile};
+use orthant_core::gpu::tiling::{GEMV_ROWS, Gpu, Launch, Major, Tile};
 use orthant_shaders::{CooperativeTile, Kernel, Shortcut};
 
 use crate::driver::Features;
@@ -40,7 +40,7 @@ pub fn choose(op: &GemmOp<'_>, shared: [bool; 2], gpu: &Gpu, features: Features)
     });
     let launch = ordinary(&GemmOp { a, b, ..*op }, gpu, features, shares_buffer);
     // Split-K writes to workspace, so A and B then have bindings of their own.
-    Plan { copies, shares_buffer: shares_buffer && launch.slices == 1, launch }
+    Plan { copies, shares_buffer: shares_buffer && launch.split_k == 1, launch }
 }
 
 /// The rows and columns that a copy of `view` stores. It keeps the contiguous axis, but for a GEMV's few rows.
@@ -60,9 +60,16 @@ pub fn copy_of<'a>(view: &View<'_>, format: Format, workspace: Memory<'a>) -> Vi
 
 /// The launch of the GEMV on quantised weights.
 pub fn quant_gemv(op: &QuantOp<'_>, gpu: &Gpu, features: Features) -> Launch<Kernel> {
-    let QuantLaunch { kernel, members, workgroups } = quant::choose(op, gpu);
+    let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, gpu);
     let kernel = Kernel::QuantGemv { kernel, subgroups: features.subgroups && kernel.is_rounded };
-    Launch { kernel, workgroups, slices: 1, slice_depth: op.weights.shape[2], members, member_step: 1 }
+    Launch {
+        kernel,
+        workgroups,
+        split_k: 1,
+        k_per_slice: op.weights.shape[2],
+        group_threads,
+        thread_stride: 1,
+    }
 }
 
 /// A launch of `tiling`'s kernels on views as they lie: `shares_buffer` if A and B lie in the output's buffer.
@@ -72,10 +79,10 @@ fn ordinary(op: &GemmOp<'_>, gpu: &Gpu, features: Features, shares_buffer: bool)
     } else {
         tiling::choose(op, gpu)
     };
-    // Slices write to workspace.
+    // Split-K writes to workspace.
     let holds = |shortcut: &Shortcut| match shortcut {
-        Shortcut::SharedBuffer => shares_buffer && launch.slices == 1,
-        Shortcut::QuadOutput => has_quads(&op.out) || launch.slices > 1,
+        Shortcut::SharedBuffer => shares_buffer && launch.split_k == 1,
+        Shortcut::QuadOutput => has_quads(&op.out) || launch.split_k > 1,
         Shortcut::Subgroups => features.subgroups,
     };
     let best_first = [Shortcut::SharedBuffer, Shortcut::QuadOutput, Shortcut::Subgroups].into_iter();
@@ -91,7 +98,7 @@ fn has_quads(out: &View<'_>) -> bool {
 fn can_share_buffer(op: &GemmOp<'_>) -> bool {
     op.out.rows() > GEMV_ROWS
         && has_quads(&op.out)
-        && [op.a.view, op.b.view].iter().all(|factor| Quads::of(factor).is_some())
+        && [op.a.view, op.b.view].iter().all(|operand| Major::of(operand).is_some())
 }
 
 /// The launch on cooperative matrices, if they suit `op`.
@@ -100,20 +107,20 @@ fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<
     let are_halves =
         op.real() == Real::F32 && [op.a, op.b].iter().all(|side| side.view.format == Format::F16);
     // They are loaded eight at a time.
-    let eights = |factor: View<'_>| {
-        Quads::ALL
+    let eights = |operand: View<'_>| {
+        Major::ALL
             .into_iter()
-            .zip([factor, factor.t()])
-            .find_map(|(quads, lines)| lines.has_rows_aligned_to(8).then_some(quads))
+            .zip([operand, operand.t()])
+            .find_map(|(major, stored)| stored.has_rows_aligned_to(8).then_some(major))
     };
     let is_worthwhile = m > 2 && n >= 16 && k >= 64;
     if !(features.cooperative_matrices && are_halves && is_worthwhile) {
         return None;
     }
-    let quads = [eights(op.a.view)?, eights(op.b.view.t())?];
+    let majors = [eights(op.a.view)?, eights(op.b.view.t())?];
     let tiles = |tile: CooperativeTile| batch * m.div_ceil(tile.size()[0]) * n.div_ceil(tile.size()[1]);
     let thin_tiles = tiles(CooperativeTile::Thin);
-    // A slice of k must be long enough for some rounds of its stages.
+    // A split-K slice must be long enough for some rounds of its stages.
     let is_deep = thin_tiles <= 2 * gpu.processors && k >= 2048 * (gpu.processors / thin_tiles).max(1);
     let tile = match m {
         ..=32 if is_deep => CooperativeTile::Deep,
@@ -122,15 +129,15 @@ fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<
         _ => CooperativeTile::Medium,
     };
     let depth = tile.size()[2];
-    let wanted = (gpu.processors / tiles(tile)).min(k / (4 * depth)).min(tiling::most_slices(op, gpu));
-    let slice_depth = k.div_ceil(wanted.max(1)).next_multiple_of(depth);
-    let slices = k.div_ceil(slice_depth);
+    let wanted = (gpu.processors / tiles(tile)).min(k / (4 * depth)).min(tiling::max_split_k(op, gpu));
+    let k_per_slice = k.div_ceil(wanted.max(1)).next_multiple_of(depth);
+    let split_k = k.div_ceil(k_per_slice);
     Some(Launch {
-        kernel: Kernel::Cooperative { tile, quads },
-        workgroups: tiles(tile) * slices,
-        slices,
-        slice_depth,
-        members: 1,
-        member_step: 1,
+        kernel: Kernel::Cooperative { tile, majors },
+        workgroups: tiles(tile) * split_k,
+        split_k,
+        k_per_slice,
+        group_threads: 1,
+        thread_stride: 1,
     })
 }

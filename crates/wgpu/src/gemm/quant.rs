@@ -129,7 +129,7 @@ impl Recorder {
     }
 
     fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
-        let Launch { kernel, workgroups, members, member_step, .. } =
+        let Launch { kernel, workgroups, group_threads, thread_stride, .. } =
             plan::quant_gemv(op, &self.gpu, self.queue.adapter().features);
         let [codes, scales] = op.stored();
         let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
@@ -141,8 +141,8 @@ impl Recorder {
                 let params = GemmParams {
                     scales: scales.operand,
                     k: k as u32,
-                    members: members as u32,
-                    member_step: member_step as u32,
+                    group_threads: group_threads as u32,
+                    thread_stride: thread_stride as u32,
                     ..bound.params()
                 };
                 let buffers: [_; 7] =
@@ -153,7 +153,7 @@ impl Recorder {
         )
     }
 
-    fn decode(&mut self, weights: &Weights<'_>, lines: Range<usize>, to: View<'_>) -> Result<()> {
+    fn decode(&mut self, weights: &Weights<'_>, rows: Range<usize>, to: View<'_>) -> Result<()> {
         let (block_len, kernel) = (
             weights.quant.spec().block_len,
             Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 },
@@ -163,11 +163,8 @@ impl Recorder {
             let len = dense.len() / blocks;
             ([blocks, 1, len], [len as isize, 0, 1])
         };
-        let operands = [
-            (Write, to),
-            (Read, weights.codes.batches(lines.clone())),
-            (Read, weights.scales.batches(lines)),
-        ];
+        let operands =
+            [(Write, to), (Read, weights.codes.batches(rows.clone())), (Read, weights.scales.batches(rows))];
         let roles = operands.map(|(access, view)| {
             let (shape, strides) = by_block(view);
             Some(Role::whole(access, View { shape, strides, ..view }))

@@ -38,12 +38,12 @@ fn layer(card: &Card, size: [usize; 3]) -> Plan {
 }
 
 #[test]
-fn layers_leave_few_processors_idle() {
+fn layers_leave_few_sms_idle() {
     for m in [320, 384, 640, 768, 1152, 1536] {
-        let Plan { kernel: PipelinedKernel { tile, .. }, slices, .. } = layer(&h100(), [m, 4096, 4096]);
+        let Plan { kernel: PipelinedKernel { tile, .. }, split_k, .. } = layer(&h100(), [m, 4096, 4096]);
         let blocks = m.div_ceil(tile.height * tile.cluster) * tile.cluster * 4096usize.div_ceil(tile.width);
         let room = blocks.next_multiple_of(132) * tile.height * tile.width;
-        assert!(slices == 1 && 10 * m * 4096 >= 8 * room, "{m} rows in {tile:?}");
+        assert!(split_k == 1 && 10 * m * 4096 >= 8 * room, "{m} rows in {tile:?}");
     }
 }
 
@@ -55,7 +55,7 @@ fn each_of_hoppers_tiles_is_the_best_for_some_layer() {
         .chain([layers(&h100(), 2000, [64; 3])])
         .map(|plan| plan.kernel)
         .collect();
-    for kernel in PipelinedKernel::each(Engine::Hopper, Inputs::Bf16, [Quads::Inner; 2], false) {
+    for kernel in PipelinedKernel::each(Engine::Hopper, Inputs::Bf16, [Major::K; 2], false) {
         assert!(chosen.contains(&kernel), "{kernel:?}");
     }
 }
@@ -69,17 +69,17 @@ fn full_precision_is_never_tf32() {
 }
 
 #[test]
-fn few_rows_stream_misaligned_weights_without_a_copy() {
+fn few_rows_stream_unaligned_weights_without_a_copy() {
     for (capability, m) in [80, 90].into_iter().flat_map(|capability| [2, 17, 64].map(|m| (capability, m))) {
         for (format, is_fast) in [(Format::Bf16, false), (Format::F32, false), (Format::F32, true)] {
             let plan = plan(capability, format, [m, 768, 50_257], is_fast).unwrap();
-            assert!(plan.kernel.has_skewed_b && plan.repacks == [false; 2], "{plan:?}");
+            assert!(plan.kernel.has_unaligned_b && plan.repacks == [false; 2], "{plan:?}");
         }
     }
 }
 
 #[test]
-fn no_line_is_copied_from_before_the_callers_memory() {
+fn no_row_is_copied_from_before_the_callers_memory() {
     #[derive(Debug)]
     struct Borrowed(usize);
     impl Allocation for Borrowed {
@@ -91,16 +91,16 @@ fn no_line_is_copied_from_before_the_callers_memory() {
             self.0.is_multiple_of(bytes)
         }
     }
-    let is_skewed = |address| {
+    let is_unaligned = |address| {
         let borrowed = Borrowed(address);
         let view = |rows, cols| View::dense(borrowed.memory(), Format::Bf16, [1, rows, cols]);
-        skewed_along(&GemmOp::scaled(1.0, view(8, 768), view(768, 50_257), 0.0, view(8, 50_257))).is_some()
+        unaligned_major(&GemmOp::scaled(1.0, view(8, 768), view(768, 50_257), 0.0, view(8, 50_257))).is_some()
     };
-    assert_eq!([4096, 4098].map(is_skewed), [true, false]);
+    assert_eq!([4096, 4098].map(is_unaligned), [true, false]);
 }
 
 #[test]
-fn f32_is_split_beforehand_only_where_each_factor_is_used_many_times() {
+fn f32_is_split_beforehand_only_where_each_operand_is_used_many_times() {
     let engine = |size| plan(90, Format::F32, size, false).map(|plan| plan.kernel.engine);
     assert_eq!(
         [[16, 4096, 4096], [64, 4096, 4096], [1024; 3], [2048; 3], [4096, 128, 4096]].map(engine),
@@ -109,23 +109,23 @@ fn f32_is_split_beforehand_only_where_each_factor_is_used_many_times() {
 }
 
 #[test]
-fn tiles_that_nearly_fill_the_card_are_not_sliced() {
+fn tiles_that_nearly_fill_the_card_have_no_split_k() {
     for (size, area) in [
         ([512, 4096, 4096], 128 * 128),
         ([384, 4096, 4096], 192 * 64),
         ([1536; 3], 128 * 192),
         ([4096; 3], 128 * 256),
     ] {
-        let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
-        assert_eq!((kernel.tile.height * kernel.tile.width, slices), (area, 1), "{size:?}");
+        let Plan { kernel, split_k, .. } = plan(90, Format::Bf16, size, false).unwrap();
+        assert_eq!((kernel.tile.height * kernel.tile.width, split_k), (area, 1), "{size:?}");
     }
 }
 
 #[test]
 fn few_rows_cross_wide_weights_in_wide_tiles() {
     let tile = |size| {
-        let Plan { kernel, slices, .. } = plan(90, Format::Bf16, size, false).unwrap();
-        (kernel.tile.height, kernel.tile.width, slices)
+        let Plan { kernel, split_k, .. } = plan(90, Format::Bf16, size, false).unwrap();
+        (kernel.tile.height, kernel.tile.width, split_k)
     };
     assert_eq!(
         [[1, 3584, 152_064], [64, 4096, 128_256], [8, 5120, 5120], [8, 4096, 4096]].map(tile),
@@ -152,12 +152,13 @@ fn one_row_is_left_to_the_gemv_only_on_small_weights() {
 }
 
 #[test]
-fn few_tiles_are_joined_on_hopper_alone() {
+fn few_tiles_reduce_in_clusters_on_hopper_alone() {
     for (format, size) in
         [(Format::Bf16, [3, 4104, 1000]), (Format::F32, [15, 2104, 2008]), (Format::F32, [700, 536, 704])]
     {
-        let is_joined = |capability| plan(capability, format, size, false).is_some_and(|plan| plan.is_joined);
-        assert_eq!([80, 90].map(is_joined), [false, true], "{format:?} {size:?}");
+        let reduces_in_cluster =
+            |capability| plan(capability, format, size, false).is_some_and(|plan| plan.reduces_in_cluster);
+        assert_eq!([80, 90].map(reduces_in_cluster), [false, true], "{format:?} {size:?}");
     }
 }
 
@@ -170,11 +171,13 @@ fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
         for size @ [m, k, n] in
             sizes.iter().flat_map(|&m| sizes.iter().flat_map(move |&k| sizes.map(|n| [m, k, n])))
         {
-            for Plan { kernel, slices, slice_depth, .. } in
+            for Plan { kernel, split_k, k_per_slice, .. } in
                 [false, true].map(|fast| plan(capability, format, size, fast)).into_iter().flatten()
             {
-                assert!(all.contains(&kernel) && slices * slice_depth >= k && (slices - 1) * slice_depth < k);
-                assert!(slices == 1 || slices * m * n * format.real().format().bytes() <= WORKSPACE_BYTES);
+                assert!(
+                    all.contains(&kernel) && split_k * k_per_slice >= k && (split_k - 1) * k_per_slice < k
+                );
+                assert!(split_k == 1 || split_k * m * n * format.real().format().bytes() <= WORKSPACE_BYTES);
                 assert!(
                     kernel.stages().1 <= if kernel.engine == Engine::Hopper { 227 << 10 } else { 99 << 10 }
                 );

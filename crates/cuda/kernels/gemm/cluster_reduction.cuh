@@ -1,4 +1,5 @@
-// Finishes a tile whose sums wait in shared memory. From `sm_90` on, its slices of k may be joined there, with no second kernel.
+// Finishes a tile whose sums wait in shared memory. From `sm_90` on, split-K may end there in a cluster reduction,
+// with no second kernel.
 //
 // A cluster then has a block for each slice of one tile. Each block leaves its sums in its own shared memory.
 // They then share the tile's rows out, and add up each one's slices in order.
@@ -6,11 +7,11 @@
 #include "common/async.cuh"
 #include "gemm/epilogue.cuh"
 
-// Like `TilePlace`, but the slices of a tile are neighbours if they are joined.
+// Like `TilePlace`, but for a cluster reduction the slices of a tile are neighbours.
 INLINE TilePlace place_tile(const GemmParams& p, u32 index, u32 height, u32 width) {
-    const u32 joined = p.is_joined ? p.slices : 1, whole = quotient(index, joined);
+    const u32 cluster_size = p.reduces_in_cluster ? p.split_k : 1, whole = quotient(index, cluster_size);
     TilePlace tile(p, whole, height, width);
-    tile.output = tile.output * joined + index - whole * joined;
+    tile.output = tile.output * cluster_size + index - whole * cluster_size;
     return tile;
 }
 
@@ -23,19 +24,19 @@ INLINE Quad load_from_block(const f32* here, u32 rank) {
 }
 
 // The first CALLERS threads of each block call it, and any others have exited. `sums` are rows of WIDTH, PITCH apart.
-template <int CALLERS, int PITCH> INLINE void finish_joined(const GemmParams& p, const TilePlace& tile, const f32* sums) {
+template <int CALLERS, int PITCH> INLINE void finish_in_cluster(const GemmParams& p, const TilePlace& tile, const f32* sums) {
 #if __CUDA_ARCH__ >= 900
     // A thread keeps its columns, and has several rows' loads in flight.
     constexpr u32 ACROSS = WIDTH / 4, AT_ONCE = HEIGHT < 64 ? 1 : 4;
-    const u32 output = tile.output / p.slices, rank = tile.output - output * p.slices;
-    const u32 rows = min(HEIGHT, p.m - int(tile.top)), apart = CALLERS / ACROSS * p.slices, col = threadIdx.x % ACROSS * 4;
+    const u32 output = tile.output / p.split_k, rank = tile.output - output * p.split_k;
+    const u32 rows = min(HEIGHT, p.m - int(tile.top)), apart = CALLERS / ACROSS * p.split_k, col = threadIdx.x % ACROSS * 4;
     const int count = min(4, p.n - int(tile.left + col));
     asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
 #pragma unroll 1
-    for (u32 first = threadIdx.x / ACROSS * p.slices + rank; first < rows && count > 0; first += AT_ONCE * apart) {
+    for (u32 first = threadIdx.x / ACROSS * p.split_k + rank; first < rows && count > 0; first += AT_ONCE * apart) {
         Quad totals[AT_ONCE] = {};
 #pragma unroll(8 / AT_ONCE)
-        for (int slice = 0; slice < p.slices; slice++) {
+        for (int slice = 0; slice < p.split_k; slice++) {
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++) {
                 const Quad part = load_from_block(sums + min(first + i * apart, rows - 1) * PITCH + col, slice);
@@ -66,23 +67,23 @@ template <int CALLERS, int PITCH> INLINE void finish_joined(const GemmParams& p,
 #endif
 }
 
-// The whole block calls it, once it has written `sums`, whether or not the slices are joined. A warp takes a row of 128.
+// The whole block calls it, once it has written `sums`, with or without a cluster reduction. A warp takes a row of 128.
 template <int PITCH> INLINE void finish_tile(const GemmParams& p, const TilePlace& tile, const f32* sums) {
-    if (p.is_joined) return finish_joined<THREADS, PITCH>(p, tile, sums);
+    if (p.reduces_in_cluster) return finish_in_cluster<THREADS, PITCH>(p, tile, sums);
     __syncthreads();
     const u32 lane = threadIdx.x % 32;
 #pragma unroll 1
     for (int row = threadIdx.x / 32; row < min(HEIGHT, p.m - int(tile.top)); row += THREADS / 32) {
-        const f32* const line = sums + row * PITCH;
+        const f32* const row_sums = sums + row * PITCH;
         if (p.out.has_quads || !only_scales_sums(p)) {
-            finish(p, tile.output, tile.top + row, tile.left + 4 * lane, reinterpret_cast<const Quad*>(line)[lane]);
+            finish(p, tile.output, tile.top + row, tile.left + 4 * lane, reinterpret_cast<const Quad*>(row_sums)[lane]);
             continue;
         }
         // Lanes take neighbouring columns, so that stores coalesce however they are aligned.
         with_element<f32>(p.out, tile.output, tile.top + row, tile.left, [&]<class T>(T* first) {
 #pragma unroll
             for (u32 i = 0, col = lane; i < 4; i++, col += 32) {
-                if (tile.left + col < p.n) first[col * p.out.col_stride] = Nearest<T>::of(f32(p.alpha) * line[col]);
+                if (tile.left + col < p.n) first[col * p.out.col_stride] = Nearest<T>::of(f32(p.alpha) * row_sums[col]);
             }
         });
     }

@@ -1,5 +1,5 @@
-// Adds up the sums of the slices of k, in order, and finishes them. A thread takes four columns.
-// The sums are bound as A, with slice `s` of output `i` as its matrix `i * slices + s`, and with rows
+// Adds up the sums of the split-K slices, in order, and finishes them. A thread takes four columns.
+// The sums are bound as A, with slice `s` of output `i` as its matrix `i * split_k + s`, and with rows
 // aligned to quads.
 {% include "gemm/epilogue.wgsl" %}
 
@@ -22,8 +22,8 @@ fn main(
         return;
     }
     var sums = Quad();
-    for (var slice = 0u; slice < params.slices; slice++) {
-        sums += a[(matrix_start(params.a, output * params.slices + slice) + row * params.a.row_stride + col) / 4u];
+    for (var slice = 0u; slice < params.split_k; slice++) {
+        sums += a[(matrix_start(params.a, output * params.split_k + slice) + row * params.a.row_stride + col) / 4u];
     }
     finish(output, row, col, sums);
 }

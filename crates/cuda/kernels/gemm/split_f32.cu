@@ -9,8 +9,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) split(const __grid_constan
     Range range = {};
     for (u32 patch = blockIdx.x; patch < p.patches; patch += gridDim.x) {
         const u32 col = (patch % across * p.lanes + threadIdx.x % p.lanes) * 4;
-        const u32 line = patch / across * (THREADS / p.lanes) + threadIdx.x / p.lanes;
-        const u32 matrix = line / p.rows, row = line % p.rows;
+        const u32 flat_row = patch / across * (THREADS / p.lanes) + threadIdx.x / p.lanes;
+        const u32 matrix = flat_row / p.rows, row = flat_row % p.rows;
         if (col >= p.cols || matrix >= p.batch) continue;
         Four<f32> rest = load_four(p.from.at<f32>(matrix, row, col), p.from, min(4u, p.cols - col));
 #pragma unroll

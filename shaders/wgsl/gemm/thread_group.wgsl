@@ -1,4 +1,4 @@
-{# A team of `members` threads that shares four columns of some rows, whose sums are `sums_0` and so on. #}
+{# A group of `group_threads` threads that shares four columns of some rows, whose sums are `sums_0` and so on. #}
 
 {# The entry point's last arguments and its first line, which give `thread`. #}
 {% macro thread_number(subgroups) %}
@@ -15,23 +15,23 @@
 {% endmacro %}
 
 {# `round` rows are added up at once. #}
-{% macro team_memory(round) %}
+{% macro thread_group_memory(round) %}
 var<workgroup> partial: array<Quad, {{ round }}u * THREADS>;
 {% endmacro %}
 
 {# Adds up the sums for the rows from `top`, by shuffles if there are subgroups and then through workgroup #}
-{# memory, and finishes them. It needs `thread`, `member`, `is_spare`, `output` and `col`. #}
-{% macro finish_team(rows, round, subgroups, top) %}
-    // How many neighbouring members hold the same sums.
+{# memory, and finishes them. It needs `thread`, `thread_rank`, `is_spare`, `output` and `col`. #}
+{% macro finish_thread_group(rows, round, subgroups, top) %}
+    // How many neighbouring threads hold the same sums.
     var agreeing = 1u;
 {% if subgroups %}
-    for (; agreeing < params.members && agreeing * params.member_step < width; agreeing *= 2u) {
+    for (; agreeing < params.group_threads && agreeing * params.thread_stride < width; agreeing *= 2u) {
 {% for row in range(rows) %}
-        sums_{{ row }} += subgroupShuffleXor(sums_{{ row }}, agreeing * params.member_step);
+        sums_{{ row }} += subgroupShuffleXor(sums_{{ row }}, agreeing * params.thread_stride);
 {% endfor %}
     }
 {% endif %}
-    let leader = thread - member * params.member_step;
+    let leader = thread - thread_rank * params.thread_stride;
     for (var first = 0u; first < min(params.m, {{ rows }}u); first += {{ round }}u) {
         workgroupBarrier();
         switch first {
@@ -45,15 +45,15 @@ var<workgroup> partial: array<Quad, {{ round }}u * THREADS>;
             default: {}
         }
         workgroupBarrier();
-        for (var half = params.members / 2u; half >= agreeing; half /= 2u) {
-            if member < half {
+        for (var half = params.group_threads / 2u; half >= agreeing; half /= 2u) {
+            if thread_rank < half {
 {% for i in range(round) %}
-                partial[{{ i }}u * THREADS + thread] += partial[{{ i }}u * THREADS + thread + half * params.member_step];
+                partial[{{ i }}u * THREADS + thread] += partial[{{ i }}u * THREADS + thread + half * params.thread_stride];
 {% endfor %}
             }
             workgroupBarrier();
         }
-        for (var i = member; i < {{ round }}u && !is_spare; i += params.members) {
+        for (var i = thread_rank; i < {{ round }}u && !is_spare; i += params.group_threads) {
             finish(output, {{ top }} + first + i, col, partial[i * THREADS + leader]);
         }
     }
