@@ -5,8 +5,8 @@ use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 use super::{
     COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_gemv, reach_every_ordinary_kernel,
 };
+use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
-use crate::operand::sweeps::{check_in, each_method};
 use crate::placed::{Number, matrix, values};
 use crate::quant::products::reach_every_kernel;
 use crate::suite::{On, Scope, checks};

@@ -40,9 +40,10 @@ impl QuantOps for Cpu {
 
     fn try_decode_rows(&self, weights: &Weights<'_>, rows: &[usize], to: View<'_>) -> Option<Result<()>> {
         // SAFETY: as in `try_quant_gemm`.
-        Some(
-            with_words!(self.isa, W => unsafe { for_quant!(weights.quant, decode::<W>(self, weights, rows, to)) }),
-        )
+        let outcome = with_words!(self.isa, W => unsafe {
+            for_quant!(weights.quant, decode::<W>(self, weights, rows, to))
+        });
+        Some(outcome)
     }
 }
 
