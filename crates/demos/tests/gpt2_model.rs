@@ -74,6 +74,6 @@ fn main() {
             trials.push(trial.with_ignored_flag(is_missing || !is_on));
         }
     }
-    // One at a time, since the hub's cache is locked while a file downloads.
+    // One at a time, so that the model is downloaded once.
     libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit();
 }

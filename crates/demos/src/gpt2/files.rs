@@ -1,9 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use hf_hub::HFClientSync;
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use indicatif::{ProgressBar, ProgressStyle};
+
+use super::hub::Hub;
 
 /// Where a model's files come from.
 #[derive(Debug)]
@@ -35,42 +34,13 @@ impl Files {
     pub fn get(&self, file: &str) -> Result<PathBuf> {
         match self {
             Self::Folder(folder) => Ok(folder.join(file)),
-            Self::Hub(name) => fetch(name, file).map_err(|cause| {
-                anyhow!("{name} is no folder, and its {file} can't be fetched from Hugging Face: {cause}")
-            }),
-        }
-    }
-}
-
-fn fetch(model: &str, file: &str) -> Result<PathBuf> {
-    let (owner, name) = model.split_once('/').unwrap_or(("", model));
-    let repository = HFClientSync::new()?.model(owner, name);
-    // A file in the cache needs no network.
-    if let Ok(cached) = repository.download_file().filename(file).local_files_only(true).send() {
-        return Ok(cached);
-    }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
-    let bar = ProgressBar::no_length().with_style(style).with_message(file.to_owned());
-    let fetched = repository.download_file().filename(file).progress(Bar(bar.clone())).send();
-    bar.finish_and_clear();
-    Ok(fetched?)
-}
-
-struct Bar(ProgressBar);
-
-impl ProgressHandler for Bar {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
-                self.0.set_length(*total_bytes)
+            Self::Hub(name) => {
+                Hub::from_environment().and_then(|hub| hub.fetch(name, file)).map_err(|cause| {
+                    anyhow!(
+                        "{name} is no folder, and its {file} can't be fetched from Hugging Face: {cause:#}"
+                    )
+                })
             }
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files.iter().for_each(|file| self.0.set_position(file.bytes_completed));
-            }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => {
-                self.0.set_position(*bytes_completed)
-            }
-            _ => {}
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod files;
+mod hub;
 mod model;
 mod table;
 mod weights;
