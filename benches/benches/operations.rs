@@ -43,7 +43,9 @@ fn operations(criterion: &mut Criterion) {
                 Work::Factor { factoring, cols } => {
                     with_real!(factoring.kind, T => factor::Inputs::<T>::new(factoring, cols).on_device(&device))
                 }
-                Work::Quant(_) => unreachable!("`compare` times these, beside the speed of memory"),
+                Work::Quant(_) | Work::Expressions(..) => {
+                    unreachable!("`compare` times these, beside the speed of memory")
+                }
             };
             group.bench_function(*text, |bencher| {
                 let contender = contender.get_or_insert_with(|| prepare().unwrap());

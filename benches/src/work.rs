@@ -36,6 +36,8 @@ pub enum Work {
     },
     /// `quant:KxN`: a table of every quantised format.
     Quant([usize; 2]),
+    /// `expr:f32:MxN`: a table of expressions and reductions.
+    Expressions(Kind, [usize; 2]),
 }
 
 impl FromStr for Work {
@@ -58,6 +60,7 @@ impl FromStr for Work {
             let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
             Ok(match (&words[..], &sizes[..]) {
                 (["quant", _], &[k, n]) => Self::Quant([k, n]),
+                (["expr", _, _], &[m, n]) => Self::Expressions(kind, [m, n]),
                 (
                     [name @ ("gemm" | "fused" | "gated"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
                     [batch @ .., m, k, n],
@@ -151,6 +154,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .chain(on_gpu.then_some(&OUTPUT_LAYER))
             .map(|size| format!("quant:{size}"))
             .collect(),
+        "expressions" => ["4096x4096", "1000000x8"].map(|size| format!("expr:{dtype}:{size}")).into(),
         "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
@@ -181,7 +185,18 @@ mod tests {
 
     #[test]
     fn every_list_parses_and_nonsense_does_not() {
-        for list in ["products", "shapes", "gemv", "rows", "factors", "batches", "tall", "solves", "quant"] {
+        for list in [
+            "products",
+            "shapes",
+            "gemv",
+            "rows",
+            "factors",
+            "batches",
+            "tall",
+            "solves",
+            "quant",
+            "expressions",
+        ] {
             for on_gpu in [false, true] {
                 assert!(
                     expand(list, "f32", on_gpu).iter().all(|work| work.parse::<Work>().is_ok()),

@@ -1,8 +1,11 @@
 use minijinja::{Value, context};
 use orthant_core::backend::activation::{GELU_TANH, LN_2, TANH_SERIES};
+use orthant_core::backend::functions::{TWO_OVER_PI, series};
 use orthant_core::backend::panels::Method;
+use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
 use orthant_core::backend::quant::Quant;
-use orthant_core::backend::{Real, activation};
+use orthant_core::backend::{Real, Reduction, activation};
+use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
@@ -18,6 +21,11 @@ pub const ELEMENTWISE_THREADS: usize = 256;
 pub const PREPARING_THREADS: usize = 32;
 /// The threads in a workgroup of [`Kernel::QuantDecode`].
 pub const DECODING_THREADS: usize = 64;
+
+/// The threads in a workgroup that interprets a program. Their slots fill the memory that WebGPU promises it.
+pub fn program_threads(real: Real) -> usize {
+    Room::Kib16.bytes() / (SLOTS * 16 * real.format().bytes())
+}
 
 /// The widths of [`Kernel::LuRows`].
 pub const ROW_WIDTHS: [usize; 3] = [8, 16, 32];
@@ -87,12 +95,20 @@ pub enum Kernel {
     QrTiny(Real),
     /// Solves with small factors.
     Solve(Real),
-    /// Fills, moves or tests elements.
-    Elementwise(Real),
-    /// Tests R's columns.
-    Rank(Real),
-    /// Multiplies out a diagonal.
-    Determinant(Real),
+    /// Swaps rows.
+    Swap(Real),
+    /// Adds pivots up to a permutation.
+    Permutation,
+    /// Stores a program's values.
+    Map(Real),
+    /// Reduces a program's values.
+    Reduce(Real),
+    /// Merges a reduction's partial states.
+    Merge(Real),
+    /// Gathers rows.
+    Gather(Real),
+    /// Adds rows to those that indices name.
+    Scatter(Real),
 }
 
 /// Binding 0 is a uniform of parameters. Writable storage follows it, and then read-only storage.
@@ -115,7 +131,7 @@ impl Kernel {
         for majors in Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b])) {
             all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, majors }));
         }
-        all.push(Self::QuantPrepare);
+        all.extend([Self::Permutation, Self::QuantPrepare]);
         for kernel in QuantGemv::all() {
             all.push(Self::QuantGemv { kernel, subgroups: false });
             all.extend(kernel.is_rounded.then_some(Self::QuantGemv { kernel, subgroups: true }));
@@ -133,8 +149,17 @@ impl Kernel {
             );
             all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
-                [Self::QrTiny, Self::Solve, Self::Elementwise, Self::Rank, Self::Determinant]
-                    .map(|step| step(real)),
+                [
+                    Self::QrTiny,
+                    Self::Solve,
+                    Self::Swap,
+                    Self::Map,
+                    Self::Reduce,
+                    Self::Merge,
+                    Self::Gather,
+                    Self::Scatter,
+                ]
+                .map(|step| step(real)),
             );
         }
         all
@@ -165,6 +190,7 @@ impl Kernel {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }
+            | Self::Permutation
             | Self::QuantPrepare
             | Self::QuantGemv { .. }
             | Self::QuantDecode { .. } => Real::F32,
@@ -174,9 +200,12 @@ impl Kernel {
             | Self::LuRows { real, width: _ }
             | Self::QrTiny(real)
             | Self::Solve(real)
-            | Self::Elementwise(real)
-            | Self::Rank(real)
-            | Self::Determinant(real) => real,
+            | Self::Swap(real)
+            | Self::Map(real)
+            | Self::Reduce(real)
+            | Self::Merge(real)
+            | Self::Gather(real)
+            | Self::Scatter(real) => real,
             Self::Copy { from: _, to: Real::F64 } => Real::F64,
         }
     }
@@ -211,10 +240,14 @@ impl Kernel {
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
             Self::Factor { .. } => (TileParams::LAYOUT, 4, 1),
             Self::LuRows { .. } | Self::QrTiny(_) => (WholeParams::LAYOUT, 3, 1),
-            Self::Solve(_) => (SolveParams::LAYOUT, 1, 4),
-            Self::Elementwise(_) => (ElementwiseParams::LAYOUT, 2, 2),
-            Self::Rank(_) => (RankParams::LAYOUT, 2, 1),
-            Self::Determinant(_) => (DeterminantParams::LAYOUT, 1, 2),
+            Self::Solve(_) => (SolveParams::LAYOUT, 1, 5),
+            Self::Swap(_) => (SwapParams::LAYOUT, 1, 2),
+            Self::Permutation => (PermutationParams::LAYOUT, 1, 1),
+            Self::Map(_) => (ProgramParams::LAYOUT, 1, MOST_INPUTS),
+            Self::Reduce(_) => (ProgramParams::LAYOUT, 2, MOST_INPUTS),
+            Self::Merge(_) => (ProgramParams::LAYOUT, 2, 0),
+            Self::Gather(_) => (GatherParams::LAYOUT, 1, 2),
+            Self::Scatter(_) => (ScatterParams::LAYOUT, 1, 2),
         }
     }
 
@@ -240,22 +273,49 @@ impl Kernel {
             ),
             Self::Factor { method, real, room } => (
                 match method {
-                    Method::Lu => "factor/lu.wgsl",
-                    Method::Cholesky => "factor/cholesky.wgsl",
-                    Method::Qr => "factor/qr.wgsl",
+                    Method::Lu => "panels/lu.wgsl",
+                    Method::Cholesky => "panels/cholesky.wgsl",
+                    Method::Qr => "panels/qr.wgsl",
                 },
-                context! { threads => room.threads(), quads => room.quads(real) },
+                context! { threads => room.threads(), quads => room.quads(real), extra => if method == Method::Lu { "u32" } else { "Real" } },
             ),
             Self::LuRows { real: _, width } => {
-                ("factor/lu_rows.wgsl", context! { width, threads => Room::Narrow.threads() })
+                ("panels/lu_rows.wgsl", context! { extra => "u32", width, threads => Room::Narrow.threads() })
             }
-            Self::QrTiny(_) => ("factor/qr_tiny.wgsl", context! { threads => Room::Narrow.threads() }),
-            Self::Solve(_) => ("factor/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Elementwise(_) => ("factor/elementwise.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Rank(_) => ("factor/rank.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Determinant(_) => ("factor/determinant.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::QrTiny(_) => {
+                ("panels/qr_tiny.wgsl", context! { extra => "Real", threads => Room::Narrow.threads() })
+            }
+            Self::Solve(_) => ("panels/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Swap(_) => ("panels/swap.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Map(real) => ("elementwise/map.wgsl", program(real, program_threads(real), 2)),
+            Self::Reduce(real) => ("elementwise/reduce.wgsl", program(real, program_threads(real), 3)),
+            Self::Merge(real) => ("elementwise/merge.wgsl", program(real, MERGING_THREADS, 3)),
+            Self::Gather(_) => ("elementwise/gather.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Scatter(_) => ("elementwise/scatter.wgsl", context! { threads => ELEMENTWISE_THREADS }),
         };
         (file, context! { ..own, ..constants(self.real()) })
+    }
+}
+
+/// For a shader whose inputs are bound from `first_input` on.
+fn program(real: Real, threads: usize, first_input: usize) -> Value {
+    let series = series(real);
+    context! {
+        threads,
+        first_input,
+        inputs => MOST_INPUTS,
+        slots => SLOTS,
+        ops => Op::NAMES.to_vec(),
+        sources => SOURCES.to_vec(),
+        reductions => Reduction::NAMES.to_vec(),
+        exp_limit => series.exp_limit,
+        atanh_series => series.atanh.to_vec(),
+        sine_series => series.sine.to_vec(),
+        cosine_series => series.cosine.to_vec(),
+        half_pi => series.half_pi.to_vec(),
+        angle_limit => series.angle_limit,
+        two_over_pi => TWO_OVER_PI.to_vec(),
     }
 }
 

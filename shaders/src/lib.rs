@@ -12,6 +12,7 @@ mod room;
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{
     Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, Kernel, PREPARING_THREADS, ROW_WIDTHS, TINY_QR,
+    program_threads,
 };
 pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;

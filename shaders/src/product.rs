@@ -90,7 +90,7 @@ fn major_name(major: Option<Major>) -> &'static str {
 
 /// Enough loads to cover memory's latency. More would cost more in registers than they gain.
 fn blocks_in_flight(rows: usize, aligned: Option<(Format, Major)>) -> usize {
-    if rows == 1 && aligned.is_some_and(|(format, _)| format.bytes() == 2) { 2 } else { 1 }
+    if rows == 1 && aligned.is_some_and(|(format, _)| format.is_half()) { 2 } else { 1 }
 }
 
 pub(crate) fn template(kernel: tiling::Kernel, shortcut: Option<Shortcut>) -> (&'static str, Value) {

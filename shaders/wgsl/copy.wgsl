@@ -1,6 +1,7 @@
 // Copies between views of one shape, in any strides. A thread takes four columns, and a workgroup
 // takes a patch `lanes` threads wide: a row's worth if the source runs along rows too, or a near
 // square if it doesn't, so that both sides use whole cache lines. Within a format, bits are kept.
+// A u32 goes to or from an f64, or another u32.
 {% from "common/access.wgsl" import any_element, fetch, gather, scattered_output %}
 {% include "common/real.wgsl" %}
 {% include "common/operand.wgsl" %}
@@ -35,23 +36,26 @@ fn main(
     let across = (params.cols + 4u * params.lanes - 1u) / (4u * params.lanes);
     let col = (index % across * params.lanes + thread % params.lanes) * 4u;
     // Rows are counted through the whole batch.
-    let line = index / across * (THREADS / params.lanes) + thread / params.lanes;
-    let matrix = line / params.rows;
+    let batch_row = index / across * (THREADS / params.lanes) + thread / params.lanes;
+    let matrix = batch_row / params.rows;
     if col >= params.cols || matrix >= params.batch {
         return;
     }
     let count = min(4u, params.cols - col);
-    let places = quad_places(params.source, matrix, line % params.rows, col, count);
+    let places = quad_places(params.source, matrix, batch_row % params.rows, col, count);
     let format = params.source.format;
-{% if to == "f64" %}
-    let values = vec4<f64>(gather_source(places, format));
+{% if source == "f64" and to == "f64" %}
+    let values = gather_source(places, format);
+{% elif to == "f64" %}
+    let values = select(Quad(gather_source(places, format)), Quad({{ fetch("source", source, "places", "format") }}), format == U32);
 {% elif source == "f64" %}
-    let values = encode(narrow(gather_source(places, format)), params.out.format);
+    let wide = gather_source(places, format);
+    let values = select(encode(narrow(wide), params.out.format), nearest_index(wide), params.out.format == U32);
 {% else %}
     var values = element_bits({{ fetch("source", source, "places", "format") }}, places, format);
     if format != params.out.format {
         values = encode(decode(values, format), params.out.format);
     }
 {% endif %}
-    scatter(quad_places(params.out, matrix, line % params.rows, col, count), count, values, params.out.format);
+    scatter(quad_places(params.out, matrix, batch_row % params.rows, col, count), count, values, params.out.format);
 }

@@ -28,7 +28,7 @@ fn a_name_gives_the_same_device_and_a_builder_a_new_one(on: &On) {
     assert!(on.device.name().starts_with(name));
     assert!(orthant::device(&format!("{name}:4000000000")).is_err());
 
-    let other = backend.open_with_processors(1);
+    let other = backend.open_with_sms(1);
     assert_ne!(other, on.device);
     let (here, there) = (squared(&on.device, 1.0), squared(&other, 1.0));
     match matmul(&here, &there) {
@@ -58,13 +58,13 @@ fn eight_threads_each_get_their_own_answers(on: &On) {
 
 fn a_device_made_on_one_thread_is_used_and_dropped_on_another(on: &On) {
     let backend = on.target.backend;
-    let made = std::thread::spawn(move || squared(&backend.open_with_processors(1), 1.0)).join().unwrap();
+    let made = std::thread::spawn(move || squared(&backend.open_with_sms(1), 1.0)).join().unwrap();
     let used = std::thread::spawn(move || matmul(&made, &made).unwrap().to_vec().unwrap()).join().unwrap();
     assert_eq!(used, [8000.0; 400]);
 }
 
 fn a_result_outlives_its_matrix_and_its_device(on: &On) {
-    let read = squared(&on.target.backend.open_with_processors(1), 2.0).read();
-    drop(squared(&on.target.backend.open_with_processors(1), 3.0));
+    let read = squared(&on.target.backend.open_with_sms(1), 2.0).read();
+    drop(squared(&on.target.backend.open_with_sms(1), 3.0));
     assert_eq!(read.wait().unwrap(), [80.0; 400]);
 }

@@ -78,7 +78,7 @@ fn a_hundred_thousand_calls_with_no_read(on: &On) {
 
 fn ten_times_the_size_takes_no_more_than_ten_times_the_memory(on: &On) {
     let taken = |scale: usize| {
-        let device = on.target.backend.open_with_processors(128);
+        let device = on.target.backend.open_with_sms(128);
         let seed = Matrix::from_slice(
             &device,
             [8, 8],

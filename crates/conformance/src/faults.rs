@@ -1,8 +1,8 @@
 //! Memory runs out, or a kernel fails to compile, at each point of an operation in turn.
 
 use orthant::{
-    Activation, Cholesky, Device, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix, Result, Triangular,
-    cpu,
+    Activation, Along, Cholesky, Device, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix, Result,
+    Triangular, bf16, cpu,
 };
 use orthant_core::runtime::Fault;
 
@@ -27,7 +27,27 @@ fn random(device: &Device, shape @ [batch, rows, cols]: [usize; 3]) -> Matrix<f3
     matrix(device, shape, (0..batch * rows * cols).map(value))
 }
 
-const OPERATIONS: [Operation; 11] = [
+const OPERATIONS: [Operation; 15] = [
+    ([1, 300, 170], |device| {
+        let x = random(device, [1, 170, 300]);
+        Box::new(move |out| {
+            out.update(|own| (&own - own.clone().mean(Along::Cols)) / x.t().expr().norm(Along::Both))
+        })
+    }),
+    ([1, 1, 9], |device| {
+        let x = random(device, [1, 30_000, 9]);
+        Box::new(move |out| out.assign(x.expr().sum(Along::Cols)))
+    }),
+    ([1, 200, 150], |device| {
+        let table = random(device, [1, 300, 150]).expr().to_matrix::<bf16>().unwrap();
+        let indices = Matrix::from_fn(device, [1, 200], |_, _, at| at as u32 * 7 % 300).unwrap();
+        Box::new(move |out| out.gather_rows(&table, &indices))
+    }),
+    ([1, 200, 150], |device| {
+        let rows = random(device, [1, 300, 150]).expr().to_matrix::<bf16>().unwrap();
+        let indices = Matrix::from_fn(device, [1, 300], |_, _, at| at as u32 * 7 % 200).unwrap();
+        Box::new(move |out| out.scatter_add_rows(&rows, &indices))
+    }),
     ([1, 40, 150], |device| {
         let (a, b) = (random(device, [1, 3000, 40]), random(device, [1, 150, 3000]));
         Box::new(move |out| Gemm::new(a.t(), b.t()).beta(1.0).activation(Activation::Tanh).run(out))
@@ -86,14 +106,13 @@ fn cramped(backend: Backend) -> Device {
     match backend {
         Backend::Cpu => cpu::Builder::new().threads(1).build().unwrap(),
         #[cfg(feature = "cuda")]
-        Backend::Cuda => backend.open_with_processors(usize::MAX),
+        Backend::Cuda => backend.open_with_sms(usize::MAX),
         #[cfg(feature = "wgpu")]
-        Backend::Wgpu => orthant::wgpu::internals::with_processors(
-            orthant::wgpu::Builder::new().max_binding_size(100 << 10),
-            8,
-        )
-        .build()
-        .unwrap(),
+        Backend::Wgpu => {
+            orthant::wgpu::internals::with_sms(orthant::wgpu::Builder::new().max_binding_size(100 << 10), 8)
+                .build()
+                .unwrap()
+        }
     }
 }
 

@@ -15,6 +15,7 @@ mod browser;
 mod devices;
 #[cfg(target_os = "linux")]
 mod endurance;
+mod expr;
 mod factor;
 mod faults;
 mod gemm;

@@ -3,7 +3,7 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{arguments, devices, factor, faults, gemm, logging, memory, printing, quant};
+use crate::{arguments, devices, expr, factor, faults, gemm, logging, memory, printing, quant};
 
 /// What a check runs on.
 pub struct On {
@@ -128,6 +128,11 @@ const MODULES: &[&[Check]] = &[
     gemm::sweeps::CHECKS,
     quant::encoding::CHECKS,
     quant::products::CHECKS,
+    expr::contract::CHECKS,
+    expr::functions::CHECKS,
+    expr::gathers::CHECKS,
+    expr::maps::CHECKS,
+    expr::reductions::CHECKS,
     factor::cases::CHECKS,
     factor::contract::CHECKS,
     factor::refusals::CHECKS,

@@ -39,14 +39,10 @@ fn cpu_with(set: InstructionSet, threads: usize) -> Result<Device> {
     cpu::Builder::new().instruction_set(set).threads(threads).build()
 }
 
-/// A new device whose kernel choice assumes at most this capability, and this many processors.
+/// A new device whose kernel choice assumes at most this capability, and this many SMs.
 #[cfg(feature = "cuda")]
-pub fn cuda_as(capability: u32, processors: usize) -> Result<Device> {
-    cuda::internals::with_capability(
-        cuda::internals::with_processors(cuda::Builder::new(), processors),
-        capability,
-    )
-    .build()
+pub fn cuda_as(capability: u32, sms: usize) -> Result<Device> {
+    cuda::internals::with_capability(cuda::internals::with_sms(cuda::Builder::new(), sms), capability).build()
 }
 
 const fn target(name: &'static str, backend: Backend, role: Role, open: fn() -> Result<Device>) -> Target {
@@ -65,7 +61,7 @@ pub const TARGETS: &[Target] = &[
     #[cfg(feature = "wgpu")]
     target("wgpu-minimal", Backend::Wgpu, Role::Variant, || {
         let builder = wgpu::Builder::new().default_limits().no_optional_features().runtime_checks();
-        wgpu::internals::with_processors(builder, 64).build()
+        wgpu::internals::with_sms(builder, 64).build()
     }),
     #[cfg(feature = "wgpu")]
     target("wgpu-4100-bytes", Backend::Wgpu, Role::Tiny, || {
@@ -90,15 +86,15 @@ impl Backend {
         }
     }
 
-    /// A new device whose kernel choice, on a GPU, assumes this many processors.
+    /// A new device whose kernel choice, on a GPU, assumes this many SMs.
     #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(unused_variables))]
-    pub fn open_with_processors(self, processors: usize) -> Device {
+    pub fn open_with_sms(self, sms: usize) -> Device {
         match self {
             Self::Cpu => cpu::Builder::new().build(),
             #[cfg(feature = "cuda")]
-            Self::Cuda => cuda::internals::with_processors(cuda::Builder::new(), processors).build(),
+            Self::Cuda => cuda::internals::with_sms(cuda::Builder::new(), sms).build(),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => wgpu::internals::with_processors(wgpu::Builder::new(), processors).build(),
+            Self::Wgpu => wgpu::internals::with_sms(wgpu::Builder::new(), sms).build(),
         }
         .unwrap()
     }

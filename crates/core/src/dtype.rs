@@ -1,19 +1,19 @@
 use std::fmt::{self, Debug};
 
-use half::{bf16, f16};
-
 /// The type of a matrix's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {
-    /// IEEE half precision, [`f16`](struct@f16).
+    /// IEEE half precision, [`f16`](struct@half::f16).
     F16,
-    /// The upper half of an `f32`, [`bf16`].
+    /// The upper half of an `f32`, [`bf16`](half::bf16).
     Bf16,
     /// `f32`.
     F32,
     /// `f64`.
     F64,
+    /// `u32`, for indices. Products and factorizations don't take it.
+    U32,
 }
 
 impl fmt::Display for DType {
@@ -22,7 +22,7 @@ impl fmt::Display for DType {
     }
 }
 
-mod seal {
+pub(crate) mod seal {
     /// Implemented only for types with no padding, for which every bit pattern is a value.
     pub trait Sealed {}
 }
@@ -38,19 +38,6 @@ pub trait Field: Element {
     /// The type of magnitudes.
     type Real: Field;
 }
-
-macro_rules! element {
-    ($type:ty, $dtype:ident) => {
-        impl seal::Sealed for $type {}
-        impl Element for $type {
-            const DTYPE: DType = DType::$dtype;
-        }
-    };
-}
-element!(f16, F16);
-element!(bf16, Bf16);
-element!(f32, F32);
-element!(f64, F64);
 
 impl Field for f32 {
     type Real = f32;

@@ -7,10 +7,11 @@
 // Much of the internal modules exists for the backends alone.
 #![cfg_attr(not(feature = "backend"), allow(dead_code, unused_imports, unfulfilled_lint_expectations))]
 
-pub mod algorithms;
+mod algorithms;
 mod device;
 mod dtype;
 mod error;
+mod expr;
 mod factor;
 mod gemm;
 mod matrix;
@@ -39,7 +40,8 @@ pub mod api {
     pub use crate::device::Device;
     pub use crate::dtype::{DType, Element, Field};
     pub use crate::error::{Error, Result};
-    pub use crate::factor::{Cholesky, Lu, Qr, Status, Triangular};
+    pub use crate::expr::{Along, AlongOrExpr, Expr};
+    pub use crate::factor::{Cholesky, Lu, Qr, Status, Triangular, inverse, solve};
     pub use crate::gemm::{Activation, Gemm, Operand, Precision, Scalar, matmul};
     pub use crate::matrix::{Layout, MatMut, MatRef, Matrix, Shape};
     pub use crate::pending::Pending;

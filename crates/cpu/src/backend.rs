@@ -1,12 +1,17 @@
-use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, View};
+use orthant_core::backend::{
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, ThreadPool, View,
+};
 use orthant_core::runtime;
-use orthant_core::runtime::HostValues;
+use orthant_core::runtime::{HostValues, Pool};
 
 use crate::hardware::{self, Isa};
 use crate::memory::{self, Buffer};
 use crate::simd::with_simd;
 use crate::threads::Threads;
 use crate::{Pending, Result, copy, gemm};
+
+/// The least work, in multiply-adds, that repays waking a thread whose core may share no cache with ours.
+const WORK_A_THREAD: f64 = 1.5e6;
 
 /// The CPU backend. Every call has finished when it returns.
 #[derive(Debug)]
@@ -15,6 +20,7 @@ pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
     pub level_2_bytes: usize,
+    workspace: Pool,
     /// The same with one thread, if this has more.
     serial: Option<Box<Self>>,
 }
@@ -27,11 +33,12 @@ impl Cpu {
             isa,
             threads,
             level_2_bytes: hardware::level_2_bytes(),
+            workspace: Pool::default(),
         }
     }
 
     /// The backend for a task that is already one of many.
-    pub fn serial(&self) -> &Self {
+    pub fn alone(&self) -> &Self {
         self.serial.as_deref().unwrap_or(self)
     }
 }
@@ -61,6 +68,28 @@ impl Backend for Cpu {
 
     fn finish(&self) -> Result<Pending<()>> {
         Ok(runtime::ready(()))
+    }
+
+    fn workspace(&self) -> &Pool {
+        &self.workspace
+    }
+
+    fn parallelism(&self) -> Parallelism<'_> {
+        Parallelism::Threads(self)
+    }
+}
+
+impl ThreadPool for Cpu {
+    fn workers(&self, work: f64) -> usize {
+        self.threads.up_to((work / WORK_A_THREAD) as usize)
+    }
+
+    fn serial(&self) -> &dyn Backend {
+        self.alone()
+    }
+
+    fn run(&self, workers: usize, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+        self.threads.try_for_each(workers, tasks, run)
     }
 }
 

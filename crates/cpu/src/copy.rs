@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 
-use orthant_core::backend::{Stored, View, chunks};
+use orthant_core::backend::{Format, Stored, View, chunks};
 use orthant_core::with_stored_type;
 
 use crate::memory::address;
@@ -32,7 +32,7 @@ pub unsafe fn run<V: Simd>(from: View<'_>, to: View<'_>) {
             transpose_squares::<V>(from, to);
         } else if from.format == to.format {
             with_stored_type!(to.format, T => convert(from, to, |value: T| value));
-        } else if from.format.real() == to.format.real() && contiguous {
+        } else if contiguous && [from.format, to.format].into_iter().all(loads::<V>) {
             convert_rows::<V>(from, to);
         } else {
             with_stored_type!(from.format, From => with_stored_type!(to.format, To => {
@@ -40,6 +40,12 @@ pub unsafe fn run<V: Simd>(from: View<'_>, to: View<'_>) {
             }));
         }
     }
+}
+
+/// Whether `V` has loads and stores for `format`.
+#[inline(always)]
+pub fn loads<V: Simd>(format: Format) -> bool {
+    format.is_float() && format.real() == V::Real::FORMAT.real()
 }
 
 fn each_row(view: &View<'_>) -> impl Iterator<Item = [usize; 3]> {

@@ -12,23 +12,15 @@
 //! # Ok::<(), orthant_cpu::Error>(())
 //! ```
 
-/// Logs the kernel that a call chose, once.
-macro_rules! name_kernel {
-    ($($words:tt)+) => {
-        if log::log_enabled!(log::Level::Debug) && !orthant_core::runtime::is_rehearsing() {
-            log::debug!($($words)+);
-        }
-    };
-}
-
 mod backend;
 mod builder;
 mod copy;
-mod factor;
+mod elementwise;
 mod gemm;
 mod hardware;
 pub mod interop;
 mod memory;
+mod panels;
 mod quant;
 mod rows;
 mod simd;

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use orthant_cpu::{Activation, Builder, Device, Gemm, Matrix, bf16};
+use orthant_cpu::{Activation, Along, Builder, Device, Gemm, Lu, Matrix, bf16};
 
 struct Counting;
 
@@ -52,4 +52,14 @@ fn workspace_is_bounded_and_reused() {
         let [first, second] = two_products(&crowd, size);
         assert!(first < 64 << 20 && second < 16 << 10, "{size:?}: {first}, then {second}");
     }
+    let (a, mut out) =
+        (Matrix::<f32>::identity(&alone, 700).unwrap(), Matrix::zeros(&alone, [700, 700]).unwrap());
+    let mut lu = Lu::new(&a).unwrap();
+    let mut job = || {
+        lu.refactor(&a)?;
+        lu.solve_into(&a, &mut out)?;
+        out.update(|own| (&own - a.expr().mean(Along::Cols)) / (own.norm(Along::Both) + 1.0) * &a + 2.0)
+    };
+    let [_, second] = [(); 2].map(|()| allocated_by(|| job().unwrap()));
+    assert_eq!(second, 0);
 }

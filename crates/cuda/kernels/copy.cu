@@ -12,9 +12,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) copy(const __grid_constant
     const u32 across = (p.cols + 4 * p.lanes - 1) / (4 * p.lanes);
     const u32 col = (blockIdx.x % across * p.lanes + threadIdx.x % p.lanes) * 4;
     // Rows are counted through the whole batch.
-    const i64 line = i64(blockIdx.x / across) * (THREADS / p.lanes) + threadIdx.x / p.lanes;
-    if (col >= p.cols || line >= i64(p.batch) * p.rows) return;
-    const u32 matrix = p.batch == 1 ? 0 : line / p.rows, row = line - i64(matrix) * p.rows;
+    const i64 batch_row = i64(blockIdx.x / across) * (THREADS / p.lanes) + threadIdx.x / p.lanes;
+    if (col >= p.cols || batch_row >= i64(p.batch) * p.rows) return;
+    const u32 matrix = p.batch == 1 ? 0 : batch_row / p.rows, row = batch_row - i64(matrix) * p.rows;
     const int count = min(4u, p.cols - col);
 
     const Four<FROM> held = load_four(p.from.at<FROM>(matrix, row, col), p.from, count);

@@ -1,7 +1,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use orthant_core::backend::quant::DecodeLimits;
-use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, View};
+use orthant_core::backend::{
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, SecondStream, View,
+};
 use orthant_core::runtime::{HostValues, Pool, Waiter, lock};
 
 use crate::compiler::Compiler;
@@ -20,6 +22,7 @@ pub struct Cuda {
     pub panels: Pool,
     pub decode_limits: DecodeLimits,
     pub context: Arc<Context>,
+    workspace: Pool,
     launcher: Mutex<Launcher>,
     waiter: Waiter,
     /// The same card on a second stream, for a factorization's updates while this one looks ahead.
@@ -35,23 +38,19 @@ impl Cuda {
             card,
             panels: Pool::default(),
             context,
+            workspace: Pool::default(),
             waiter: Waiter::default(),
             background: OnceLock::new(),
         }
     }
 
-    pub fn background(&self) -> Result<&Self> {
+    fn background(&self) -> Result<&Self> {
         if let Some(background) = self.background.get() {
             return Ok(background);
         }
         let made =
             Self::new(self.context.background()?, self.launcher()?.compiler.clone(), self.card.clone());
         Ok(self.background.get_or_init(|| Box::new(made)))
-    }
-
-    /// Makes later work on this stream wait for all that `other` has queued.
-    pub fn follow(&self, other: &Self) -> Result<()> {
-        self.context.follow(&other.context.event()?)
     }
 
     pub fn launcher(&self) -> Result<MutexGuard<'_, Launcher>> {
@@ -90,6 +89,30 @@ impl Backend for Cuda {
         self.context.refuse_capture("a wait")?;
         let done = self.context.event()?;
         Ok(self.waiter.defer(move || done.wait()))
+    }
+
+    fn workspace(&self) -> &Pool {
+        &self.workspace
+    }
+
+    fn parallelism(&self) -> Parallelism<'_> {
+        Parallelism::Stream(self)
+    }
+}
+
+impl SecondStream for Cuda {
+    fn is_worth(&self, work: f64) -> bool {
+        work >= 6e7
+    }
+
+    fn fork(&self) -> Result<&dyn Backend> {
+        let background = self.background()?;
+        background.context.follow(&self.context.event()?)?;
+        Ok(background)
+    }
+
+    fn join(&self) -> Result<()> {
+        self.context.follow(&self.background()?.context.event()?)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Device, Error, Result};
 #[must_use]
 pub struct Builder {
     index: usize,
-    processors: Option<usize>,
+    sms: Option<usize>,
     capability: Option<u32>,
     only_tile: Option<Tile>,
 }
@@ -37,7 +37,7 @@ impl Builder {
         let (gpu, compiler) = find(self.index)?;
         let mut card = gpu.card.clone();
         let context = Context::open(gpu).map_err(|reason| unavailable(self.index, reason))?;
-        card.sms = card.sms.min(self.processors.unwrap_or(usize::MAX));
+        card.sms = card.sms.min(self.sms.unwrap_or(usize::MAX));
         card.only_tile = self.only_tile;
         if let Some(older) = self.capability.filter(|&older| older < card.capability) {
             // The least that a card of that generation has.
@@ -70,10 +70,10 @@ pub fn shared(index: usize) -> Result<Device> {
     OPEN.get(index).map_or_else(|| Ok(OPEN.share(index, Builder::new().index(index).build()?)), Ok)
 }
 
-/// Makes kernel choice assume at most this many processors, so that small tests reach every kernel.
+/// Makes kernel choice assume at most this many SMs, so that small tests reach every kernel.
 #[cfg(feature = "internals")]
-pub fn with_processors(builder: Builder, processors: usize) -> Builder {
-    Builder { processors: Some(processors), ..builder }
+pub fn with_sms(builder: Builder, sms: usize) -> Builder {
+    Builder { sms: Some(sms), ..builder }
 }
 
 /// Makes kernel choice assume a card no newer than this, so that a new card can test the older ones' kernels.

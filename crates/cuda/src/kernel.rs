@@ -1,32 +1,35 @@
 //! Every kernel that can run, and the source and definitions that make it.
 
 use orthant_core::backend::panels::Method;
+use orthant_core::backend::program::Op;
 use orthant_core::backend::quant::Quant;
-use orthant_core::backend::{Format, Real};
+use orthant_core::backend::{Format, Real, Reduction};
+use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::copy::CopyParams;
-use crate::factor::params::{
-    ChainParams, ColumnsParams, CyclicParams, DeterminantParams, ElementwiseParams, RankParams, RowsParams,
-    SolveParams, SwapParams, TileParams,
-};
-use crate::factor::{CyclicKernel, RowKernel, columns};
+use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams};
 use crate::gemm::params::{
     DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams, QuantHopperParams,
     SplitParams,
 };
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
+use crate::panels::params::{
+    ChainParams, ColumnsParams, CyclicParams, PermutationParams, RowsParams, SolveParams, SwapParams,
+    TileParams,
+};
+use crate::panels::{CyclicKernel, RowKernel, columns};
 use crate::params::Operand;
 
 /// The threads in a block of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
 
-/// The most threads in a team that factors a tile, or solves.
-pub const TEAM_THREADS: usize = 512;
+/// The most threads in a thread group that factors a tile, or solves.
+pub const GROUP_THREADS: usize = 512;
 
 macro_rules! files {
     ($($name:literal),+ $(,)?) => { [$(($name, include_str!(concat!("../kernels/", $name)))),+] };
@@ -39,26 +42,32 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/formats.cuh",
     "common/operand.cuh",
     "copy.cu",
-    "factor/chain.cu",
-    "factor/cholesky_cyclic.cu",
-    "factor/cholesky_rows.cu",
-    "factor/determinant.cu",
-    "factor/elementwise.cu",
-    "factor/exchange.cuh",
-    "factor/lu_rows.cu",
-    "factor/lu_tile.cu",
-    "factor/notes.cuh",
-    "factor/numbers.cuh",
-    "factor/pivot.cuh",
-    "factor/qr_columns.cu",
-    "factor/qr_tile.cu",
-    "factor/rank.cu",
-    "factor/reflector.cuh",
-    "factor/rows.cuh",
-    "factor/search.cuh",
-    "factor/solve.cu",
-    "factor/swap.cu",
-    "factor/tile.cuh",
+    "elementwise/gather.cu",
+    "elementwise/map.cu",
+    "elementwise/merge.cu",
+    "elementwise/program.cuh",
+    "elementwise/reduce.cu",
+    "elementwise/scatter.cu",
+    "elementwise/state.cuh",
+    "elementwise/values.cuh",
+    "panels/chain.cu",
+    "panels/cholesky_cyclic.cu",
+    "panels/cholesky_rows.cu",
+    "panels/exchange.cuh",
+    "panels/lu_rows.cu",
+    "panels/lu_tile.cu",
+    "panels/mailbox.cuh",
+    "panels/numbers.cuh",
+    "panels/permutation.cu",
+    "panels/pivot.cuh",
+    "panels/qr_columns.cu",
+    "panels/qr_tile.cu",
+    "panels/reflector.cuh",
+    "panels/rows.cuh",
+    "panels/search.cuh",
+    "panels/solve.cu",
+    "panels/swap.cu",
+    "panels/tile.cuh",
     "gemm/blocks.cuh",
     "gemm/cluster_reduction.cuh",
     "gemm/epilogue.cuh",
@@ -139,12 +148,18 @@ pub enum Kernel {
     Solve(Real),
     /// Swaps rows.
     Swap(Real),
-    /// Fills, gathers or tests elements.
-    Elementwise(Real),
-    /// Tests R's columns.
-    Rank(Real),
-    /// Sums over a diagonal.
-    Determinant(Real),
+    /// Adds pivots up to a permutation.
+    Permutation,
+    /// Stores a program's values.
+    Map(Real),
+    /// Reduces a program's values.
+    Reduce(Real),
+    /// Merges a reduction's partial states.
+    Merge(Real),
+    /// Gathers rows.
+    Gather,
+    /// Adds rows to those that indices name.
+    Scatter(Real),
 }
 
 /// How to compile and launch a [`Kernel`].
@@ -184,7 +199,9 @@ impl Kernel {
     /// Every variant.
     #[cfg(feature = "internals")]
     pub fn all() -> Vec<Self> {
-        let copies = Format::ALL.into_iter().flat_map(|from| Format::ALL.map(|to| Self::Copy { from, to }));
+        let copies =
+            Format::FLOATS.into_iter().flat_map(|from| Format::FLOATS.map(|to| Self::Copy { from, to }));
+        let copies = copies.chain([Self::Copy { from: Format::U32, to: Format::U32 }]);
         let factors = Real::ALL.into_iter().flat_map(|real| {
             let rows = Method::ALL
                 .into_iter()
@@ -197,9 +214,10 @@ impl Kernel {
                 Self::Chain,
                 Self::Solve,
                 Self::Swap,
-                Self::Elementwise,
-                Self::Rank,
-                Self::Determinant,
+                Self::Map,
+                Self::Reduce,
+                Self::Merge,
+                Self::Scatter,
             ]
             .map(|step| step(real));
             rows.chain(CyclicKernel::all(real).map(Self::FactorCyclic))
@@ -211,7 +229,7 @@ impl Kernel {
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
-            .chain([Self::Split, Self::QuantPrepare, Self::QuantPermute])
+            .chain([Self::Permutation, Self::Gather, Self::Split, Self::QuantPrepare, Self::QuantPermute])
             .chain(QuantHopper::all().map(Self::QuantHopper))
             .chain(QuantGemv::all().map(Self::QuantGemv))
             .chain(
@@ -250,6 +268,15 @@ impl Kernel {
             };
         }
         let of_real = |file, entry, params, threads, real: Real| recipe! { file, entry, params, threads; REAL = real.format().name() };
+        let of_program = |file, entry, params, threads, real: Real| {
+            recipe! {
+                file, entry, params, threads;
+                REAL = real.format().name(),
+                OPS = Op::NAMES.join(","),
+                SOURCES = SOURCES.join(","),
+                REDUCTIONS = Reduction::NAMES.join(",")
+            }
+        };
         let of_quant = |quant: Quant, mut recipe: Recipe| {
             let spec = quant.spec();
             recipe.definitions.extend(definitions! {
@@ -396,43 +423,54 @@ impl Kernel {
                 of_real("gemm/split_f32.cu", "split", SplitParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
             Self::FactorRows(kernel @ RowKernel { method, real, width }) => {
-                let file = if method == Method::Lu { "factor/lu_rows.cu" } else { "factor/cholesky_rows.cu" };
+                let file = if method == Method::Lu { "panels/lu_rows.cu" } else { "panels/cholesky_rows.cu" };
                 recipe! { file, "factor", RowsParams::LAYOUT, kernel.threads(); REAL = real.format().name(), WIDTH = width }
             }
             Self::FactorTile { method, real, spilled } => {
-                let file = if method == Method::Lu { "factor/lu_tile.cu" } else { "factor/qr_tile.cu" };
-                recipe! { file, "factor", TileParams::LAYOUT, TEAM_THREADS; REAL = real.format().name(), SPILLED = spilled }
+                let file = if method == Method::Lu { "panels/lu_tile.cu" } else { "panels/qr_tile.cu" };
+                recipe! { file, "factor", TileParams::LAYOUT, GROUP_THREADS; REAL = real.format().name(), SPILLED = spilled }
             }
             Self::FactorCyclic(CyclicKernel { real, down }) => recipe! {
-                "factor/cholesky_cyclic.cu", "factor", CyclicParams::LAYOUT, CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
+                "panels/cholesky_cyclic.cu", "factor", CyclicParams::LAYOUT, CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
             },
             Self::QrColumns(real) => {
-                of_real("factor/qr_columns.cu", "factor", ColumnsParams::LAYOUT, columns::threads(64), real)
+                of_real("panels/qr_columns.cu", "factor", ColumnsParams::LAYOUT, columns::threads(64), real)
             }
             Self::Chain(real) => {
-                of_real("factor/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, real)
+                of_real("panels/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }
-            Self::Solve(real) => of_real("factor/solve.cu", "solve", SolveParams::LAYOUT, TEAM_THREADS, real),
+            Self::Solve(real) => {
+                of_real("panels/solve.cu", "solve", SolveParams::LAYOUT, GROUP_THREADS, real)
+            }
             Self::Swap(real) => {
-                of_real("factor/swap.cu", "swap_rows", SwapParams::LAYOUT, ELEMENTWISE_THREADS, real)
+                of_real("panels/swap.cu", "swap_rows", SwapParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }
-            Self::Elementwise(real) => of_real(
-                "factor/elementwise.cu",
-                "elementwise",
-                ElementwiseParams::LAYOUT,
+            Self::Permutation => of_real(
+                "panels/permutation.cu",
+                "permutation",
+                PermutationParams::LAYOUT,
                 ELEMENTWISE_THREADS,
-                real,
+                Real::F32,
             ),
-            Self::Rank(real) => {
-                of_real("factor/rank.cu", "check_rank", RankParams::LAYOUT, TEAM_THREADS, real)
+            Self::Map(real) => {
+                of_program("elementwise/map.cu", "map", MapParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }
-            Self::Determinant(real) => of_real(
-                "factor/determinant.cu",
-                "determinant",
-                DeterminantParams::LAYOUT,
+            Self::Reduce(real) => {
+                of_program("elementwise/reduce.cu", "reduce", ReduceParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            }
+            Self::Merge(real) => {
+                of_program("elementwise/merge.cu", "merge", Results::LAYOUT, MERGING_THREADS, real)
+            }
+            Self::Gather => of_real(
+                "elementwise/gather.cu",
+                "gather",
+                GatherParams::LAYOUT,
                 ELEMENTWISE_THREADS,
-                real,
+                Real::F32,
             ),
+            Self::Scatter(real) => {
+                of_real("elementwise/scatter.cu", "scatter", ScatterParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            }
         }
     }
 }

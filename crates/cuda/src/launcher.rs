@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use orthant_core::backend::Contents;
 use orthant_core::gpu::params::Params;
-use orthant_core::runtime::{Fault, error, is_rehearsing};
+use orthant_core::runtime::{Fault, error};
 
 use crate::Result;
 use crate::compiler::Compiler;
 use crate::driver::{Card, Context, DeviceBuffer, Function, Grid, Start};
-use crate::factor::Exchange;
 use crate::gemm::KnownPlans;
 use crate::kernel::Kernel;
+use crate::panels::Exchange;
 use crate::recording::{Command, Recorded};
 use crate::transfer::Staging;
 
@@ -28,7 +28,7 @@ pub enum Slot {
     B,
     /// The ranges of split factors.
     Ranges,
-    /// The sums of the split-K slices.
+    /// The sums of the split-K slices, or a reduction's partial states.
     SplitK,
     /// A panel that is too tall for shared memory.
     Spill,
@@ -185,15 +185,8 @@ impl Launcher {
         match &mut self.recorded {
             Some(recorded) => recorded.commands.push(Box::new(command)),
             // SAFETY: the caller's promise.
-            None => unsafe { self.queue(&command) }?,
+            None => unsafe { command.queue(self) }?,
         }
         Ok(())
-    }
-
-    /// # Safety
-    /// As for [`Command::queue`].
-    pub unsafe fn queue(&self, command: &dyn Command) -> Result<()> {
-        // SAFETY: the caller's promise.
-        if is_rehearsing() { Ok(()) } else { unsafe { command.queue(self) } }
     }
 }

@@ -23,12 +23,13 @@ mod builder;
 mod compiler;
 mod copy;
 mod driver;
-mod factor;
+mod elementwise;
 mod gemm;
 pub mod interop;
 mod kernel;
 mod launcher;
 mod library;
+mod panels;
 mod params;
 mod recording;
 mod transfer;
@@ -54,9 +55,7 @@ pub mod by_name {
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::builder::{
-        capability, precompiler, reserved_bytes, with_capability, with_processors, with_tile,
-    };
+    pub use crate::builder::{capability, precompiler, reserved_bytes, with_capability, with_sms, with_tile};
     pub use crate::compiler::{Compiled, Nvrtc};
     pub use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
     pub use crate::kernel::Kernel;

@@ -39,7 +39,7 @@ impl<'a> Recording<'a> {
     pub unsafe fn commit(mut self) -> Result<()> {
         let recorded = self.launcher.recorded.take().unwrap_or_default();
         // SAFETY: the caller's promise, and `recorded` and the launcher hold the workspace.
-        recorded.commands.iter().try_for_each(|command| unsafe { self.launcher.queue(&**command) })
+        recorded.commands.iter().try_for_each(|command| unsafe { command.queue(&self.launcher) })
     }
 }
 

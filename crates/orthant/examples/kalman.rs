@@ -1,42 +1,39 @@
 //! 10,000 Kalman filters, each tracking a point in the plane, with no read between steps.
 
-use orthant::{Cholesky, Gemm, Matrix};
+use orthant::{Along, Cholesky, Gemm, Layout, Matrix};
 
 const FILTERS: usize = 10_000;
-
-/// Where target `filter` is at `time`, and its velocity.
-fn truth(filter: usize, time: usize) -> [f32; 4] {
-    let (vx, vy) = (filter as f32 * 0.001).sin_cos();
-    [vx * time as f32, vy * time as f32, vx, vy]
-}
 
 fn main() -> orthant::Result<()> {
     const STEPS: usize = 20;
     let device = orthant::device("auto")?;
     let zeros = |rows, cols| Matrix::<f32>::zeros(&device, [FILTERS, rows, cols]);
     // Matrices with no batch are shared by all the filters.
-    let shared = |rows, cols, value: &dyn Fn(usize, usize) -> f32| {
-        Matrix::from_slice(
-            &device,
-            [rows, cols],
-            &(0..rows * cols).map(|at| value(at / cols, at % cols)).collect::<Vec<_>>(),
-        )
+    let diagonal = |rows, cols, value: f32| {
+        Matrix::from_fn(&device, [rows, cols], |_, row, col| if row == col { value } else { 0.0 })
     };
-    let diagonal =
-        |rows, cols, value: f32| shared(rows, cols, &|row, col| if row == col { value } else { 0.0 });
-    let motion = shared(4, 4, &|row, col| f32::from(col == row || col == row + 2))?;
+    let motion = Matrix::from_fn(&device, [4, 4], |_, row, col| f32::from(col == row || col == row + 2))?;
     let (sensor, motion_noise, sensor_noise) =
         (diagonal(2, 4, 1.0)?, diagonal(4, 4, 1e-5)?, diagonal(2, 2, 1.0 / 12.0)?);
+
+    // Each target's true position, and then its velocity. They start together, and fan out.
+    let headings = Matrix::from_fn(&device, [FILTERS, 1, 1], |filter, _, _| filter as f32 * 0.001)?;
+    let mut truth = zeros(4, 1)?;
+    truth.block_mut(2..3, ..)?.assign(headings.expr().sin())?;
+    truth.block_mut(3.., ..)?.assign(headings.expr().cos())?;
 
     let (mut x, mut x_ahead, mut z, mut surprise) = (zeros(4, 1)?, zeros(4, 1)?, zeros(2, 1)?, zeros(2, 1)?);
     let (mut p, mut moved_p, mut sensed_p, mut s, mut gain_t) =
         (zeros(4, 4)?, zeros(4, 4)?, zeros(2, 4)?, zeros(2, 2)?, zeros(2, 4)?);
-    p.copy_from(&diagonal(4, 4, 10.0)?)?;
+    p.diagonal_mut().assign(10.0)?;
     let mut cholesky = Cholesky::deferred(&s)?;
-    let mut random = fastrand::Rng::with_seed(1);
-    for time in 1..=STEPS {
-        let positions = (0..FILTERS).flat_map(|filter| truth(filter, time).into_iter().take(2));
-        z.write(&positions.map(|position| position + random.f32() - 0.5).collect::<Vec<_>>())?;
+    let (mut noise, mut random) = (zeros(2, 1)?, fastrand::Rng::with_seed(1));
+    for _ in 1..=STEPS {
+        // The targets move, and the sensor sees them with some noise.
+        let [mut position, _, velocity, _] = truth.split_at(2, 1)?;
+        position.update(|position| position + &velocity)?;
+        noise.write(&std::iter::repeat_with(|| random.f32() - 0.5).take(2 * FILTERS).collect::<Vec<_>>())?;
+        z.assign(position.expr() + &noise)?;
         // Predict: x = F·x, and P = F·P·Fᵀ + Q.
         Gemm::new(&motion, &x).run(&mut x_ahead)?;
         Gemm::new(&motion, &p).run(&mut moved_p)?;
@@ -53,12 +50,9 @@ fn main() -> orthant::Result<()> {
     }
 
     // A filter whose S had ever failed would now be NaN.
-    let errors = x
-        .to_vec()?
-        .into_iter()
-        .zip((0..FILTERS).flat_map(|filter| truth(filter, STEPS)))
-        .map(|(got, truth)| (got - truth).powi(2));
-    let error = (errors.sum::<f32>() / (4 * FILTERS) as f32).sqrt();
+    let as_one_row = Layout::row_major([1, 4 * FILTERS]);
+    let errors = x.view_as(as_one_row)? - truth.view_as(as_one_row)?;
+    let error = (&errors * &errors).mean(Along::Both).sqrt().to_matrix::<f32>()?.to_vec()?[0];
     println!("RMS error after {STEPS} steps: {error:.3}");
     assert!(error < 0.1);
     Ok(())

@@ -1,7 +1,9 @@
 use std::sync::{Mutex, MutexGuard};
 
 use orthant_core::backend::quant::DecodeLimits;
-use orthant_core::backend::{Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Real, View};
+use orthant_core::backend::{
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, Real, View,
+};
 use orthant_core::gpu::panels::Limits;
 use orthant_core::runtime;
 use orthant_core::runtime::{HostValues, Pool, lock};
@@ -10,7 +12,7 @@ use crate::driver::{Link, Queue};
 use crate::recorder::Recorder;
 use crate::recording::Recording;
 use crate::storage::Chunks;
-use crate::{Pending, Result, factor, gemm};
+use crate::{Pending, Result, gemm, panels};
 
 /// The WebGPU backend.
 #[derive(Debug)]
@@ -24,20 +26,22 @@ pub struct WebGpu {
     /// The most that one of the recorder's workspaces holds.
     pub workspace_bytes: usize,
     limits: [Limits; 2],
+    workspace: Pool,
     recorder: Mutex<Recorder>,
 }
 
 impl WebGpu {
-    pub fn new(queue: Queue, processors: Option<usize>) -> Self {
-        let recorder = Recorder::new(queue, processors);
+    pub fn new(queue: Queue, sms: Option<usize>) -> Self {
+        let recorder = Recorder::new(queue, sms);
         Self {
             name: recorder.queue.adapter().name.clone(),
             has_f64: recorder.queue.adapter().features.f64,
             link: recorder.queue.link().clone(),
-            limits: Real::ALL.map(|real| factor::limits(&recorder, real)),
+            limits: Real::ALL.map(|real| panels::limits(&recorder, real)),
             panels: Pool::default(),
             decode_limits: gemm::decode_limits(&recorder),
             workspace_bytes: recorder.workspace_bytes,
+            workspace: Pool::default(),
             recorder: Mutex::new(recorder),
         }
     }
@@ -65,7 +69,7 @@ impl Backend for WebGpu {
 
     fn supports(&self, format: Format) -> bool {
         match format {
-            Format::F16 | Format::Bf16 | Format::F32 => true,
+            Format::F16 | Format::Bf16 | Format::F32 | Format::U32 => true,
             Format::F64 => self.has_f64,
         }
     }
@@ -84,6 +88,15 @@ impl Backend for WebGpu {
             return runtime::interop::finish_by_reading(self);
         }
         self.recorder()?.queue.finish()
+    }
+
+    fn workspace(&self) -> &Pool {
+        &self.workspace
+    }
+
+    /// WebGPU has one queue.
+    fn parallelism(&self) -> Parallelism<'_> {
+        Parallelism::None
     }
 }
 

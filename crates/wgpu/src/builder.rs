@@ -10,7 +10,7 @@ use crate::{Device, Result};
 #[must_use]
 pub struct Builder {
     request: Request,
-    processors: Option<usize>,
+    sms: Option<usize>,
 }
 
 impl Builder {
@@ -67,7 +67,7 @@ impl Builder {
     }
 
     async fn backend(self) -> Result<WebGpu> {
-        Ok(WebGpu::new(driver::open(&self.request).await?, self.processors))
+        Ok(WebGpu::new(driver::open(&self.request).await?, self.sms))
     }
 }
 
@@ -90,9 +90,9 @@ pub mod internals {
 
     use super::{Builder, Device, Result, runtime};
 
-    /// Makes kernel choice assume this many processors, so that small tests reach every kernel.
-    pub fn with_processors(builder: Builder, processors: usize) -> Builder {
-        Builder { processors: Some(processors), ..builder }
+    /// Makes kernel choice assume this many SMs, so that small tests reach every kernel.
+    pub fn with_sms(builder: Builder, sms: usize) -> Builder {
+        Builder { sms: Some(sms), ..builder }
     }
 
     /// Uses cooperative matrices wherever the adapter has any, as lavapipe does without listing their shape.

@@ -4,7 +4,7 @@
 //! the columns. Where a cut can't put it in one buffer, or it shares a buffer that is written, the
 //! dispatch gets a copy in workspace.
 
-use orthant_core::backend::{Input, Part, chunks};
+use orthant_core::backend::{Format, Input, Part, View, chunks};
 use orthant_shaders::params::Operand;
 
 use crate::Result;
@@ -27,12 +27,15 @@ pub struct Role<'a> {
     access: Access,
     /// Whether it follows the work's batch, rows and columns.
     follows: [bool; 3],
+    /// What the kernel needs it in.
+    format: Format,
 }
 
 impl<'a> Role<'a> {
     /// An operand whose matrices are needed whole.
     pub fn whole(access: Access, input: impl Into<Input<'a>>) -> Self {
-        Self { input: input.into(), access, follows: [true, false, false] }
+        let input = input.into();
+        Self { input, access, follows: [true, false, false], format: input.view.format }
     }
 
     /// An operand with the work's shape.
@@ -48,6 +51,25 @@ impl<'a> Role<'a> {
     pub fn by_columns(mut self) -> Self {
         self.follows[2] = true;
         self
+    }
+
+    /// Without following the given axes.
+    pub fn whole_along(self, axes: [bool; 3]) -> Self {
+        Self { follows: [0, 1, 2].map(|axis| self.follows[axis] && !axes[axis]), ..self }
+    }
+
+    pub fn in_format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    /// What a copy holds: the view, without what it repeats by broadcasting.
+    fn distinct(&self) -> View<'a> {
+        let view = self.input.view;
+        view.part(
+            &[0, 1, 2].map(|axis| {
+                0..if view.strides[axis] == 0 { view.shape[axis].min(1) } else { view.shape[axis] }
+            }),
+        )
     }
 
     fn of(self, part: &Part) -> Self {
@@ -119,16 +141,20 @@ impl Recorder {
         visit: Visit<'_, N>,
     ) -> Result<()> {
         loop {
-            let own = roles.map(|role| role.map(|role| role.of(&part)));
-            let Some(Cut { axis, at }) = own.iter().flatten().find_map(|role| self.cut_for(role, &own))
-            else {
+            let Some(cut) = self.cut_to_bind(&part, roles) else {
+                let own = roles.map(|role| role.map(|role| role.of(&part)));
                 return self.with_copies(&own, |recorder, pieces| visit(recorder, &part, pieces));
             };
-            let mut head = part.clone();
-            head[axis].end = head[axis].start + at;
-            part[axis].start += at;
+            let [head, rest] = cut.split_part(&part);
             self.in_pieces_of(head, roles, visit)?;
+            part = rest;
         }
+    }
+
+    /// Where to cut `part`, unless one dispatch can bind it.
+    pub fn cut_to_bind<const N: usize>(&self, part: &Part, roles: &[Option<Role<'_>>; N]) -> Option<Cut> {
+        let own = roles.map(|role| role.map(|role| role.of(part)));
+        own.iter().flatten().find_map(|role| self.cut_for(role, &own))
     }
 
     fn cut_for(&self, role: &Role<'_>, all: &[Option<Role<'_>>]) -> Option<Cut> {
@@ -136,11 +162,10 @@ impl Recorder {
         let at_buffer_end =
             bind(*view).is_none().then(|| Cut::at_buffer_end(view)).filter(|cut| role.follows[cut.axis]);
         let to_fit = || {
-            let is_too_large =
-                needs_copy(role, all) && view.format.bytes_of(view.shape) > self.workspace_bytes;
-            is_too_large.then(|| {
-                Cut::in_half([0, 1, 2].map(|axis| if role.follows[axis] { view.shape[axis] } else { 1 }))
-            })
+            let shape = role.distinct().shape;
+            let is_too_large = needs_copy(role, all) && role.format.bytes_of(shape) > self.workspace_bytes;
+            is_too_large
+                .then(|| Cut::in_half([0, 1, 2].map(|axis| if role.follows[axis] { shape[axis] } else { 1 })))
         };
         at_buffer_end
             .or_else(to_fit)
@@ -155,15 +180,16 @@ impl Recorder {
     ) -> Result<()> {
         let mut copies: [Option<Workspace>; N] = std::array::from_fn(|_| None);
         for ((role, copy), slot) in roles.iter().zip(&mut copies).zip(Slot::OPERANDS) {
-            if let Some(Role { input: Input { view, .. }, .. }) = role.filter(|role| needs_copy(role, roles))
-            {
-                let workspace = copy.insert(self.workspace(slot, view.format, view.shape)?);
-                self.copy(view, workspace.dense())?;
+            if let Some(role) = role.filter(|role| needs_copy(role, roles)) {
+                let workspace = copy.insert(self.workspace(slot, role.format, role.distinct().shape)?);
+                self.copy(role.distinct(), workspace.dense())?;
             }
         }
         let piece = |index: usize| {
             let input = roles[index]?.input;
-            Some(Piece::new(input.map(|view| copies[index].as_ref().map_or(view, Workspace::dense))))
+            Some(Piece::new(input.map(|view| {
+                copies[index].as_ref().map_or(view, |copy| copy.dense().broadcast_to(view.shape))
+            })))
         };
         launch(self, std::array::from_fn(|index| piece(index).unwrap_or_default()))?;
         roles.iter().zip(&copies).try_for_each(|pair| match pair {
@@ -176,7 +202,7 @@ impl Recorder {
 }
 
 fn needs_copy(role: &Role<'_>, all: &[Option<Role<'_>>]) -> bool {
-    let Some(own) = bind(role.input.view) else { return true };
+    let Some(own) = bind(role.input.view).filter(|own| own.view.format == role.format) else { return true };
     let written = all.iter().flatten().filter(|other| other.access == Access::Write);
     role.access == Access::Read
         && written.filter_map(|other| bind(other.input.view)).any(|other| other.buffer == own.buffer)

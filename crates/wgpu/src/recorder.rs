@@ -5,7 +5,6 @@ use std::sync::Arc;
 use orthant_core::backend::{Allocation, Format, View};
 use orthant_core::gpu::params::Params;
 use orthant_core::gpu::tiling::Gpu;
-use orthant_core::runtime::is_rehearsing;
 use orthant_shaders::Kernel;
 
 use crate::Result;
@@ -25,8 +24,11 @@ pub enum Slot {
     Bias,
     Gate,
     Residual,
-    /// The sums of the split-K slices within one dispatch, or a stepped panel's notes.
-    Slices,
+    /// With those, a copy of each of a program's operands.
+    SixthOperand,
+    SeventhOperand,
+    /// The sums of the split-K slices within one dispatch, a reduction's partial states, or a stepped panel's mailbox.
+    SplitK,
     /// Sums that build up over several dispatches, or rows on their way to other places.
     Sums,
     /// A piece of a read, a write, or a copy within a buffer.
@@ -35,7 +37,8 @@ pub enum Slot {
 
 impl Slot {
     /// For copies of a dispatch's operands.
-    pub const OPERANDS: [Self; 5] = [Self::A, Self::B, Self::Bias, Self::Gate, Self::Residual];
+    pub const OPERANDS: [Self; 7] =
+        [Self::A, Self::B, Self::Bias, Self::Gate, Self::Residual, Self::SixthOperand, Self::SeventhOperand];
 }
 
 /// A borrowed workspace, with unknown contents.
@@ -68,7 +71,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(queue: Queue, processors: Option<usize>) -> Self {
+    pub fn new(queue: Queue, sms: Option<usize>) -> Self {
         // WebGPU doesn't say how large a GPU is. Guessing high costs a small one little.
         let guess = match queue.adapter().class {
             Class::Discrete => 128,
@@ -77,7 +80,7 @@ impl Recorder {
             Class::Software => 1,
         };
         let workspace_bytes = queue.adapter().buffer_bytes.min(WORKSPACE_BYTES);
-        let gpu = Gpu { processors: processors.unwrap_or(guess), split_k_bytes: workspace_bytes };
+        let gpu = Gpu { sms: sms.unwrap_or(guess), split_k_bytes: workspace_bytes };
         Self { queue, gpu, workspace_bytes, recorded: None, workspaces: Default::default() }
     }
 
@@ -110,9 +113,6 @@ impl Recorder {
     ) -> Result<()> {
         debug_assert_eq!(P::LAYOUT.name, kernel.params().name);
         let dispatch = self.queue.prepare(kernel, bytemuck::bytes_of(params), buffers, workgroups, work)?;
-        if is_rehearsing() {
-            return Ok(());
-        }
         match &mut self.recorded {
             Some(recorded) => recorded.dispatches.push(dispatch),
             None => self.queue.dispatch(dispatch)?,

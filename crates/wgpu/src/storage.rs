@@ -1,6 +1,6 @@
 //! A matrix's storage: one buffer, or as many as its size needs, each small enough to bind whole.
 
-use orthant_core::backend::{Allocation, Format, Memory, View};
+use orthant_core::backend::{Allocation, Format, Memory, Part, View};
 use orthant_core::runtime::{error, exceeds_host};
 
 use crate::Result;
@@ -23,6 +23,10 @@ impl Allocation for Chunks {
 
     fn is_aligned_to(&self, bytes: usize) -> bool {
         self.buffers.last().is_none_or(|last| last.bytes().is_multiple_of(bytes))
+    }
+
+    fn is_one_block(&self) -> bool {
+        self.buffers.len() <= 1
     }
 }
 
@@ -128,6 +132,13 @@ impl Cut {
     pub fn in_half(shape: [usize; 3]) -> Self {
         let axis = (0..3).rev().max_by_key(|&axis| shape[axis]).unwrap_or(0);
         Self { axis, at: shape[axis].next_power_of_two() / 2 }
+    }
+
+    pub fn split_part(self, part: &Part) -> [Part; 2] {
+        let [mut head, mut rest] = [part.clone(), part.clone()];
+        head[self.axis].end = head[self.axis].start + self.at;
+        rest[self.axis].start += self.at;
+        [head, rest]
     }
 
     pub fn split<'a>(self, view: &View<'a>) -> [View<'a>; 2] {

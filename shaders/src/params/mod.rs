@@ -1,14 +1,16 @@
 //! The shaders' parameters. The composer appends the WGSL of a kernel's struct to its template.
 
-mod factor;
+mod elementwise;
 mod gemm;
+mod panels;
 
 use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::{Format, Input, View};
 use orthant_core::gpu::params::kernel_params;
 
-pub use self::factor::*;
+pub use self::elementwise::*;
 pub use self::gemm::*;
+pub use self::panels::*;
 
 kernel_params! {
     /// Where a view's elements lie in its binding. The default is an absent one.
@@ -44,6 +46,7 @@ impl From<Input<'_>> for Operand {
             Format::F16 => 1,
             Format::Bf16 => 2,
             Format::F32 | Format::F64 => 3,
+            Format::U32 => 4,
         };
         let [batch_stride, row_stride, col_stride] = view.strides.map(|stride| stride as u32);
         Self {

@@ -38,20 +38,27 @@ fn scatter(places: vec4<u32>, count: u32, values: vec4<f64>, format: u32) {
 // Atomic, because the other half of a word may belong to another thread or another view.
 @group(0) @binding(1) var<storage, read_write> out: array<atomic<u32>>;
 
-fn scatter(places: vec4<u32>, count: u32, bits: vec4<u32>, format: u32) {
-    if format == FULL {
+fn scatter_singly(places: vec4<u32>, count: u32, bits: vec4<u32>, format: u32) {
+    if format >= FULL {
         for (var i = 0u; i < count; i++) {
             atomicStore(&out[places[i]], bits[i]);
         }
-    } else if count == 4u && places.y == places.x + 1u && (places.x & 1u) == 0u {
-        atomicStore(&out[places.x >> 1u], bits.x | (bits.y << 16u));
-        atomicStore(&out[places.z >> 1u], bits.z | (bits.w << 16u));
     } else {
         for (var i = 0u; i < count; i++) {
             let shift = (places[i] & 1u) * 16u;
             atomicAnd(&out[places[i] >> 1u], ~(0xffffu << shift));
             atomicOr(&out[places[i] >> 1u], bits[i] << shift);
         }
+    }
+}
+
+// The places are evenly spaced.
+fn scatter(places: vec4<u32>, count: u32, bits: vec4<u32>, format: u32) {
+    if format < FULL && count == 4u && places.y == places.x + 1u && (places.x & 1u) == 0u {
+        atomicStore(&out[places.x >> 1u], bits.x | (bits.y << 16u));
+        atomicStore(&out[places.z >> 1u], bits.z | (bits.w << 16u));
+    } else {
+        scatter_singly(places, count, bits, format);
     }
 }
 {% endif %}

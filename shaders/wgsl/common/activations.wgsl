@@ -1,8 +1,5 @@
 // The activations. They use only `exp` of values up to 0, so nothing overflows on the way.
-
-{% macro polynomial(x, coefficients) %}
-{% for _ in coefficients[1:] %}({% endfor %}Quad({{ coefficients[0] }}){% for c in coefficients[1:] %} * {{ x }} + Real({{ c }})){% endfor %}
-{% endmacro %}
+{% from "common/polynomial.wgsl" import polynomial %}
 
 const EXP_FLOOR = Real({{ exp_floor }});
 

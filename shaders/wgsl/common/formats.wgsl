@@ -1,12 +1,12 @@
 // Conversions between f32 and the 16-bit formats, which are held two to a word.
 
 fn word_shift(format: u32) -> vec4<u32> {
-    return vec4(u32(format != FULL));
+    return vec4(u32(format < FULL));
 }
 
 // The bits of each element, from the word that holds it.
 fn element_bits(words: vec4<u32>, places: vec4<u32>, format: u32) -> vec4<u32> {
-    if format == FULL {
+    if format >= FULL {
         return words;
     }
     return (words >> ((places & vec4(1u)) * 16u)) & vec4(0xffffu);
@@ -27,7 +27,7 @@ fn round_off(bits: vec4<u32>, count: vec4<u32>) -> vec4<u32> {
 // `pack2x16float` promises neither rounding to nearest nor infinity on overflow, so round by hand.
 fn encode(values: vec4<f32>, format: u32) -> vec4<u32> {
     let bits = bitcast<vec4<u32>>(values);
-    if format == FULL {
+    if format >= FULL {
         return bits;
     }
     let sign = (bits >> vec4(16u)) & vec4(0x8000u);

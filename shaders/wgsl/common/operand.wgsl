@@ -5,6 +5,7 @@ const F16 = 1u;
 const BF16 = 2u;
 // The format is `Real`.
 const FULL = 3u;
+const U32 = 4u;
 
 // A division takes a hundred clocks, and these are most often trivial.
 fn quotient(value: u32, divisor: u32) -> u32 {

@@ -1,6 +1,7 @@
 //! Times Orthant beside its peers in one run, and prints a table of ratios.
 
 mod chart;
+mod expressions;
 mod quant;
 
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ struct Arguments {
     /// Only draws this file of saved tables, and prints the SVG
     #[arg(long, value_name = "TABLES")]
     chart: Option<PathBuf>,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, quant), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, quant, expressions), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -96,6 +97,22 @@ impl Machine {
         }
     }
 
+    fn devices(&self) -> &[Device] {
+        match self {
+            Self::Host(host) => std::slice::from_ref(&host.device),
+            Self::Gpu(devices, _) => devices,
+        }
+    }
+
+    /// The memory's speed, in bytes a second: the fastest that anyone streams plain weights.
+    fn bandwidth(&self) -> Result<f64> {
+        let size = [1, 4096, if matches!(self, Self::Host(_)) { 14336 } else { 65536 }];
+        let streamed = Product { kind: Kind::F32, batch: 1, size, transposed: [false, true], is_fast: false };
+        let inputs = gemm::Inputs::<f32>::new(streamed, None);
+        let times = medians(&mut self.contenders(&inputs)?, self.rest())?;
+        Ok((4 * streamed.lens()[1]) as f64 / times.into_iter().fold(f64::INFINITY, f64::min))
+    }
+
     /// OpenBLAS's threads spin for about a tenth of a second after a call.
     fn rest(&self) -> Duration {
         Duration::from_millis(if matches!(self, Self::Host(_)) { 120 } else { 0 })
@@ -120,13 +137,16 @@ impl Machine {
                 self.report(text, contenders, rate)
             }),
             Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
+            Work::Expressions(kind, shape) => {
+                with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))
+            }
             Work::Factor { factoring, cols } => with_real!(factoring.kind, T => {
                 let inputs = factor::Inputs::<T>::new(factoring, cols);
-                let (devices, peers) = match self {
-                    Self::Host(host) => (std::slice::from_ref(&host.device), inputs.on_host(host)?),
-                    Self::Gpu(devices, vendor) => (&devices[..], vec![inputs.on_vendor(vendor)?]),
+                let peers = match self {
+                    Self::Host(host) => inputs.on_host(host)?,
+                    Self::Gpu(_, vendor) => vec![inputs.on_vendor(vendor)?],
                 };
-                let ours: Vec<_> = devices.iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
+                let ours: Vec<_> = self.devices().iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
                 self.report(text, ours.into_iter().chain(peers).collect(), (factor::flops(&factoring, cols), "GFLOP/s"))
             }),
         }

@@ -20,14 +20,7 @@ fn product(kind: Kind, size: [usize; 3]) -> Product {
 
 /// Prints the table for weights of `[k, n]`.
 pub fn compare(machine: &Machine, [k, n]: [usize; 2]) -> Result<()> {
-    // The fastest that anyone streams plain weights, which is as fast as they can be read at all.
-    let streamed = product(
-        Kind::F32,
-        if matches!(machine, Machine::Host(_)) { [1, 4096, 14336] } else { [1, 4096, 65536] },
-    );
-    let inputs = Inputs::<f32>::new(streamed, None);
-    let times = medians(&mut machine.contenders(&inputs)?, machine.rest())?;
-    let bandwidth = (4 * streamed.lens()[1]) as f64 / times.into_iter().fold(f64::INFINITY, f64::min);
+    let bandwidth = machine.bandwidth()?;
     println!(
         "\nWeights of {n}×{k}. Memory reads at {:.0} GB/s. Each cell is Fast, then Full.\n",
         bandwidth / 1e9

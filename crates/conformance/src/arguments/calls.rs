@@ -90,7 +90,7 @@ fn splits_and_writes(on: &On) {
 }
 
 fn copies(on: &On) {
-    let devices = [on.device.clone(), on.target.backend.open_with_processors(1), cpu::device().unwrap()];
+    let devices = [on.device.clone(), on.target.backend.open_with_sms(1), cpu::device().unwrap()];
     for_draws(on, 600, |draw| {
         let (shape, source) = ([(); 3].map(|()| draw.len()), &devices[draw.one_of(&[0, 0, 1, 2])]);
         let wanted = [draw.one_of(&[1, 2, shape[0]]), shape[1], shape[2]];
@@ -114,7 +114,7 @@ fn copies(on: &On) {
 }
 
 fn products(on: &On) {
-    let other = on.target.backend.open_with_processors(1);
+    let other = on.target.backend.open_with_sms(1);
     let mut fixed = Draw(fastrand::Rng::with_seed(2));
     let (near, far) = (fixed.storage::<f32>(&on.device), fixed.storage::<f32>(&other));
     let (narrow, wide) = (

@@ -65,7 +65,7 @@ fn is_quick(Places { shape: [batch, m, n], .. }: Places) -> bool {
 }
 
 fn factorizations(on: &On) {
-    let other = on.target.backend.open_with_processors(1);
+    let other = on.target.backend.open_with_sms(1);
     for_draws(on, 2000, |draw| {
         let method = draw.one_of(&[Method::Lu, Method::Cholesky, Method::Qr, Method::Lower]);
         let ([batch, m, cols], is_near) = ([(); 3].map(|()| draw.len()), !draw.rarely());

@@ -2,14 +2,17 @@
 
 use orthant::{Precision, cuda};
 
-use super::{assert_launches, factor_kernels, named, reach_every_ordinary_kernel};
+use super::{
+    ELEMENTWISE_KERNELS, assert_launches, factor_kernels, named, reach_every_elementwise_kernel,
+    reach_every_ordinary_kernel,
+};
 use crate::factor::sweeps::{check_all, each_method};
 use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_elementwise_kernel],
 }
 
 fn every_quant_kernel(on: &On) {
@@ -27,13 +30,19 @@ fn every_ordinary_product_kernel(on: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     kernels.retain(|kernel| kernel.runs_on(capability));
     assert_launches(named(kernels, &["Product", "Finish"]), || {
-        reach_every_ordinary_kernel(on, |processors| cuda_as(75, processors).unwrap());
+        reach_every_ordinary_kernel(on, |sms| cuda_as(75, sms).unwrap());
+    });
+}
+
+fn every_elementwise_kernel(on: &On) {
+    assert_launches(named(cuda::internals::Kernel::all(), ELEMENTWISE_KERNELS), || {
+        reach_every_elementwise_kernel(on)
     });
 }
 
 fn every_factor_kernel(on: &On) {
-    // With so few processors, a panel's tiles outgrow shared memory.
-    let on = On { device: on.target.backend.open_with_processors(2), target: on.target };
+    // With so few SMs, a panel's tiles outgrow shared memory.
+    let on = On { device: on.target.backend.open_with_sms(2), target: on.target };
     let problems = each_method([3, 7, 9, 30, 50, 70, 100, 140].map(|n| [3, n, n]).into_iter().chain([
         [1, 1025, 70],
         [1, 1100, 20],

@@ -32,8 +32,8 @@ fn kernels(inputs: Inputs, fuses_halves: bool) -> Vec<PipelinedKernel> {
     kernels
 }
 
-fn device_for(kernel: &PipelinedKernel, processors: usize) -> Device {
-    let builder = internals::with_processors(cuda::Builder::new(), processors);
+fn device_for(kernel: &PipelinedKernel, sms: usize) -> Device {
+    let builder = internals::with_sms(cuda::Builder::new(), sms);
     internals::with_tile(builder, kernel.tile).build().unwrap()
 }
 

@@ -38,10 +38,15 @@ fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = Strin
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(
-        kernels,
-        &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Elementwise", "Rank", "Determinant"],
-    )
+    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Permutation"])
+}
+
+const ELEMENTWISE_KERNELS: &[&str] = &["Map", "Reduce", "Merge", "Gather", "Scatter"];
+
+fn reach_every_elementwise_kernel(on: &On) {
+    crate::expr::reductions::long_reductions(on);
+    crate::expr::gathers::gathers_and_scatters_in_any_layout(on);
+    crate::expr::maps::an_update_reads_its_own_elements_and_their_neighbours(on);
 }
 
 /// Each number of rows, with A as it lies and widened, for each way of loading B.
@@ -58,8 +63,8 @@ fn reach_every_gemv(on: &On, device: &Device) {
 }
 
 /// Whole and ragged tiles, with and without split-K, for each way of loading and storing.
-fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Device) {
-    let device = with_processors(1);
+fn reach_every_ordinary_kernel(on: &On, with_sms: impl Fn(usize) -> Device) {
+    let device = with_sms(1);
     reach_every_gemv(on, &device);
     let aligned = [ROWS.aligned(), COLUMNS.aligned()];
     for dtype in on.dtypes() {
@@ -74,6 +79,6 @@ fn reach_every_ordinary_kernel(on: &On, with_processors: impl Fn(usize) -> Devic
                 Product { beta: 2.0, ..product }.check(&device);
             }
         }
-        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_processors(100));
+        Product::plain(dtype, [2, 20_000, 3], [ROWS; 3]).fused().check(&with_sms(100));
     }
 }

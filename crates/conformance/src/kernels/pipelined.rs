@@ -155,8 +155,8 @@ fn every_split_k_reduction(_: &On) {
     ];
     let kinds =
         [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast), (DType::F32, Precision::Full)];
-    for processors in [48, 132] {
-        let device = cuda_as(capability(), processors).unwrap();
+    for sms in [48, 132] {
+        let device = cuda_as(capability(), sms).unwrap();
         for ((dtype, precision), (batch, size)) in
             kinds.into_iter().flat_map(|kind| sizes.map(|size| (kind, size)))
         {

@@ -3,7 +3,8 @@
 use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 
 use super::{
-    COLUMNS, ROWS, assert_launches, factor_kernels, named, reach_every_gemv, reach_every_ordinary_kernel,
+    COLUMNS, ELEMENTWISE_KERNELS, ROWS, assert_launches, factor_kernels, named,
+    reach_every_elementwise_kernel, reach_every_gemv, reach_every_ordinary_kernel,
 };
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
@@ -13,13 +14,13 @@ use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel],
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel, every_elementwise_kernel],
     // lavapipe takes minutes to compile each.
     Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel],
 }
 
-fn open(builder: wgpu::Builder, processors: usize) -> Device {
-    wgpu::internals::with_processors(builder, processors).build().unwrap()
+fn open(builder: wgpu::Builder, sms: usize) -> Device {
+    wgpu::internals::with_sms(builder, sms).build().unwrap()
 }
 
 fn plain() -> wgpu::Builder {
@@ -73,7 +74,7 @@ fn reach_every_shared_buffer_kernel<T: Number>(device: &Device) {
 fn every_product_kernel(on: &On) {
     let device = open(wgpu::internals::without_cooperative_matrices(wgpu::Builder::new()), 1);
     assert_launches(listed(wgpu::Builder::new(), &["Product", "Finish"]), || {
-        reach_every_ordinary_kernel(on, |processors| open(plain(), processors));
+        reach_every_ordinary_kernel(on, |sms| open(plain(), sms));
         reach_every_gemv(on, &device);
         reach_every_shared_buffer_kernel::<f32>(&device);
         if device.supports(DType::F64) {
@@ -92,6 +93,10 @@ fn every_quantised_kernel(_: &On) {
         reach_every_kernel(&open(plain(), 1), &[Precision::Full, Precision::Fast]);
         reach_every_kernel(&open(wgpu::Builder::new(), 1), &[Precision::Fast]);
     });
+}
+
+fn every_elementwise_kernel(on: &On) {
+    assert_launches(listed(wgpu::Builder::new(), ELEMENTWISE_KERNELS), || reach_every_elementwise_kernel(on));
 }
 
 fn every_factor_kernel(on: &On) {

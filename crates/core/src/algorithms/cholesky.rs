@@ -1,19 +1,17 @@
-//! `A = L·Lᵀ`. Updates compute only the lower triangle.
+//! `A = L·Lᵀ`. A step is halved recursively down to its panels, and updates compute only the lower triangle.
 
 use std::ops::Range;
 
-use super::{Steps, halves, subtraction, sweep};
+use super::sweep::{Steps, sweep};
+use super::{check_finite, halves, solve, subtraction};
 use crate::Result;
-use crate::backend::panels::{Blocks, Check, FactorOp, Method, PanelOp, SolveOp, System};
+use crate::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, Band, GemmOp};
 
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
     // The check comes before the sweep, since a matrix that fails is filled with NaN from there on.
-    let records = op.records.expect("only QR may have none");
-    match op.source {
-        Some(source) => on.copy_checked(source, Band::LOWER, op.factors, records)?,
-        None => on.check(&Check::Finite(Band::LOWER), op.factors, records)?,
-    }
+    let info = op.info.expect("only QR may have none");
+    check_finite(on, &FiniteOp { matrices: op.source, band: Band::LOWER, to: Some(op.factors), info })?;
     sweep(on, &Cholesky { op, blocks }, op.factors.shape, blocks.step)
 }
 
@@ -29,20 +27,14 @@ impl Steps for Cholesky<'_> {
             self.update(on, left, right.clone())?;
             return self.factor(on, right);
         }
-        let FactorOp { factors: a, records, pool, .. } = *self.op;
+        let FactorOp { factors: a, info, pool, .. } = *self.op;
         let end = if self.blocks.has_tall_panels { a.rows() } else { cols.end };
         let [panel, below] = [cols.start..end, end..a.rows()].map(|rows| a.block(rows, cols.clone()));
-        on.factor_panel(&PanelOp {
-            method: Method::Cholesky,
-            panel,
-            first: cols.start,
-            extra: None,
-            records,
-        })?;
+        on.factor_panel(&PanelOp { method: Method::Cholesky, panel, first: cols.start, extra: None, info })?;
         if below.is_empty() {
             return Ok(());
         }
-        on.solve(&SolveOp::in_place(System::Lower { unit: false }, panel, below.t(), pool))
+        solve(on, &SolveOp::in_place(System::Lower { unit: false }, panel, below.t(), pool))
     }
 
     fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {

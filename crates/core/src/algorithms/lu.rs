@@ -1,22 +1,25 @@
-//! `P·A = L·U`. A panel's swaps reach its own step at once, the columns to the right when they are
-//! updated, and the columns to the left, with the order, when the step is over.
+//! `P·A = L·U`. A step is halved recursively down to its panels, as in Toledo's LU.
+//!
+//! A panel's row swaps reach its own step at once, the columns to the right when they are updated, and the
+//! columns to the left when the step is over.
 
 use std::ops::Range;
 
-use super::{Steps, halves, subtraction, sweep};
+use super::sweep::{Steps, sweep};
+use super::{check_finite, halves, solve, subtraction};
 use crate::Result;
-use crate::backend::panels::{Blocks, Check, FactorOp, Fill, Method, PanelOp, SolveOp, SwapOp, System};
-use crate::backend::{Backend, Band, View};
+use crate::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, SwapOp, System};
+use crate::backend::{Backend, Band, Format, View};
 
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
-    let a = op.matrices();
-    let [batch, m, n] = a.shape;
-    op.source.map_or(Ok(()), |source| on.copy(source, a))?;
-    on.fill(&Fill::RowNumbers { first: 0 }, op.factors.columns(n..n + 1))?;
-    let pivots = op.pool.lend(on, a.format, [batch, 1, m.min(n)])?;
+    let (a, [batch, m, n]) = (op.factors, op.factors.shape);
+    on.copy(op.source, a)?;
+    let pivots = op.pool.lend(on, Format::U32, [batch, 1, m.min(n)])?;
     sweep(on, &Lu { op, a, pivots: pivots.view(), panel: blocks.panel }, a.shape, blocks.step)?;
+    on.permutation(pivots.view(), op.permutation.expect("LU has a permutation"))?;
     // A NaN or an infinity, once there, stays somewhere in the factors.
-    op.records.map_or(Ok(()), |records| on.check(&Check::Finite(Band::ALL), a, records))
+    let info = op.info.expect("only QR may have none");
+    check_finite(on, &FiniteOp { matrices: a, band: Band::ALL, to: None, info })
 }
 
 struct Lu<'a> {
@@ -40,7 +43,7 @@ impl Lu<'_> {
         }
         on.swap_rows(&SwapOp {
             skipped: skipped.start - cols.start..skipped.end - cols.start,
-            matrices: self.op.factors.columns(cols),
+            matrices: self.a.columns(cols),
             first: done.start,
             pivots: self.pivots.columns(done),
         })
@@ -57,7 +60,7 @@ impl Lu<'_> {
             panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
             first: cols.start,
             extra: Some(self.pivots.columns(cols.clone())),
-            records: self.op.records,
+            info: self.op.info,
         })?;
         self.swap(on, cols.clone(), step.clone(), cols)
     }
@@ -65,7 +68,7 @@ impl Lu<'_> {
     fn eliminate(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {
         let (a, below) = (self.a, done.end..self.a.rows());
         let (l, u) = (a.block(done.clone(), done.clone()), a.block(done.clone(), cols.clone()));
-        on.solve(&SolveOp::in_place(System::Lower { unit: true }, l, u, self.op.pool))?;
+        solve(on, &SolveOp::in_place(System::Lower { unit: true }, l, u, self.op.pool))?;
         if below.is_empty() {
             return Ok(());
         }
@@ -83,7 +86,7 @@ impl Steps for Lu<'_> {
         self.eliminate(on, done, cols)
     }
 
-    fn settle(&self, on: &dyn Backend, step: Range<usize>) -> Result<()> {
-        self.swap(on, step.clone(), 0..self.op.factors.cols(), step.start..self.a.cols())
+    fn update_left(&self, on: &dyn Backend, step: Range<usize>) -> Result<()> {
+        self.swap(on, step.clone(), 0..step.start, 0..0)
     }
 }

@@ -1,69 +1,64 @@
-//! The factorizations and solves of any size, written once over GEMM and a backend's panels.
+//! Everything that takes more than one primitive, written once for all backends.
 //!
-//! Each factorization goes right-looking in steps, so that a backend can look ahead, and halves a
-//! step recursively down to its panels, so that nearly all the arithmetic is in products. Every
-//! call covers the whole batch.
+//! Arguments have been checked. An algorithm first offers the whole of its work to the backend, which may
+//! have one kernel for it, and otherwise builds it from products, panels and expressions.
 
+mod checks;
 mod cholesky;
+pub mod determinant;
+pub mod evaluate;
 mod lu;
 mod qr;
-pub(crate) mod quant_gemm;
+pub mod quant_gemm;
+pub mod rows;
 mod solve;
+mod sweep;
+pub mod triangles;
 
 use std::ops::Range;
 
-pub(crate) use qr::check_r;
-pub use solve::solve;
-pub(crate) use solve::solve_reflecting;
+pub use checks::{check_finite, check_r, clear_info};
+pub use solve::{solve, solve_reflecting, write_last, write_solution};
 
 use crate::Result;
-use crate::backend::panels::{FactorOp, Fill, Method, Step};
-use crate::backend::{Backend, GemmOp, Input, View};
+use crate::backend::panels::{FactorOp, Method};
+use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View};
 
-/// Runs `op` on `on`.
+/// Runs `op`.
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
-    let blocks = on.blocks(op.method, op.factors.format.real(), op.matrices().shape);
-    op.records.map_or(Ok(()), |records| on.fill(&Fill::ZEROS, records))?;
-    match op.method {
-        Method::Lu => lu::factor(on, op, blocks),
-        Method::Cholesky => cholesky::factor(on, op, blocks),
-        Method::Qr => qr::factor(on, op, blocks),
+    on.try_factor(op).unwrap_or_else(|| {
+        each_matrix(on, op.factors.batch(), op.work(), &|on, matrices| {
+            let op = op.batches(matrices);
+            let blocks = on.blocks(op.method, op.factors.format.real(), op.factors.shape);
+            op.info.map_or(Ok(()), |info| clear_info(on, info))?;
+            match op.method {
+                Method::Lu => lu::factor(on, &op, blocks),
+                Method::Cholesky => cholesky::factor(on, &op, blocks),
+                Method::Qr => qr::factor(on, &op, blocks),
+            }
+        })
+    })
+}
+
+/// Work on a range of matrices or of columns, which is given the backend to do it on.
+type Task<'a> = &'a (dyn Fn(&dyn Backend, Range<usize>) -> Result<()> + Sync);
+
+/// Covers a batch. A GPU takes it all at once. Threads take a matrix at a time, which then stays in their
+/// cache, and they share one only if there are too few to go round.
+fn each_matrix(on: &dyn Backend, batch: usize, work: f64, run: Task<'_>) -> Result<()> {
+    let Parallelism::Threads(threads) = on.parallelism() else { return run(on, 0..batch) };
+    let in_turn: Task<'_> = &|on, mut matrices| matrices.try_for_each(|matrix| run(on, matrix..matrix + 1));
+    match threads.workers(work) {
+        workers if workers == 1 || batch < workers => in_turn(on, 0..batch),
+        workers => share(threads, workers, batch, batch.div_ceil(8 * workers), in_turn),
     }
 }
 
-/// A factorization, as [`sweep`] needs it.
-trait Steps: Sync {
-    /// Factors one step's columns, from the diagonal down.
-    fn factor(&self, on: &dyn Backend, step: Range<usize>) -> Result<()>;
-
-    /// Applies the factored columns `done` to the later columns `cols`, of which there are some.
-    fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()>;
-
-    /// What must follow a step, once nothing else is running.
-    fn settle(&self, _on: &dyn Backend, _step: Range<usize>) -> Result<()> {
-        Ok(())
-    }
-}
-
-fn sweep(on: &dyn Backend, steps: &impl Steps, [batch, m, n]: [usize; 3], width: usize) -> Result<()> {
-    let mut done = 0..width.min(m).min(n);
-    steps.factor(on, done.clone())?;
-    steps.settle(on, done.clone())?;
-    while !done.is_empty() && done.end < n {
-        let next = done.end..(done.end + width).min(m).min(n);
-        on.advance(&Step {
-            update: &|on, cols| if cols.is_empty() { Ok(()) } else { steps.update(on, done.clone(), cols) },
-            factor: &|on, ()| if next.is_empty() { Ok(()) } else { steps.factor(on, next.clone()) },
-            next: next.clone(),
-            rest: next.end..n,
-            work_a_column: batch as f64 * (m - done.start) as f64 * done.len() as f64,
-        })?;
-        if !next.is_empty() {
-            steps.settle(on, next.clone())?;
-        }
-        done = next;
-    }
-    Ok(())
+/// Calls `run` on ranges of `size` that cover `0..len`, each on one thread.
+fn share(threads: &dyn ThreadPool, workers: usize, len: usize, size: usize, run: Task<'_>) -> Result<()> {
+    threads.run(workers, len.div_ceil(size), &|task| {
+        run(threads.serial(), task * size..len.min((task + 1) * size))
+    })
 }
 
 /// `range` in two, with a multiple of `unit` in the first, unless it is no longer than that.
@@ -75,4 +70,22 @@ fn halves(range: &Range<usize>, unit: usize) -> Option<[Range<usize>; 2]> {
 /// `out −= a·b`.
 fn subtraction<'a>(a: impl Into<Input<'a>>, b: View<'a>, out: View<'a>) -> GemmOp<'a> {
     GemmOp::scaled(-1.0, a, b, 1.0, out)
+}
+
+/// Sets every element of `out`.
+pub fn fill(on: &dyn Backend, value: f64, out: View<'_>) -> Result<()> {
+    evaluate::assign(on, &value.into(), out)
+}
+
+/// Writes `out` by some `parts`, each of which fails before it writes. If a later one fails, `out` becomes NaN, so
+/// that it can't pass for a result.
+pub fn in_parts<P>(
+    on: &dyn Backend,
+    out: View<'_>,
+    parts: impl Iterator<Item = P>,
+    mut write: impl FnMut(P) -> Result<()>,
+) -> Result<()> {
+    parts.enumerate().try_for_each(|(index, part)| {
+        write(part).inspect_err(|_| drop((index > 0).then(|| fill(on, f64::NAN, out))))
+    })
 }

@@ -1,16 +1,7 @@
 use half::{bf16, f16};
 
-use crate::DType;
-
-/// How elements are stored: [`DType`], but exhaustive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs)]
-pub enum Format {
-    F16,
-    Bf16,
-    F32,
-    F64,
-}
+use crate::dtype::seal::Sealed;
+use crate::{DType, Element};
 
 /// The type that arithmetic is done in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,43 +11,102 @@ pub enum Real {
     F64,
 }
 
-impl Format {
-    /// Every format.
-    pub const ALL: [Self; 4] = [Self::F16, Self::Bf16, Self::F32, Self::F64];
-
-    /// The size of an element.
-    #[inline]
-    pub const fn bytes(self) -> usize {
-        match self {
-            Self::F16 | Self::Bf16 => 2,
-            Self::F32 => 4,
-            Self::F64 => 8,
+/// Declares [`Format`] and all that follows from a dtype's row of the table below.
+macro_rules! dtypes {
+    ($($name:ident: $type:ident, computed in $real:ident, rounded by $nearest:expr;)+) => {
+        /// How elements are stored: [`DType`], but exhaustive.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[expect(missing_docs)]
+        pub enum Format {
+            $($name),+
         }
+
+        impl Format {
+            /// The size of an element.
+            #[inline]
+            pub const fn bytes(self) -> usize {
+                match self {
+                    $(Self::$name => size_of::<$type>()),+
+                }
+            }
+
+            /// The type that arithmetic on this format is in.
+            #[inline]
+            pub const fn real(self) -> Real {
+                match self {
+                    $(Self::$name => Real::$real),+
+                }
+            }
+
+            /// The name of the Rust type, which kernels use too.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($type)),+
+                }
+            }
+        }
+
+        impl From<DType> for Format {
+            #[inline]
+            fn from(dtype: DType) -> Self {
+                match dtype {
+                    $(DType::$name => Self::$name),+
+                }
+            }
+        }
+
+        $(
+            impl Sealed for $type {}
+
+            impl Element for $type {
+                const DTYPE: DType = DType::$name;
+            }
+
+            impl Stored for $type {
+                const FORMAT: Format = Format::$name;
+
+                #[inline]
+                fn widen(self) -> f64 {
+                    self.into()
+                }
+
+                #[inline]
+                fn nearest(value: f64) -> Self {
+                    $nearest(value)
+                }
+            }
+        )+
+    };
+}
+
+dtypes! {
+    F16: f16, computed in F32, rounded by |value| f16::from_f32(round_to_odd(value));
+    Bf16: bf16, computed in F32, rounded by |value| bf16::from_f32(round_to_odd(value));
+    F32: f32, computed in F32, rounded by |value| value as f32;
+    F64: f64, computed in F64, rounded by |value| value;
+    U32: u32, computed in F32, rounded by nearest_index;
+}
+
+impl Format {
+    /// The floating-point formats.
+    pub const FLOATS: [Self; 4] = [Self::F16, Self::Bf16, Self::F32, Self::F64];
+
+    /// Whether it is one of [`FLOATS`](Self::FLOATS).
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        !matches!(self, Self::U32)
+    }
+
+    /// Whether it is a 16-bit float.
+    #[inline]
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16)
     }
 
     /// The size of row-major matrices of `shape`. It saturates.
     #[inline]
     pub fn bytes_of(self, shape: [usize; 3]) -> usize {
         shape.into_iter().fold(self.bytes(), usize::saturating_mul)
-    }
-
-    /// The type that sums of this format are in.
-    #[inline]
-    pub const fn real(self) -> Real {
-        match self {
-            Self::F16 | Self::Bf16 | Self::F32 => Real::F32,
-            Self::F64 => Real::F64,
-        }
-    }
-
-    /// The name of the Rust type.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-        }
     }
 }
 
@@ -78,18 +128,6 @@ impl Real {
         match self {
             Self::F32 => Format::F32,
             Self::F64 => Format::F64,
-        }
-    }
-}
-
-impl From<DType> for Format {
-    #[inline]
-    fn from(dtype: DType) -> Self {
-        match dtype {
-            DType::F16 => Self::F16,
-            DType::Bf16 => Self::Bf16,
-            DType::F32 => Self::F32,
-            DType::F64 => Self::F64,
         }
     }
 }
@@ -117,27 +155,11 @@ fn round_to_odd(value: f64) -> f32 {
     f32::from_bits(toward_zero | 1)
 }
 
-macro_rules! stored {
-    ($type:ty, $format:ident, $nearest:expr) => {
-        impl Stored for $type {
-            const FORMAT: Format = Format::$format;
-
-            #[inline]
-            fn widen(self) -> f64 {
-                self.into()
-            }
-
-            #[inline]
-            fn nearest(value: f64) -> Self {
-                $nearest(value)
-            }
-        }
-    };
+/// A NaN or a value out of range becomes `u32::MAX`, which is no row of any matrix.
+#[inline]
+fn nearest_index(value: f64) -> u32 {
+    if value >= -0.5 { value.round_ties_even() as u32 } else { u32::MAX }
 }
-stored!(f16, F16, |value| f16::from_f32(round_to_odd(value)));
-stored!(bf16, Bf16, |value| bf16::from_f32(round_to_odd(value)));
-stored!(f32, F32, |value| value as f32);
-stored!(f64, F64, |value| value);
 
 /// Evaluates `$body` with `$type` naming the Rust type of a [`Format`].
 #[doc(hidden)]
@@ -161,6 +183,10 @@ macro_rules! with_stored_type {
                 type $type = f64;
                 $body
             }
+            $crate::backend::Format::U32 => {
+                type $type = u32;
+                $body
+            }
         }
     };
 }
@@ -177,5 +203,11 @@ mod tests {
         assert_eq!(bf16::nearest(-1.0 - 3.0 * 2f64.powi(-8) + nudge).widen(), -1.0 - 2f64.powi(-7));
         assert_eq!(bf16::nearest(1e300).widen(), f64::INFINITY);
         assert_eq!(f16::nearest(1e-300).widen(), 0.0);
+    }
+
+    #[test]
+    fn a_value_that_is_no_index_becomes_one_that_no_matrix_has() {
+        assert_eq!([-0.5, 2.5, 3.5].map(u32::nearest), [0, 2, 4]);
+        assert_eq!([-0.6, 5e9, f64::NAN].map(u32::nearest), [u32::MAX; 3]);
     }
 }

@@ -153,6 +153,19 @@ impl<'a> Input<'a> {
         Self { view: self.view.batches(matrices), group: self.group, phase }
     }
 
+    /// Pairs of views of one shape, whose copies give each matrix of `to` its own.
+    pub fn copies_to(self, to: View<'a>) -> impl Iterator<Item = (View<'a>, View<'a>)> {
+        let Self { view, group, phase } = self;
+        (0..if group == 1 { 1 } else { view.batch() }).map(move |matrix| {
+            if group == 1 {
+                return (view, to);
+            }
+            let served = (matrix * group).saturating_sub(phase)..to.batch().min((matrix + 1) * group - phase);
+            let to = to.batches(served);
+            (view.batches(matrix..matrix + 1).broadcast_to(to.shape), to)
+        })
+    }
+
     /// The matrices of each `count` outputs in a row as one taller matrix, if a view can show that.
     fn stacked(self, count: usize) -> Option<Self> {
         let View { shape: [batch, rows, cols], strides: [s0, s1, s2], .. } = self.view;

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::ptr::NonNull;
 
-use crate::backend::{Backend, Format, Input, View};
+use crate::backend::{Backend, Format, View};
 use crate::runtime::{HostValues, error};
 use crate::{Pending, Result, Shape};
 
@@ -18,25 +18,8 @@ pub trait MemoryOps {
     fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>>;
 
     /// Copies between views of one shape. It keeps every bit within a format, and rounds to
-    /// nearest between formats.
+    /// nearest between floats. A `u32` is only copied to another.
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()>;
-}
-
-/// Gives each matrix of `to` its own from `from`, by calling `copy` on views of one shape.
-pub fn copy_grouped(
-    from: Input<'_>,
-    to: View<'_>,
-    mut copy: impl FnMut(View<'_>, View<'_>) -> Result<()>,
-) -> Result<()> {
-    if from.group == 1 {
-        return copy(from.view, to);
-    }
-    (0..from.view.batch()).try_for_each(|matrix| {
-        let served = (matrix * from.group).saturating_sub(from.phase)
-            ..to.batch().min((matrix + 1) * from.group - from.phase);
-        let to = to.batches(served);
-        copy(from.view.batches(matrix..matrix + 1).broadcast_to(to.shape), to)
-    })
 }
 
 /// What new storage must hold.
@@ -57,6 +40,11 @@ pub trait Allocation: Any + Debug + Send + Sync {
 
     /// Whether it starts and ends on multiples of `bytes`, as far as loads go. Only the caller's own memory may not.
     fn is_aligned_to(&self, _bytes: usize) -> bool {
+        true
+    }
+
+    /// Whether it is one block of memory. Any other is cut where the shape that it was made for allows.
+    fn is_one_block(&self) -> bool {
         true
     }
 }
@@ -130,6 +118,12 @@ impl Storage {
         let allocation = allocate()?;
         let host = if let Memory::Host(pointer) = allocation.memory() { Some(pointer) } else { None };
         Ok(Self { allocation, host, format, shape })
+    }
+
+    /// Whether it can stand in for new storage of `format` and `shape`.
+    pub(crate) fn can_hold(&self, format: Format, shape: [usize; 3]) -> bool {
+        (self.format == format && format.bytes_of(self.shape) >= format.bytes_of(shape))
+            && (self.allocation.is_one_block() || self.shape[1..] == shape[1..])
     }
 
     /// The whole.

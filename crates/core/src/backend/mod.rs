@@ -6,28 +6,36 @@
 //! enums without `..` or `_`, so that a new field can't be ignored.
 
 pub mod activation;
+mod elementwise;
 mod format;
+pub mod functions;
 mod gemm;
 mod memory;
 pub mod panels;
+pub mod program;
 pub mod quant;
+mod schedule;
 mod view;
 
 use std::any::Any;
 
 pub use activation::Activation;
+pub use elementwise::{ElementwiseOps, ReduceOp, Reduction};
 pub use format::{Format, Real, Stored};
 pub use gemm::{Band, Epilogue, GemmOp, GemmOps, Input};
 pub(crate) use memory::checked_len;
-pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage, copy_grouped};
-pub use panels::FactorOps;
+pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage};
+pub use panels::PanelOps;
+pub use program::Program;
 use quant::QuantOps;
+pub use schedule::{Parallelism, SecondStream, ThreadPool};
 pub use view::{Part, View, chunks};
 
+use crate::runtime::Pool;
 use crate::{Pending, Result};
 
 /// Everything that a [`Device`](crate::Device) can do. Calls take effect in order, whichever thread makes them.
-pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Any + Send + Sync {
+pub trait Backend: MemoryOps + GemmOps + QuantOps + ElementwiseOps + PanelOps + Any + Send + Sync {
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;
 
@@ -42,6 +50,12 @@ pub trait Backend: MemoryOps + GemmOps + QuantOps + FactorOps + Any + Send + Syn
 
     /// Completes when all the work queued so far is done.
     fn finish(&self) -> Result<Pending<()>>;
+
+    /// The workspace of calls that have no factorization to keep it in.
+    fn workspace(&self) -> &Pool;
+
+    /// How it can do independent work side by side.
+    fn parallelism(&self) -> Parallelism<'_>;
 }
 
 /// Whether a batch of `input` matrices can feed `output` matrices.

@@ -160,7 +160,7 @@ pub struct Weights<'a> {
     pub quant: Quant,
     /// Matrices, rows and columns.
     pub shape: [usize; 3],
-    /// Dense, as rows by blocks by words, if tiles are one row high. The format is `f32` only for its size.
+    /// Dense, as rows by blocks by words, if tiles are one row high.
     pub codes: View<'a>,
     /// The same for the halves of the scales.
     pub scales: View<'a>,

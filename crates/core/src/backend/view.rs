@@ -129,6 +129,17 @@ impl<'a> View<'a> {
         (0..3).all(|axis| self.shape[axis] <= 1 || self.strides[axis] == dense[axis])
     }
 
+    /// Whether the two are the same elements, in the same places.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_one_memory = match (self.memory, other.memory) {
+            (Memory::Host(own), Memory::Host(other)) => own.0 == other.0,
+            (Memory::Device(own), Memory::Device(other)) => std::ptr::addr_eq(own, other),
+            _ => false,
+        };
+        (is_one_memory && (self.format, self.shape, self.offset) == (other.format, other.shape, other.offset))
+            && (0..3).all(|axis| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis])
+    }
+
     /// Where an element is.
     #[inline]
     pub fn place(&self, [batch, row, col]: [usize; 3]) -> usize {

@@ -2,10 +2,11 @@ use std::fmt;
 
 use super::factorization::Factorization;
 use super::packed::Packed;
-use crate::backend::panels::{Determinant, Fill, Method, System};
-use crate::backend::{Backend, Band, View};
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::{determinant, triangles, write_solution};
+use crate::backend::panels::{Method, System};
+use crate::backend::{Backend, View};
 use crate::error::{call, require};
-use crate::runtime::solve_whole;
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
 
 /// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch. Only A's lower triangle is read.
@@ -67,7 +68,7 @@ impl<T: Field> Cholesky<T> {
         let a = a.into();
         call("Cholesky::refactor", || {
             self.common.refactor(a, |common| {
-                self.packed.factor(common.backend(), a.raw, common.records(), &common.pool)
+                self.packed.factor(common.backend(), a.raw, common.info(), &common.pool)
             })
         })
     }
@@ -94,12 +95,15 @@ impl<T: Field> Cholesky<T> {
         let (b, x) = (b.into(), x.into().inner);
         call("Cholesky::solve_into", || {
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            solve_whole(x, |on| self.solve_checked(on, b.raw, x.raw))
+            if x.raw.is_empty() { Ok(()) } else { self.solve_checked(&*x.device.0, b.raw, x.raw) }
         })
     }
 
     fn solve_checked(&self, on: &dyn Backend, b: View<'_>, x: View<'_>) -> Result<()> {
-        on.solve(&self.common.solving(b, self.packed.solve_op(System::Cholesky, x, &self.common.pool)))
+        write_solution(
+            on,
+            &self.common.solving(b, self.packed.solve_op(System::Cholesky, x, &self.common.pool)),
+        )
     }
 
     /// `A⁻¹`, with both triangles, which agree to within rounding.
@@ -118,7 +122,7 @@ impl<T: Field> Cholesky<T> {
     /// No memory, or a failed device.
     pub fn l(&self) -> Result<Matrix<T>> {
         let n = self.common.shape[1];
-        call("Cholesky::l", || self.common.filled([n, n], &Fill::band(self.packed.factors(), Band::LOWER)))
+        call("Cholesky::l", || self.common.evaluated([n, n], &triangles::lower(self.packed.factors())))
     }
 
     /// L with no copy, to solve with it or with its transpose.
@@ -145,12 +149,12 @@ impl<T: Field> Cholesky<T> {
         call("Cholesky::log_det_into", || {
             require!(out.shape() == shape, "the output is {}, but must be {shape}", out.shape());
             self.common.check_serves(out.device, shape.batch())?;
-            if shape.is_empty() { Ok(()) } else { self.log_det_checked(&*out.device.0, out.raw) }
+            self.log_det_checked(&*out.device.0, out.raw)
         })
     }
 
     fn log_det_checked(&self, on: &dyn Backend, out: View<'_>) -> Result<()> {
-        self.common.determinant(on, Determinant::LogOfSquare, self.packed.factors(), out)
+        assign(on, &determinant::log_of_square(self.packed.factors(), self.common.info()), out)
     }
 }
 

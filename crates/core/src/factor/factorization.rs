@@ -3,13 +3,16 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::backend::panels::{Determinant, DeterminantOp, Fill, Method, RECORD_WORDS, SolveOp};
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::triangles;
+use crate::backend::panels::{INFO_WORDS, Method, SolveOp};
 use crate::backend::{Backend, Contents, Format, Input, Storage, View, broadcasts, chunks, panels};
 use crate::error::require;
 use crate::matrix::transfer;
 use crate::runtime::Pool;
 use crate::{
-    Device, Element, Error, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, backend, runtime,
+    Device, Element, Error, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, backend,
+    runtime,
 };
 
 /// Like `collect`, which would abort where there is no memory.
@@ -27,7 +30,7 @@ pub struct Factorization<T> {
     pub shape: [usize; 3],
     pub pool: Pool,
     method: Method,
-    records: Storage,
+    info: Storage,
     /// Why the last `refactor` stopped half way, which left the factors of no matrix.
     interruption: Option<Error>,
     element: PhantomData<T>,
@@ -35,14 +38,13 @@ pub struct Factorization<T> {
 
 impl<T: Field> Factorization<T> {
     pub fn new(method: Method, a: MatRef<'_, T>) -> Result<Self> {
-        let records =
-            Storage::new(&*a.device.0, Format::F32, [a.raw.batch(), 1, RECORD_WORDS], Contents::Zeros)?;
+        let info = Storage::new(&*a.device.0, Format::U32, [a.raw.batch(), 1, INFO_WORDS], Contents::Zeros)?;
         Ok(Self {
             device: a.device.clone(),
             shape: a.raw.shape,
             pool: Pool::default(),
             method,
-            records,
+            info,
             interruption: None,
             element: PhantomData,
         })
@@ -52,8 +54,8 @@ impl<T: Field> Factorization<T> {
         &*self.device.0
     }
 
-    pub fn records(&self) -> View<'_> {
-        self.records.view()
+    pub fn info(&self) -> View<'_> {
+        self.info.view()
     }
 
     /// Checks that `a` can replace A, and runs `factor`.
@@ -83,10 +85,10 @@ impl<T: Field> Factorization<T> {
     pub fn status(&self) -> Result<Pending<Vec<Status>>> {
         self.check_whole()?;
         let method = self.method;
-        Ok(transfer::read_values(&self.device, self.records())?.then(move |values| {
+        Ok(transfer::read_values(&self.device, self.info())?.then(move |values| {
             let values = values?;
-            let records: &[[u32; RECORD_WORDS]] = bytemuck::cast_slice(values.bytes());
-            listed(records.iter().map(|record| panels::status(method, record[0])))
+            let info: &[[u32; INFO_WORDS]] = bytemuck::cast_slice(values.bytes());
+            listed(info.iter().map(|info| panels::status(method, info[0])))
         }))
     }
 
@@ -149,7 +151,7 @@ impl<T: Field> Factorization<T> {
     /// `in_place`, but from `b`, and with NaN for the matrices that failed.
     pub fn solving<'a>(&'a self, b: View<'a>, in_place: SolveOp<'a>) -> SolveOp<'a> {
         let input = |view| Some(Input::new(view, in_place.x.batch()));
-        SolveOp { b: input(b), records: input(self.records()), ..in_place }
+        SolveOp { b: input(b), info: input(self.info()), ..in_place }
     }
 
     /// A new matrix for each of the batch, written by `write` unless it is empty.
@@ -166,9 +168,9 @@ impl<T: Field> Factorization<T> {
         Ok(result)
     }
 
-    /// A new matrix for each of the batch, from `fill`.
-    pub fn filled(&self, shape: [usize; 2], fill: &Fill<'_>) -> Result<Matrix<T>> {
-        self.result(shape, |to| self.backend().fill(fill, to))
+    /// A new matrix for each of the batch, with the value of `expr`.
+    pub fn evaluated<U: Element>(&self, shape: [usize; 2], expr: &Expr<'_>) -> Result<Matrix<U>> {
+        self.result(shape, |to| assign(self.backend(), expr, to))
     }
 
     /// The inverse, from `solve(b, x)` on some of the identity's columns at a time.
@@ -181,30 +183,10 @@ impl<T: Field> Factorization<T> {
                 Storage::new(self.backend(), inverse.format, [1, n, n.min(COLUMNS)], Contents::Any)?;
             chunks(n, COLUMNS).try_for_each(|cols| {
                 let b = identity.view().columns(0..cols.len());
-                self.backend().fill(&Fill::identity(cols.start), b)?;
+                assign(self.backend(), &triangles::identity([n, cols.len()], cols.start), b)?;
                 solve(b, inverse.columns(cols))
             })
         })
-    }
-
-    /// Writes `what`, of the square `factors`, to `out`, which is on `on` and is not empty.
-    pub fn determinant(
-        &self,
-        on: &dyn Backend,
-        what: Determinant,
-        factors: View<'_>,
-        out: View<'_>,
-    ) -> Result<()> {
-        match (factors.is_empty(), what) {
-            (false, _) => on.determinant(&DeterminantOp {
-                what,
-                diagonals: factors.diagonal(),
-                records: self.records(),
-                out,
-            }),
-            (true, Determinant::Sign) => on.fill(&Fill::identity(0), out),
-            (true, Determinant::LogAbs | Determinant::LogOfSquare) => on.fill(&Fill::ZEROS, out),
-        }
     }
 }
 

@@ -2,12 +2,12 @@ use std::fmt;
 
 use super::factorization::{Factorization, listed};
 use super::packed::Packed;
-use crate::backend::panels::{Determinant, Fill, Method, System, decode_row};
-use crate::backend::{Backend, Band, Format, View};
+use crate::algorithms::{determinant, triangles, write_solution};
+use crate::backend::panels::{Method, System};
+use crate::backend::{Backend, View};
 use crate::error::call;
 use crate::matrix::transfer;
-use crate::runtime::solve_whole;
-use crate::{Element, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
+use crate::{Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
 
 /// `P·A = L·U` with partial pivoting, for each m×n matrix of a batch. Below, r is min(m, n).
 ///
@@ -93,7 +93,7 @@ impl<T: Field> Lu<T> {
         let a = a.into();
         call("Lu::refactor", || {
             self.common.refactor(a, |common| {
-                self.packed.factor(common.backend(), a.raw, common.records(), &common.pool)
+                self.packed.factor(common.backend(), a.raw, common.info(), &common.pool)
             })
         })
     }
@@ -123,12 +123,12 @@ impl<T: Field> Lu<T> {
         call("Lu::solve_into", || {
             self.common.check_square()?;
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            solve_whole(x, |on| self.solve_checked(on, b.raw, x.raw))
+            if x.raw.is_empty() { Ok(()) } else { self.solve_checked(&*x.device.0, b.raw, x.raw) }
         })
     }
 
     fn solve_checked(&self, on: &dyn Backend, b: View<'_>, x: View<'_>) -> Result<()> {
-        on.solve(&self.common.solving(b, self.packed.solve_op(System::Lu, x, &self.common.pool)))
+        write_solution(on, &self.common.solving(b, self.packed.solve_op(System::Lu, x, &self.common.pool)))
     }
 
     /// `A⁻¹`. A solve is faster and more accurate than multiplying by it.
@@ -145,8 +145,8 @@ impl<T: Field> Lu<T> {
     /// No memory, or a failed device.
     pub fn l(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
-        let factors = self.packed.matrices().columns(0..m.min(n));
-        call("Lu::l", || self.common.filled([m, m.min(n)], &Fill::unit_lower(factors, 0)))
+        let factors = self.packed.factors().columns(0..m.min(n));
+        call("Lu::l", || self.common.evaluated([m, m.min(n)], &triangles::unit_lower(factors, 0)))
     }
 
     /// U, which is r×n.
@@ -155,24 +155,18 @@ impl<T: Field> Lu<T> {
     /// No memory, or a failed device.
     pub fn u(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
-        let factors = self.packed.matrices().row_range(0..m.min(n));
-        call("Lu::u", || self.common.filled([m.min(n), n], &Fill::band(factors, Band::UPPER)))
+        let factors = self.packed.factors().row_range(0..m.min(n));
+        call("Lu::u", || self.common.evaluated([m.min(n), n], &triangles::upper(factors)))
     }
 
     /// P as m numbers for each matrix, batch after batch: row `i` of `L·U` is row `p[i]` of A.
     pub fn permutation(&self) -> Pending<Vec<usize>> {
-        let n = self.common.shape[2];
-        let order = self.packed.factors().columns(n..n + 1);
+        let ([_, m, n], permutation) = (self.common.shape, self.packed.permutation().expect("LU has one"));
         let reading =
-            self.common.check_whole().and_then(|()| transfer::read_values(&self.common.device, order));
-        let format = order.format;
-        Pending::of_call("Lu::permutation", reading).then(move |values| {
-            let values = values?;
-            if format == Format::F32 {
-                listed(bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f32>))
-            } else {
-                listed(bytemuck::cast_slice(values.bytes()).iter().copied().map(decode_row::<f64>))
-            }
+            self.common.check_whole().and_then(|()| transfer::read::<u32>(&self.common.device, permutation));
+        Pending::of_call("Lu::permutation", reading).then(move |rows| {
+            // A matrix with no columns is never factored, and keeps its order.
+            listed(rows?.into_iter().enumerate().map(|(at, row)| if n == 0 { at % m } else { row as usize }))
         })
     }
 
@@ -181,7 +175,7 @@ impl<T: Field> Lu<T> {
     /// # Errors
     /// A is not square; no memory; a failed device.
     pub fn log_abs_det(&self) -> Result<Matrix<T::Real>> {
-        call("Lu::log_abs_det", || self.determinant(Determinant::LogAbs))
+        call("Lu::log_abs_det", || self.determinant(determinant::log_abs))
     }
 
     /// The sign of `det A`, as `[batch, 1, 1]`. It is 0 for a singular matrix, and NaN for one that is not finite.
@@ -189,13 +183,12 @@ impl<T: Field> Lu<T> {
     /// # Errors
     /// A is not square; no memory; a failed device.
     pub fn det_sign(&self) -> Result<Matrix<T>> {
-        call("Lu::det_sign", || self.determinant(Determinant::Sign))
+        call("Lu::det_sign", || self.determinant(determinant::sign))
     }
 
-    fn determinant<U: Element>(&self, what: Determinant) -> Result<Matrix<U>> {
-        let Self { common, packed } = self;
-        common.check_square()?;
-        common.result([1, 1], |out| common.determinant(common.backend(), what, packed.matrices(), out))
+    fn determinant<'a, U: Element>(&'a self, of: fn(View<'a>, View<'a>) -> Expr<'a>) -> Result<Matrix<U>> {
+        self.common.check_square()?;
+        self.common.evaluated([1, 1], &of(self.packed.factors(), self.common.info()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod cholesky;
 mod factorization;
 mod lu;
+mod one_call;
 mod packed;
 mod qr;
 mod status;
@@ -11,6 +12,7 @@ mod triangular;
 
 pub use cholesky::Cholesky;
 pub use lu::Lu;
+pub use one_call::{inverse, solve};
 pub use qr::Qr;
 pub use status::Status;
 pub use triangular::Triangular;

@@ -1,71 +1,81 @@
 //! The storage of one set of factors.
 
-use crate::Result;
-use crate::backend::panels::{FactorOp, Fill, Method, SolveOp, System};
+use crate::backend::panels::{FactorOp, Method, SolveOp, System};
 use crate::backend::{Backend, Contents, Format, Input, Storage, View};
 use crate::runtime::{Pool, padded_row};
+use crate::{Result, algorithms};
 
-/// What a [`FactorOp`] writes, but for its records.
+/// What a [`FactorOp`] writes, but for its info.
 #[derive(Debug)]
 pub struct Packed {
     method: Method,
     cols: usize,
     factors: Storage,
-    couplings: Option<Storage>,
+    permutation: Option<Storage>,
+    t_factors: Option<Storage>,
 }
 
 impl Packed {
     /// Room for the factors of `shape`.
     pub fn new(on: &dyn Backend, method: Method, format: Format, shape: [usize; 3]) -> Result<Self> {
         let [batch, m, n] = shape;
-        let cols = n + usize::from(method == Method::Lu);
         // The CPU leaves most of Cholesky's upper triangle unwritten, and its solves may load it.
         let contents =
             if method == Method::Cholesky && on.is_host() { Contents::Zeros } else { Contents::Any };
-        let factors = Storage::new(on, format, [batch, m, padded_row(format, cols)], contents)?;
-        let couplings = (method == Method::Qr).then(|| {
+        let factors = Storage::new(on, format, [batch, m, padded_row(format, n)], contents)?;
+        let permutation = (method == Method::Lu).then(|| {
+            Storage::new(on, Format::U32, [batch, m, 1], if n == 0 { Contents::Zeros } else { Contents::Any })
+        });
+        let t_factors = (method == Method::Qr).then(|| {
             let width = if shape.contains(&0) { 0 } else { on.blocks(method, format.real(), shape).step };
             Storage::new(on, format, [batch, m.min(n), width.min(m).min(n)], Contents::Any)
         });
-        Ok(Self { method, cols, factors, couplings: couplings.transpose()? })
+        Ok(Self {
+            method,
+            cols: n,
+            factors,
+            permutation: permutation.transpose()?,
+            t_factors: t_factors.transpose()?,
+        })
     }
 
-    /// With LU's order.
     pub fn factors(&self) -> View<'_> {
         self.factors.view().columns(0..self.cols)
     }
 
-    /// Without LU's order.
-    pub fn matrices(&self) -> View<'_> {
-        self.factors().columns(0..self.cols - usize::from(self.method == Method::Lu))
+    /// LU's. It is not written for matrices with no columns.
+    pub fn permutation(&self) -> Option<View<'_>> {
+        self.permutation.as_ref().map(Storage::view)
     }
 
-    pub fn factor_op<'a>(
-        &'a self,
-        source: Option<View<'a>>,
-        records: Option<View<'a>>,
-        pool: &'a Pool,
-    ) -> FactorOp<'a> {
-        let couplings = self.couplings.as_ref().map(Storage::view);
-        FactorOp { method: self.method, source, factors: self.factors(), couplings, records, pool }
+    /// With the factors themselves as its source, for the caller to replace.
+    pub fn factor_op<'a>(&'a self, pool: &'a Pool) -> FactorOp<'a> {
+        let (factors, t_factors) = (self.factors(), self.t_factors.as_ref().map(Storage::view));
+        FactorOp {
+            method: self.method,
+            source: factors,
+            factors,
+            permutation: self.permutation(),
+            t_factors,
+            info: None,
+            pool,
+        }
     }
 
     /// Factors `source`, which may be empty.
-    pub fn factor(&self, on: &dyn Backend, source: View<'_>, records: View<'_>, pool: &Pool) -> Result<()> {
-        if !source.is_empty() {
-            on.factor(&self.factor_op(Some(source), Some(records), pool))
-        } else if !self.factors().is_empty() {
-            on.fill(&Fill::RowNumbers { first: 0 }, self.factors())
-        } else {
-            Ok(())
+    pub fn factor(&self, on: &dyn Backend, source: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
+        if source.is_empty() {
+            return Ok(());
         }
+        algorithms::factor(on, &FactorOp { source, info: Some(info), ..self.factor_op(pool) })
     }
 
     /// A solve in place on `x`, which is not empty.
     pub fn solve_op<'a>(&'a self, system: System, x: View<'a>, pool: &'a Pool) -> SolveOp<'a> {
         let input = |view| Input::new(view, x.batch());
         SolveOp {
-            couplings: self.couplings.as_ref().map(|couplings| input(couplings.view())),
+            permutation: self.permutation().map(input),
+            t_factors: self.t_factors.as_ref().map(|t_factors| input(t_factors.view())),
             ..SolveOp::in_place(system, input(self.factors()), x, pool)
         }
     }

@@ -2,10 +2,10 @@ use std::fmt;
 
 use super::factorization::Factorization;
 use super::tree::Tree;
-use crate::backend::panels::{Check, Fill, Method, System};
+use crate::algorithms::{check_finite, fill, triangles};
+use crate::backend::panels::{FiniteOp, Method, System};
 use crate::backend::{Backend, Band, View};
 use crate::error::{call, require};
-use crate::runtime::solve_whole;
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 
 /// `A = Q·R` by Householder reflections, for each m×n matrix of a batch. Below, r is min(m, n).
@@ -86,14 +86,14 @@ impl<T: Field> Qr<T> {
         call("Qr::refactor", || {
             self.common.refactor(a, |common| {
                 self.solvable = Ok(());
-                let (on, records, pool) = (common.backend(), common.records(), &common.pool);
-                self.tree.factor(on, a.raw, records, pool)?;
+                let (on, info, pool) = (common.backend(), common.info(), &common.pool);
+                self.tree.factor(on, a.raw, info, pool)?;
                 let Some(transposed) = self.transposed.as_ref().filter(|_| !a.raw.is_empty()) else {
                     return Ok(());
                 };
-                // This replaces the records, and only the first R's overflows are added back.
-                transposed.factor(on, a.raw.t(), records, pool)?;
-                on.check(&Check::Finite(Band::UPPER), self.tree.top(), records)
+                // This replaces the info, and only the first R's overflows are added back.
+                transposed.factor(on, a.raw.t(), info, pool)?;
+                check_finite(on, &FiniteOp { matrices: self.tree.top(), band: Band::UPPER, to: None, info })
             })
         })
     }
@@ -126,12 +126,12 @@ impl<T: Field> Qr<T> {
             self.solvable.clone()?;
             let (tree, system) = match &self.transposed {
                 _ if x.raw.is_empty() => return Ok(()),
-                _ if b.raw.is_empty() => return x.device.0.fill(&Fill::ZEROS, x.raw),
+                _ if b.raw.is_empty() => return fill(&*x.device.0, 0.0, x.raw),
                 Some(transposed) => (transposed, System::MinimumNorm),
                 None => (&self.tree, System::LeastSquares),
             };
             let op = self.common.solving(b.raw, tree.solve_op(system, x.raw, &self.common.pool));
-            solve_whole(x, |on| tree.solve(on, &op))
+            tree.solve(&*x.device.0, &op)
         })
     }
 
@@ -142,7 +142,7 @@ impl<T: Field> Qr<T> {
     pub fn r(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
         let factors = self.tree.top().row_range(0..m.min(n));
-        call("Qr::r", || self.common.filled([m.min(n), n], &Fill::band(factors, Band::UPPER)))
+        call("Qr::r", || self.common.evaluated([m.min(n), n], &triangles::upper(factors)))
     }
 
     /// The first r columns of Q.
@@ -152,7 +152,7 @@ impl<T: Field> Qr<T> {
     pub fn thin_q(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
         call("Qr::thin_q", || {
-            let mut q = self.common.filled([m, m.min(n)], &Fill::identity(0))?;
+            let mut q = self.common.evaluated([m, m.min(n)], &triangles::identity([m, m.min(n)], 0))?;
             self.apply_q(&mut q).map(|()| q)
         })
     }
@@ -192,10 +192,10 @@ impl<T: Field> Qr<T> {
             x.shape()
         );
         self.common.check_serves(x.device, x.raw.batch())?;
-        if shape.is_empty() {
+        if shape.is_empty() || x.raw.is_empty() {
             return Ok(());
         }
-        solve_whole(x, |on| self.tree.solve(on, &self.tree.solve_op(system, x.raw, &self.common.pool)))
+        self.tree.solve(&*x.device.0, &self.tree.solve_op(system, x.raw, &self.common.pool))
     }
 }
 

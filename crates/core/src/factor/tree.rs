@@ -5,8 +5,10 @@
 //! is not tall has only that. Q is the product of every level's reflectors.
 
 use super::packed::Packed;
-use crate::backend::panels::{FactorOp, Fill, Method, SolveOp, System, rank_tolerance};
-use crate::backend::{Backend, Band, Format, Input, View, chunks};
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::triangles;
+use crate::backend::panels::{FactorOp, Method, SolveOp, System, rank_tolerance};
+use crate::backend::{Backend, Format, Input, View, chunks};
 use crate::runtime::Pool;
 use crate::{Result, algorithms};
 
@@ -55,15 +57,15 @@ impl Tree {
         self.top.factors()
     }
 
-    pub fn factor(&self, on: &dyn Backend, a: View<'_>, records: View<'_>, pool: &Pool) -> Result<()> {
+    pub fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
         if self.levels.is_empty() {
-            return self.top.factor(on, a, records, pool);
+            return self.top.factor(on, a, info, pool);
         }
         for matrix in 0..a.batch() {
             self.factor_from(on, 0, matrix, a.batches(matrix..matrix + 1), pool)?;
         }
-        on.fill(&Fill::ZEROS, records)?;
-        algorithms::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), records, pool)
+        algorithms::clear_info(on, info)?;
+        algorithms::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), info)
     }
 
     /// Factors `input`, which is what reaches level `depth` of one matrix's tree.
@@ -76,16 +78,15 @@ impl Tree {
         pool: &Pool,
     ) -> Result<()> {
         let Some(Level { tiles, packed }) = self.levels.get(depth) else {
-            let op = self.top.factor_op(None, None, pool).batches(matrix..matrix + 1);
-            return on.factor(&FactorOp { source: Some(input), ..op });
+            let op = self.top.factor_op(pool).batches(matrix..matrix + 1);
+            return algorithms::factor(on, &FactorOp { source: input, ..op });
         };
-        let mut op = packed.factor_op(None, None, pool).batches(matrix * tiles..(matrix + 1) * tiles);
+        let op = packed.factor_op(pool).batches(matrix * tiles..(matrix + 1) * tiles);
         let (n, (source, rest)) = (input.cols(), input.tiles(*tiles, self.tile_rows));
-        op.source = Some(source);
-        on.factor(&op)?;
+        algorithms::factor(on, &FactorOp { source, ..op })?;
         let stack = pool.lend(on, input.format, [1, tiles * n + rest.rows(), n])?;
-        let (triangles, stacked_rest) = stack.view().tiles(*tiles, n);
-        on.fill(&Fill::band(op.factors.row_range(0..n), Band::UPPER), triangles)?;
+        let (stacked_rs, stacked_rest) = stack.view().tiles(*tiles, n);
+        assign(on, &triangles::upper(op.factors.row_range(0..n)), stacked_rs)?;
         copy_any(on, rest, stacked_rest)?;
         self.factor_from(on, depth + 1, matrix, stack.view(), pool)
     }
@@ -95,22 +96,18 @@ impl Tree {
         self.top.solve_op(system, x, pool)
     }
 
+    /// Runs `op`, whose X is the caller's.
     pub fn solve(&self, on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
         if self.levels.is_empty() {
-            return on.solve(op);
+            return algorithms::write_solution(on, op);
         }
-        algorithms::solve_reflecting(on, op, self.rows, &|op, transposed, x| {
+        let reflect = |op: &SolveOp<'_>, transposed, x: View<'_>| {
             chunks(x.batch(), 1).try_for_each(|output| {
-                self.reflect_from(
-                    on,
-                    0,
-                    op.factors.matrix_for(output.start),
-                    transposed,
-                    x.batches(output),
-                    op.pool,
-                )
+                let matrix = op.factors.matrix_for(output.start);
+                self.reflect_from(on, 0, matrix, transposed, x.batches(output), op.pool)
             })
-        })
+        };
+        algorithms::write_last(on, op, |op| algorithms::solve_reflecting(on, op, self.rows, &reflect))
     }
 
     /// Multiplies `x` by the Qᵀ or the Q of one matrix's levels from `depth` up.
@@ -124,12 +121,15 @@ impl Tree {
         pool: &Pool,
     ) -> Result<()> {
         let reflect = |packed: &Packed, x: View<'_>| {
-            let op = packed.factor_op(None, None, pool).batches(matrix * x.batch()..(matrix + 1) * x.batch());
+            let op = packed.factor_op(pool).batches(matrix * x.batch()..(matrix + 1) * x.batch());
             let system = if transposed { System::Qt } else { System::Q };
-            on.solve(&SolveOp {
-                couplings: op.couplings.map(Input::from),
-                ..SolveOp::in_place(system, op.factors, x, pool)
-            })
+            algorithms::solve(
+                on,
+                &SolveOp {
+                    t_factors: op.t_factors.map(Input::from),
+                    ..SolveOp::in_place(system, op.factors, x, pool)
+                },
+            )
         };
         let Some(Level { tiles, packed }) = self.levels.get(depth) else { return reflect(&self.top, x) };
         let (n, (tiled, rest)) = (self.top().cols(), x.tiles(*tiles, self.tile_rows));

@@ -1,8 +1,8 @@
 use super::factorization::Factorization;
+use crate::algorithms::write_solution;
 use crate::backend::panels::{SolveOp, System};
 use crate::backend::{Input, broadcasts};
 use crate::error::{call, require};
-use crate::runtime::{Pool, solve_whole};
 use crate::{Field, MatMut, MatRef, Result};
 
 /// One triangle of each square matrix of a batch. The other triangle is never read.
@@ -77,11 +77,15 @@ impl<'a, T: Field> Triangular<'a, T> {
             );
             b.device.check_reaches("A", a.device)?;
             owner.map_or(Ok(()), Factorization::check_whole)?;
-            let (system, pool) =
-                (if is_lower { System::Lower { unit } } else { System::Upper { unit } }, Pool::default());
-            solve_whole(b, |on| {
-                on.solve(&SolveOp::in_place(system, Input::new(a.raw, b.raw.batch()), b.raw, &pool))
-            })
+            if b.raw.is_empty() {
+                return Ok(());
+            }
+            let (on, system) =
+                (&*b.device.0, if is_lower { System::Lower { unit } } else { System::Upper { unit } });
+            write_solution(
+                on,
+                &SolveOp::in_place(system, Input::new(a.raw, b.raw.batch()), b.raw, on.workspace()),
+            )
         })
     }
 }

@@ -169,7 +169,7 @@ impl<'a> Gemm<'a> {
             let View { format, shape: [own_batch, own_rows, own_cols], .. } = operand.raw;
             operand.device.is_host()
                 && operand.quantised.is_none()
-                && format == T::DTYPE.into()
+                && (format == T::DTYPE.into() && format.is_float())
                 && (own_batch, own_rows, own_cols) == (1, rows, cols)
         };
         (bias.is_none() && activation.is_none() && gate.is_none() && residual.is_none())
@@ -239,6 +239,12 @@ impl<'a> Gemm<'a> {
                 "{name} has a batch of {}, which doesn't divide the output's {}",
                 input.raw.batch(),
                 out.batch()
+            );
+            require!(
+                input.raw.format.is_float() && out.format.is_float(),
+                "{name} is {} and the output is {}, but a product takes only floats",
+                input.raw.format.name(),
+                out.format.name()
             );
             require!(
                 input.raw.format.real() == out.format.real(),

@@ -1,5 +1,6 @@
 //! Internal: what both GPU backends share: planners, which depend only on their arguments, and kernel parameters.
 
+pub mod elementwise;
 pub mod panels;
 pub mod params;
 pub mod quant;

@@ -1,16 +1,16 @@
-//! How the GPU backends give factorizations and solves to teams of threads. Everything here depends
+//! How the GPU backends give factorizations and solves to thread groups of threads. Everything here depends
 //! only on its arguments.
 //!
-//! Both have the same two kernels. In one, a team holds a *tile* of a matrix in workgroup memory,
+//! Both have the same two kernels. In one, a thread group holds a *tile* of a matrix in workgroup memory,
 //! column by column in *packs* of rows, and factors it; a panel that is too tall for one tile has
-//! several teams. In the other, a team solves with one small matrix, with a thread for each row and
+//! several thread groups. In the other, a thread group solves with one small matrix, with a thread for each row and
 //! quad of right-hand sides.
 
 use crate::backend::panels::{Blocks, Method, SolveOp, Stages, System, Triangle};
 
-/// A team factors a whole matrix of up to this many steps, if it has room.
+/// A thread group factors a whole matrix of up to this many steps, if it has room.
 const WHOLE_STEPS: usize = 128;
-/// The most rows that a team solves with.
+/// The most rows that a thread group solves with.
 const SOLVED_ROWS: usize = 256;
 
 /// What a device allows one workgroup, for one type.
@@ -25,10 +25,10 @@ pub struct Limits {
     /// The most elements of one operand, with its rows aligned to quads.
     pub elements: usize,
     /// How many cores the device has.
-    pub processors: usize,
+    pub sms: usize,
 }
 
-/// How a team holds its tile.
+/// How a thread group holds its tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     /// Its rows.
@@ -40,17 +40,17 @@ pub struct Tile {
     /// Its threads across the columns: a power of two.
     pub lanes: usize,
     /// All its threads: a power of two.
-    pub members: usize,
+    pub group_threads: usize,
 }
 
-/// How teams share a solve.
+/// How thread groups share a solve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Solvers {
-    /// The quads of right-hand sides that a team takes: a power of two.
+    /// The quads of right-hand sides that a thread group takes: a power of two.
     pub quads: usize,
-    /// A team's threads: a power of two.
-    pub members: usize,
-    /// The teams for each matrix.
+    /// A thread group's threads: a power of two.
+    pub group_threads: usize,
+    /// The thread groups for each matrix.
     pub across: usize,
 }
 
@@ -62,26 +62,32 @@ impl Limits {
         if cols <= self.threads && cols < self.packs { rows } else { 0 }
     }
 
-    /// A tile of `rows` and `cols` that fits, in a launch of `teams`.
-    pub fn tile(&self, teams: usize, rows: usize, cols: usize) -> Tile {
+    /// A tile of `rows` and `cols` that fits, in a launch of `thread_groups`.
+    pub fn tile(&self, thread_groups: usize, rows: usize, cols: usize) -> Tile {
         let (height, lanes) = (rows.div_ceil(self.pack_rows), cols.next_power_of_two());
-        // Few teams finish sooner with more threads; many teams waste less with fewer.
+        // Few thread groups finish sooner with more threads; many thread groups waste less with fewer.
         let quick = (height * cols / 2).next_power_of_two().min(self.threads);
-        let members = if teams.saturating_mul(quick) <= 1024 * self.processors {
+        let group_threads = if thread_groups.saturating_mul(quick) <= 1024 * self.sms {
             quick
         } else {
             (height * cols / 8).next_power_of_two()
         };
         let pitch = height | 1;
-        Tile { rows, pitch, packs: (cols + 1) * pitch, lanes, members: members.clamp(lanes, self.threads) }
+        Tile {
+            rows,
+            pitch,
+            packs: (cols + 1) * pitch,
+            lanes,
+            group_threads: group_threads.clamp(lanes, self.threads),
+        }
     }
 
-    /// The tile for each whole matrix of `shape`, if one team can factor it.
+    /// The tile for each whole matrix of `shape`, if one thread group can factor it.
     pub fn whole(&self, [batch, rows, cols]: [usize; 3]) -> Option<Tile> {
         (rows.min(cols) <= WHOLE_STEPS && rows <= self.tile_rows(cols)).then(|| self.tile(batch, rows, cols))
     }
 
-    /// See [`FactorOps::blocks`](super::FactorOps::blocks).
+    /// See [`PanelOps::blocks`](crate::backend::PanelOps::blocks).
     pub fn blocks(&self, method: Method, [_, m, n]: [usize; 3]) -> Blocks {
         let widest = |widths: &[usize], tall: usize| {
             widths.iter().copied().find(|&cols| self.tile_rows(cols) >= tall * cols)
@@ -89,7 +95,7 @@ impl Limits {
         let step = if method != Method::Qr && m.min(n) > 1024 { 256 } else { WHOLE_STEPS };
         let panel = match method {
             Method::Cholesky => widest(&[64, 32, 16, 8], 1),
-            // One team with a narrower panel beats several that must agree on each step.
+            // One thread group with a narrower panel beats several that must agree on each step.
             Method::Lu | Method::Qr
                 if (self.tile_rows(32) + 1..=self.tile_rows(16)).contains(&m) && m <= 512 =>
             {
@@ -100,20 +106,20 @@ impl Limits {
         Blocks { panel: panel.unwrap_or(4), step, has_tall_panels: false }
     }
 
-    /// See [`FactorOps::tree_tile_rows`](super::FactorOps::tree_tile_rows).
+    /// See [`PanelOps::tree_tile_rows`](crate::backend::PanelOps::tree_tile_rows).
     pub fn tree_tile_rows(&self, cols: usize) -> usize {
         let fitting = self.tile_rows(cols).min(SOLVED_ROWS);
         if fitting >= 2 * cols { fitting } else { self.tile_rows(16).clamp(3 * cols, 8 * cols) }
     }
 
-    /// See [`FactorOps::triangle_rows`](super::FactorOps::triangle_rows).
+    /// See [`PanelOps::triangle_rows`](crate::backend::PanelOps::triangle_rows).
     pub fn triangle_rows(&self, [batch, _, cols]: [usize; 3]) -> usize {
         // With few right-hand sides, launches cost more than the kernel's arithmetic does.
         let wanted = if batch.saturating_mul(cols) <= 256 { 128 } else { 64 };
         wanted.min(1 << (self.elements - self.elements / 4).isqrt().ilog2())
     }
 
-    /// The teams for `op`, if one can take each matrix.
+    /// The thread groups for `op`, if one can take each matrix.
     pub fn solvers(&self, op: &SolveOp<'_>) -> Option<Solvers> {
         let ([m, n], cols) = (op.size(), op.x.cols());
         let most_rows = match op.system {
@@ -127,7 +133,7 @@ impl Limits {
             && m * op.factors.view.cols().next_multiple_of(4) <= self.elements;
         let rows = m.next_power_of_two();
         let quads = cols.div_ceil(4).next_power_of_two().min((256 / rows).max(self.threads / 256));
-        fits.then(|| Solvers { quads, members: rows * quads, across: cols.div_ceil(4 * quads) })
+        fits.then(|| Solvers { quads, group_threads: rows * quads, across: cols.div_ceil(4 * quads) })
     }
 }
 
@@ -154,7 +160,7 @@ mod tests {
         for (packs, elements) in
             [(384, 128), (384, 512), (832, 1 << 23), (2880, 1 << 23), (14_000, usize::MAX)]
         {
-            let limits = Limits { threads: 256, pack_rows: 4, packs, elements, processors: 100 };
+            let limits = Limits { threads: 256, pack_rows: 4, packs, elements, sms: 100 };
             for (method, m) in
                 Method::ALL.into_iter().flat_map(|method| [1, 70, 200, 5000].map(|m| (method, m)))
             {

@@ -61,10 +61,8 @@ pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
     let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
     let (thread_groups, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
     // Larger thread groups take longer to add up, and are for filling the device.
-    let group_threads = (gpu.processors * 1024 / thread_groups)
-        .next_power_of_two()
-        .clamp(16, GEMV_THREADS)
-        .min(1 << groups.ilog2());
+    let group_threads =
+        (gpu.sms * 1024 / thread_groups).next_power_of_two().clamp(16, GEMV_THREADS).min(1 << groups.ilog2());
     QuantLaunch {
         kernel: QuantGemv { quant: op.weights.quant, rows, is_rounded },
         group_threads,

@@ -18,7 +18,7 @@ const SPLIT_K_UNIT: usize = 32;
 #[derive(Clone, Copy, Debug)]
 pub struct Gpu {
     /// How many SMs it has, or other cores of about 128 lanes.
-    pub processors: usize,
+    pub sms: usize,
     /// The most memory that split-K slices may use for their sums.
     pub split_k_bytes: usize,
 }
@@ -128,7 +128,7 @@ impl Kernel {
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         for real in Real::ALL {
-            let formats = Format::ALL.into_iter().filter(|format| format.real() == real);
+            let formats = Format::FLOATS.into_iter().filter(|format| format.real() == real);
             let loads = formats.flat_map(|format| Major::ALL.map(|major| (format, major)));
             for &tile in Tile::all(real) {
                 let pairs = loads.clone().flat_map(|(format, a)| Major::ALL.map(|b| Some((format, [a, b]))));
@@ -138,7 +138,7 @@ impl Kernel {
             for rows in (0..=GEMV_ROWS.ilog2()).map(|power| 1 << power) {
                 let gemv = |aligned, has_narrow_a| Self::Gemv { real, rows, aligned, has_narrow_a };
                 all.extend(loads.clone().map(Some).chain([None]).map(|aligned| gemv(aligned, false)));
-                let narrow = loads.clone().filter(|(format, _)| format.bytes() == 2 && rows <= NARROW_ROWS);
+                let narrow = loads.clone().filter(|(format, _)| format.is_half() && rows <= NARROW_ROWS);
                 all.extend(narrow.map(|aligned| gemv(Some(aligned), true)));
             }
         }
@@ -194,7 +194,7 @@ pub fn gemv_reads_in_place(op: &GemmOp<'_>) -> bool {
 
 fn has_narrow_a(op: &GemmOp<'_>) -> bool {
     let (a, b) = (op.a.view, op.b.view.t());
-    a.format.bytes() == 2 && a.format == b.format && a.rows() <= NARROW_ROWS && Major::of(&b).is_some()
+    a.format.is_half() && a.format == b.format && a.rows() <= NARROW_ROWS && Major::of(&b).is_some()
 }
 
 /// The launch for `op`, whose offsets count from aligned addresses.
@@ -230,12 +230,12 @@ fn gemv(op: &GemmOp<'_>, gpu: &Gpu, has_narrow_a: bool) -> Launch {
     let most = match weights.format.bytes() {
         _ if n <= 4 => GEMV_THREADS,
         // A larger thread group would spend longer adding up than reading its short columns.
-        2 if along_k && thread_groups >= 4 * gpu.processors => 64,
+        2 if along_k && thread_groups >= 4 * gpu.sms => 64,
         // Shorter runs of memory cost less than split-K, which needs a second launch.
-        _ if !along_k && (4 * gpu.processors..16 * gpu.processors).contains(&thread_groups) => 64,
+        _ if !along_k && (4 * gpu.sms..16 * gpu.sms).contains(&thread_groups) => 64,
         _ => most,
     };
-    let threads_to_fill = gpu.processors * if m <= 4 { 1536 } else { 512 };
+    let threads_to_fill = gpu.sms * if m <= 4 { 1536 } else { 512 };
     let group_threads = (threads_to_fill / thread_groups)
         .next_power_of_two()
         .clamp(fewest, most)
@@ -269,8 +269,8 @@ pub fn tiled_among(op: &GemmOp<'_>, gpu: &Gpu, candidates: &[Tile]) -> Launch {
     // In clocks of one SM. Split-K costs a second launch, and the partial sums' trip through memory.
     let clocks = |&(tile, (split_k, depth)): &(Tile, (usize, usize))| {
         let (share, together) = tile.efficiency();
-        let waves = ((tiles(tile) * split_k).div_ceil(gpu.processors) as f64).max(together);
-        let finishing = 5000.0 + (split_k * op.out.len()) as f64 * 0.5 / gpu.processors as f64;
+        let waves = ((tiles(tile) * split_k).div_ceil(gpu.sms) as f64).max(together);
+        let finishing = 5000.0 + (split_k * op.out.len()) as f64 * 0.5 / gpu.sms as f64;
         waves * (tile.edge().pow(2) * (depth + 32)) as f64 / (128.0 * share)
             + if split_k > 1 { finishing } else { 0.0 }
     };
@@ -337,7 +337,7 @@ mod tests {
     use super::*;
     use crate::backend::{HostPointer, Memory};
 
-    const GPU: Gpu = Gpu { processors: 132, split_k_bytes: 32 << 20 };
+    const GPU: Gpu = Gpu { sms: 132, split_k_bytes: 32 << 20 };
 
     fn launch(format: Format, [m, n, k]: [usize; 3]) -> Launch {
         let view =
@@ -353,13 +353,13 @@ mod tests {
             (large.kernel, large.split_k),
             (Kernel::Tiled { real: Real::F32, tile: Tile::Large, aligned }, 1)
         );
-        assert!(launch(Format::F32, [128, 128, 65536]).workgroups >= GPU.processors - 4);
+        assert!(launch(Format::F32, [128, 128, 65536]).workgroups >= GPU.sms - 4);
     }
 
     #[test]
     fn every_choice_is_listed_covers_k_and_keeps_to_its_workspace() {
         let (all, sizes) = (Kernel::all(), [1, 3, 16, 17, 100, 1024, 70_001]);
-        for format in Format::ALL {
+        for format in Format::FLOATS {
             for (m, n) in sizes.iter().flat_map(|&m| sizes.map(|n| (m, n))) {
                 for k in sizes.into_iter().chain([0]) {
                     let Launch { kernel, split_k, k_per_slice, .. } = launch(format, [m, n, k]);

@@ -50,6 +50,11 @@ impl<'a, T: Element> MatMut<'a, T> {
         Self::new(self.inner.t())
     }
 
+    /// Each matrix's diagonal as a row, with no copy.
+    pub fn diagonal_mut(self) -> Self {
+        Self::new(self.inner.diagonal())
+    }
+
     /// The same block of each matrix, with no copy.
     ///
     /// # Errors
@@ -115,7 +120,7 @@ impl<'a, T: Element> MatMut<'a, T> {
 
     /// Replaces the elements with those of `from`, which may have any layout, dtype and device.
     ///
-    /// Values are rounded to nearest. A smaller batch is broadcast, as in a [`Gemm`](crate::Gemm).
+    /// Values are rounded as [`assign`](Self::assign) rounds them. A smaller batch is broadcast, as in a [`Gemm`](crate::Gemm).
     ///
     /// ```
     /// # use orthant::{Layout, Matrix, f16};

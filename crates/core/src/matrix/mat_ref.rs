@@ -2,10 +2,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
-use crate::backend::View;
+use crate::backend::{Contents, View};
 use crate::error::{call, require};
 use crate::matrix::transfer;
-use crate::{Device, Element, Pending, Result, Shape};
+use crate::{Device, Element, Matrix, Pending, Result, Shape};
 
 /// A shared view of a batch of matrices, in any layout.
 #[derive(Clone, Copy)]
@@ -36,6 +36,11 @@ impl<'a, T: Element> MatRef<'a, T> {
         Self::new(self.device, self.raw.t())
     }
 
+    /// Each matrix's diagonal as a row, with no copy.
+    pub fn diagonal(self) -> Self {
+        Self::new(self.device, self.raw.diagonal())
+    }
+
     /// The same block of each matrix, with no copy.
     ///
     /// # Errors
@@ -56,6 +61,25 @@ impl<'a, T: Element> MatRef<'a, T> {
         call("batches", || {
             let batches = resolve("matrices", batches, self.raw.batch())?;
             Ok(Self::new(self.device, self.raw.batches(batches)))
+        })
+    }
+
+    /// A row-major copy, on the same device.
+    ///
+    /// # Errors
+    /// No memory, or a failed device.
+    pub fn to_matrix(self) -> Result<Matrix<T>> {
+        call("to_matrix", || self.to_device(self.device))
+    }
+
+    /// A row-major copy on `device`.
+    ///
+    /// # Errors
+    /// Those of [`Matrix::zeros`] and [`MatMut::copy_from`](crate::MatMut::copy_from).
+    pub fn to_device(self, device: &Device) -> Result<Matrix<T>> {
+        call("to_device", || {
+            let mut copy = Matrix::allocate(device, self.shape(), Contents::Any)?;
+            copy.copy_from(self).map(|()| copy)
         })
     }
 

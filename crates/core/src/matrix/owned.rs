@@ -59,6 +59,53 @@ impl<T: Element> Matrix<T> {
         })
     }
 
+    /// The n×n identity.
+    ///
+    /// # Errors
+    /// Those of [`zeros`](Self::zeros).
+    pub fn identity(on: &Device, n: usize) -> Result<Self> {
+        call("Matrix::identity", || {
+            let mut matrix = Self::zeros(on, [n, n])?;
+            matrix.diagonal_mut().assign(1.0).map(|()| matrix)
+        })
+    }
+
+    /// The matrices whose elements are `element(batch, row, col)`. It is called on the host, in row-major order.
+    ///
+    /// ```
+    /// # use orthant::Matrix;
+    /// # let device = orthant::device("auto")?;
+    /// let m = Matrix::from_fn(&device, [2, 2], |_, row, col| (10 * row + col) as f32)?;
+    /// assert_eq!(m.diagonal().to_vec()?, [0.0, 11.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`zeros`](Self::zeros).
+    pub fn from_fn(
+        on: &Device,
+        shape: impl Into<Shape>,
+        mut element: impl FnMut(usize, usize, usize) -> T,
+    ) -> Result<Self> {
+        call("Matrix::from_fn", || {
+            let matrix = Self::allocate(on, shape.into(), Contents::Any)?;
+            let (whole, mut values) = (matrix.storage.view(), Vec::new());
+            if whole.is_empty() {
+                return Ok(matrix);
+            }
+            for part in whole.pieces(transfer::ELEMENTS_A_HOP) {
+                values.clear();
+                for batch in part[0].clone() {
+                    for row in part[1].clone() {
+                        values.extend(part[2].clone().map(|col| element(batch, row, col)));
+                    }
+                }
+                transfer::write(on, whole.part(&part), &values)?;
+            }
+            Ok(matrix)
+        })
+    }
+
     /// A shared view of the whole.
     pub fn view(&self) -> MatRef<'_, T> {
         MatRef::new(&self.device, self.storage.view())
@@ -118,6 +165,21 @@ impl<T: Element> Matrix<T> {
         self.view().t()
     }
 
+    /// See [`MatRef::diagonal`].
+    pub fn diagonal(&self) -> MatRef<'_, T> {
+        self.view().diagonal()
+    }
+
+    /// See [`MatRef::to_matrix`].
+    pub fn to_matrix(&self) -> Result<Self> {
+        self.view().to_matrix()
+    }
+
+    /// See [`MatRef::to_device`].
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        self.view().to_device(device)
+    }
+
     /// See [`MatRef::block`].
     pub fn block(
         &self,
@@ -145,6 +207,11 @@ impl<T: Element> Matrix<T> {
     /// See [`MatMut::t_mut`].
     pub fn t_mut(&mut self) -> MatMut<'_, T> {
         self.view_mut().t_mut()
+    }
+
+    /// See [`MatMut::diagonal_mut`].
+    pub fn diagonal_mut(&mut self) -> MatMut<'_, T> {
+        self.view_mut().diagonal_mut()
     }
 
     /// See [`MatMut::block_mut`].

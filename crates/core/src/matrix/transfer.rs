@@ -1,13 +1,14 @@
 //! The checks and routing behind `read`, `write` and `copy_from`.
 
-use crate::backend::{Input, View, broadcasts, copy_grouped};
+use crate::algorithms::{evaluate, rows};
+use crate::backend::{Input, View, broadcasts};
 use crate::dtype::as_bytes;
 use crate::error::require;
-use crate::runtime::{HostValues, all_or_nothing};
-use crate::{Device, Element, Pending, Result, Shape};
+use crate::runtime::HostValues;
+use crate::{Device, Element, Expr, Pending, Result, Shape};
 
 /// Bounds the host memory of a copy between devices.
-const ELEMENTS_A_HOP: usize = 1 << 22;
+pub(crate) const ELEMENTS_A_HOP: usize = 1 << 22;
 
 pub(crate) fn check_len(shape: Shape, len: usize) -> Result<()> {
     require!(shape.len() == Some(len), "a slice of {len} elements doesn't fill the shape {shape}");
@@ -44,18 +45,17 @@ pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, 
     if to.is_empty() {
         return Ok(());
     }
-    let copy_alike = |from: View<'_>, to: View<'_>| {
-        if target.shares_memory_with(source) {
-            return target.0.copy(from, to);
-        }
+    let grouped = Input::new(from, to.batch());
+    if target.shares_memory_with(source) {
+        return match from.format.is_float() == to.format.is_float() {
+            true => rows::copy_grouped(&*target.0, grouped, to),
+            false => evaluate::assign(&*target.0, &Expr::of(from), to),
+        };
+    }
+    grouped.copies_to(to).try_for_each(|(from, to)| {
         to.pieces(ELEMENTS_A_HOP).try_for_each(|piece| {
             let values = read_values(source, from.part(&piece))?.wait()?.converted(to.format)?;
             target.0.write(values.bytes(), to.part(&piece))
         })
-    };
-    let from = Input::new(from, to.batch());
-    if from.group > 1 && !target.is_host() && target == source {
-        return all_or_nothing(|| copy_grouped(from, to, copy_alike));
-    }
-    copy_grouped(from, to, copy_alike)
+    })
 }

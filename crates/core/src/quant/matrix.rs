@@ -101,7 +101,7 @@ impl QuantMatrix {
             Storage::new(&*on.0, format, [all_rows, shape.cols() / spec.block_len, len], Contents::Any)
         };
         let (codes, scales) =
-            (storage(Format::F32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
+            (storage(Format::U32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
         let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
         if all_rows > 0 {
             matrix.fit_f16 = upload(&*on.0, &matrix.weights(), &mut |piece| {
@@ -166,6 +166,7 @@ impl QuantMatrix {
                 self.shape.batch().saturating_mul(self.shape.rows()),
             );
             require!(out.shape() == wanted, "the output is {}, but the rows are {wanted}", out.shape());
+            require!(out.raw.format.is_float(), "the output is u32, but weights are floats");
             require!(out.raw.format.real() == Real::F32, "the output is f64, but f64 goes with f64 only");
             if let Some(row) = rows.iter().find(|&&row| row >= all_rows) {
                 return Err(error::invalid(format_args!("row {row} is not within 0..{all_rows}")));

@@ -7,7 +7,6 @@ mod faults;
 mod host;
 pub mod interop;
 mod pool;
-mod rehearsal;
 mod wait;
 
 pub use capacity::exceeds_host;
@@ -16,8 +15,6 @@ pub use devices::{OpenDevices, device};
 pub use faults::Fault;
 pub use host::{HostValues, view_host, view_host_mut};
 pub use pool::{Loan, Pool, padded_row};
-pub(crate) use rehearsal::solve_whole;
-pub use rehearsal::{all_or_nothing, is_rehearsing};
 pub use wait::{SUSPENSION, Wait, Waiter, block_on, ready, waiting};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

@@ -4,25 +4,33 @@ use crate::Result;
 use crate::backend::{Backend, Contents, Format, Storage, View};
 use crate::runtime::lock;
 
-/// Workspace that a factorization keeps, so that a repeated call allocates nothing.
+/// With this many spares that suit no loan, the largest is given up.
+const MOST_SPARES: usize = 32;
+
+/// Workspace that a factorization or a device keeps, so that a repeated call allocates nothing.
 ///
 /// A device runs calls in order, so storage may be lent again as soon as its work is queued.
 #[derive(Debug, Default)]
 pub struct Pool(Mutex<Vec<Storage>>);
 
 impl Pool {
-    /// Room for matrices of `shape`, with unknown contents. Every loan has one format and one memory.
+    /// Room for matrices of `shape`, with unknown contents.
     pub fn lend(&self, on: &dyn Backend, format: Format, shape: [usize; 3]) -> Result<Loan<'_>> {
         let row_len = padded_row(format, shape[2]);
         let whole = [shape[0], shape[1], row_len];
-        let size = |storage: &Storage| format.bytes_of(storage.view().shape);
         let mut spares = lock(&self.0);
-        spares.sort_unstable_by_key(size);
-        let storage = match spares.iter().position(|spare| size(spare) >= format.bytes_of(whole)) {
+        spares.sort_unstable_by_key(|spare| spare.view().len());
+        let storage = match spares.iter().position(|spare| spare.can_hold(format, whole)) {
             Some(smallest) => spares.remove(smallest),
             None => {
-                // The new one replaces the largest, so the pool never holds more than was lent at once.
-                drop(spares.pop());
+                // The new one replaces the largest that is too small, so the pool stays near what was lent at once.
+                let is_outgrown = |spare: &Storage| {
+                    spare.view().format == format
+                        && format.bytes_of(spare.view().shape) < format.bytes_of(whole)
+                };
+                let is_crowded = spares.len() >= MOST_SPARES;
+                let replaced = spares.iter().rposition(is_outgrown).or(is_crowded.then(|| spares.len() - 1));
+                drop(replaced.map(|index| spares.remove(index)));
                 Storage::new(on, format, whole, Contents::Workspace)?
             }
         };

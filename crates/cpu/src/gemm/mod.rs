@@ -10,7 +10,6 @@ mod plan;
 mod small;
 
 use orthant_core::backend::{Band, GemmOp, Stored};
-use orthant_core::runtime::is_rehearsing;
 
 use self::blocked::Buffers;
 pub use self::blocked::{Decoder, shifted};
@@ -105,7 +104,7 @@ unsafe fn run_shared<V: Simd>(
     threads: &Threads,
     workers: usize,
 ) -> Result<()> {
-    name_kernel!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
+    log::debug!("{:?}: {plan:?}, on {workers} threads", op.dimensions());
     let each = scratch_bytes::<V>(plan);
     let scratch = Scratch::take(workers * each)?;
     threads.for_each(workers, plan.grid.tasks(), &|worker, task| {
@@ -131,12 +130,9 @@ unsafe fn run_split_k<V: Simd>(
         op.partial_sums(edge(index)..edge(index + 1), 0.0, into)
     };
     let plan = plan::plan(&slice(0), target, 1);
-    name_kernel!("{:?}: {plan:?}, in {slices} split-K slices", op.dimensions());
+    log::debug!("{:?}: {plan:?}, in {slices} split-K slices", op.dimensions());
     let each = scratch_bytes::<V>(&plan);
     let scratch = Scratch::take(slices * each)?;
-    if is_rehearsing() {
-        return Ok(());
-    }
     if op.needed != Band::ALL {
         // SAFETY: it is the scratch just taken. Sums that are skipped are still added below.
         unsafe { sums.at::<u8>(0).write_bytes(0, slices * sums_bytes) };

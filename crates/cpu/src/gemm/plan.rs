@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn gemv_never_packs_its_weights() {
-        for format in Format::ALL {
+        for format in Format::FLOATS {
             for (m, b_transposed) in (1..=16).flat_map(|m| [(m, false), (m, true)]) {
                 let op = product(format, [m, 14336, 4096], b_transposed);
                 assert!(!prefers_transpose(&op) && prefers_transpose(&op.t()));

@@ -72,11 +72,7 @@ impl<'a> Small<'a> {
     /// `V` can run, and is the one that it was made for.
     pub unsafe fn share<V: Simd>(&self, threads: &Threads, workers: usize) {
         let ([batch, m, _], wanted) = (self.views[2].shape, if workers == 1 { 1 } else { 4 * workers });
-        name_kernel!(
-            "{:?} by {:?}: in place, on {workers} threads",
-            self.views[0].shape,
-            self.views[1].shape
-        );
+        log::debug!("{:?} by {:?}: in place, on {workers} threads", self.views[0].shape, self.views[1].shape);
         // Whole tiles of both kernels.
         let (matrices, height) =
             (batch.div_ceil(wanted), m.div_ceil(wanted.div_ceil(batch)).next_multiple_of(24));

@@ -110,7 +110,7 @@ unsafe fn decode<W: Words, const QUANT: usize>(
                 [1, run.len(), depth.len()],
                 [0, 1, lanes],
             );
-            cpu.serial().copy(decoded, to.block(rows.clone(), depth))?;
+            cpu.alone().copy(decoded, to.block(rows.clone(), depth))?;
         }
         filled = rows.end;
     }

@@ -11,7 +11,7 @@ fn constants<V: Simd>() -> Approximations {
 }
 
 #[inline(always)]
-fn polynomial<V: Simd>(x: V, coefficients: &[f64]) -> V {
+pub fn polynomial<V: Simd>(x: V, coefficients: &[f64]) -> V {
     let mut value = x.constant(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         value = value.mul_add(x, x.constant(coefficient));

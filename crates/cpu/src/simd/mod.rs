@@ -4,6 +4,7 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+pub mod functions;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
@@ -13,7 +14,7 @@ pub mod wasm;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use orthant_core::backend::{Format, Stored};
+use orthant_core::backend::Stored;
 
 /// The most lanes of any vector.
 pub const MOST_LANES: usize = 16;
@@ -40,6 +41,13 @@ pub trait Float: Stored + Arithmetic + Neg<Output = Self> + PartialOrd {
     fn is_finite(self) -> bool;
     /// See [`Simd::mantissa_as_exponent`].
     fn mantissa_as_exponent(self) -> Self;
+    /// See [`Simd::exponent`].
+    fn exponent(self) -> Self;
+    fn from_i32(value: i32) -> Self;
+    /// A value whose bits are `index`, for a lane that is only moved and blended.
+    fn holding(index: usize) -> Self;
+    /// Undoes [`holding`](Self::holding).
+    fn held(self) -> usize;
 }
 
 macro_rules! float {
@@ -70,6 +78,26 @@ macro_rules! float {
             #[inline(always)]
             fn mantissa_as_exponent(self) -> Self {
                 Self::from_bits(self.to_bits() << Self::MANTISSA_BITS)
+            }
+
+            #[inline(always)]
+            fn exponent(self) -> Self {
+                Self::from_i32((self.to_bits() >> Self::MANTISSA_BITS) as i32 - Self::EXPONENT_BIAS as i32)
+            }
+
+            #[inline(always)]
+            fn from_i32(value: i32) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn holding(index: usize) -> Self {
+                Self::from_bits(index as _)
+            }
+
+            #[inline(always)]
+            fn held(self) -> usize {
+                self.to_bits() as usize
             }
         }
     };
@@ -171,7 +199,7 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     unsafe fn load_from<T: Stored>(from: *const T, count: usize) -> Self {
         // SAFETY: each arm reads `count` elements of `from`.
         unsafe {
-            match (is_half(T::FORMAT), count == Self::LANES) {
+            match (T::FORMAT.is_half(), count == Self::LANES) {
                 (false, true) => Self::load(from.cast()),
                 (false, false) => Self::load_first(from.cast(), count),
                 (true, true) => Self::load_half(from),
@@ -189,7 +217,7 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     unsafe fn store_to<T: Stored>(self, to: *mut T, count: usize) {
         // SAFETY: each arm writes `count` elements of `to`.
         unsafe {
-            match (is_half(T::FORMAT), count == Self::LANES) {
+            match (T::FORMAT.is_half(), count == Self::LANES) {
                 (false, true) => self.store(to.cast()),
                 (false, false) => self.store_first(to.cast(), count),
                 (true, true) => self.store_half(to),
@@ -208,6 +236,17 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
         self.if_below(other, other, self)
     }
 
+    /// The exponent of each lane, which is a positive normal number. The compiler makes shifts of this loop.
+    #[inline(always)]
+    fn exponent(self) -> Self {
+        let mut lanes = self.lanes();
+        for lane in &mut lanes[..Self::LANES] {
+            *lane = lane.exponent();
+        }
+        // SAFETY: `self` proves the instruction set, and the array is long enough.
+        unsafe { Self::load(lanes.as_ptr()) }
+    }
+
     /// The lanes, followed by zeros.
     #[inline(always)]
     fn lanes(self) -> [Self::Real; MOST_LANES] {
@@ -223,11 +262,6 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
         // SAFETY: `self` proves the instruction set.
         unsafe { Self::splat(Stored::nearest(value)) }
     }
-}
-
-#[inline(always)]
-const fn is_half(format: Format) -> bool {
-    format.bytes() == 2
 }
 
 /// Transposes the square in the first `LANES` vectors, by log₂(`LANES`) perfect shuffles.
@@ -337,6 +371,7 @@ macro_rules! for_format {
                 Format::F16 => $kernel::<$vector, $crate::f16>($($argument),*),
                 Format::Bf16 => $kernel::<$vector, $crate::bf16>($($argument),*),
                 Format::F32 | Format::F64 => $kernel::<$vector, $vector::Real>($($argument),*),
+                Format::U32 => unreachable!("vectors hold floats"),
             }
         }
     };

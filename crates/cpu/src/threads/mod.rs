@@ -8,7 +8,6 @@ use std::sync::atomic::{self, AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use orthant_core::backend::{Part, View, chunks};
-use orthant_core::runtime::is_rehearsing;
 
 use self::worker_pool::WorkerPool;
 use crate::Result;
@@ -41,11 +40,8 @@ impl Threads {
     }
 
     /// Calls `run(worker, task)` once for each task, in about their order. No two calls that run
-    /// at once have the same `worker`, and no task waits for another, so it is safe to nest. A rehearsal runs none.
+    /// at once have the same `worker`, and no task waits for another, so it is safe to nest.
     pub fn for_each(&self, workers: usize, tasks: usize, run: &(dyn Fn(usize, usize) + Sync)) {
-        if is_rehearsing() {
-            return;
-        }
         let workers = workers.min(tasks);
         if workers <= 1 {
             return (0..tasks).for_each(|task| run(0, task));

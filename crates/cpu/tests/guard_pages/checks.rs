@@ -1,8 +1,8 @@
 //! Calls with known answers, whose operands each fill a block of memory exactly.
 
 use orthant_cpu::{
-    Cholesky, Device, Element, Field, Gemm, Layout, Lu, Precision, Qr, QuantFormat, QuantMatrix, Triangular,
-    bf16, f16, view_mut_on, view_on,
+    Along, Cholesky, Device, Element, Field, Gemm, Layout, Lu, Precision, Qr, QuantFormat, QuantMatrix,
+    Triangular, bf16, f16, view_mut_on, view_on,
 };
 
 /// Row-major unless bit `operand` of `orders` is set.
@@ -114,6 +114,34 @@ pub fn solves(device: &Device) {
         {
             solve::<f32>(device, [batch, m, n, cols], orders);
             solve::<f64>(device, [batch, m, n, cols], orders);
+        }
+    }
+}
+
+fn expression<T: Element>(
+    device: &Device,
+    shape @ [batch, rows, cols]: [usize; 3],
+    orders: u32,
+    from: fn(f32) -> T,
+) {
+    let (ones, picks) = (vec![from(1.0); batch * rows * cols], Vec::from_iter((0..rows as u32).rev()));
+    let x = view_on(device, &ones, layout(shape, orders, 0)).unwrap();
+    let picks = view_on(device, &picks, Layout::row_major([1, rows])).unwrap();
+    let mut results = ones.clone();
+    let mut out = view_mut_on(device, &mut results, layout(shape, orders, 1)).unwrap();
+    out.gather_rows(x, picks).unwrap();
+    out.scatter_add_rows(x, picks).unwrap();
+    let means = [Along::Rows, Along::Cols, Along::Both].map(|along| x.expr().mean(along));
+    out.update(|own| own * x + &means[0] + &means[1] + &means[2]).unwrap();
+    assert!(results.iter().all(|&got| got == from(5.0)), "{:?} {shape:?} {orders:02b}", T::DTYPE);
+}
+
+pub fn expressions(device: &Device) {
+    for shape in [[1, 1, 1], [19, 3, 5], [1, 17, 67], [2, 3, 1031], [1, 1031, 3]] {
+        for orders in 0..4 {
+            expression(device, shape, orders, |x| x);
+            expression(device, shape, orders, f64::from);
+            expression(device, shape, orders, bf16::from_f32);
         }
     }
 }

@@ -10,8 +10,12 @@ fn main() {
     use libtest_mimic::{Arguments, Trial};
     use orthant_cpu::{Builder, Device, InstructionSet};
 
-    let checks: [(_, fn(&Device)); 3] =
-        [("products", checks::products), ("quantised", checks::quantised), ("solves", checks::solves)];
+    let checks: [(_, fn(&Device)); 4] = [
+        ("products", checks::products),
+        ("quantised", checks::quantised),
+        ("solves", checks::solves),
+        ("expressions", checks::expressions),
+    ];
     let mut trials = Vec::new();
     for set in [InstructionSet::Portable, InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Neon]
     {

@@ -2,7 +2,7 @@
 #pragma once
 #include "common/formats.cuh"
 
-enum Format : u32 { ABSENT, F16, BF16, FULL };
+enum Format : u32 { ABSENT, F16, BF16, FULL, U32 };
 
 constexpr Format format_of(f16) { return F16; }
 constexpr Format format_of(bf16) { return BF16; }

@@ -51,7 +51,7 @@ pub struct KnownPlans(HashMap<Problem, Option<Plan>>);
 
 /// The card, as the planners in `orthant_core::gpu` see it.
 pub fn gpu(card: &Card) -> Gpu {
-    Gpu { processors: card.sms, split_k_bytes: WORKSPACE_BYTES }
+    Gpu { sms: card.sms, split_k_bytes: WORKSPACE_BYTES }
 }
 
 /// The threads that share the `split_k` slices of each of `quads` in `gemm/finish_split_k.cu`: enough to fill the card.

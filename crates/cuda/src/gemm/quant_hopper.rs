@@ -83,9 +83,9 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
             let split_k = k.div_ceil(k_per_slice);
             let tiles = batch * split_k * m.div_ceil(rows) * n.div_ceil(COLUMNS);
             let tile_clocks = step * k_per_slice.min(k) as f64 + 24.0 * rows as f64;
-            let finishing = 4000.0 + (split_k * op.product.out.len()) as f64 * 0.5 / gpu.processors as f64;
-            let clocks = tiles.div_ceil(gpu.processors) as f64 * tile_clocks
-                + if split_k > 1 { finishing } else { 0.0 };
+            let finishing = 4000.0 + (split_k * op.product.out.len()) as f64 * 0.5 / gpu.sms as f64;
+            let clocks =
+                tiles.div_ceil(gpu.sms) as f64 * tile_clocks + if split_k > 1 { finishing } else { 0.0 };
             (
                 clocks,
                 Plan { kernel: QuantHopper { quant: op.weights.quant, format, rows }, k_per_slice, tiles },

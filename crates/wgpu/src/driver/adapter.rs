@@ -138,7 +138,7 @@ pub(super) fn check_limits(limits: &wgpu::Limits) -> Result<(), String> {
         max_dynamic_uniform_buffers_per_pipeline_layout: 1,
         max_storage_buffer_binding_size: SMALLEST_BINDING,
         max_storage_buffers_per_shader_stage: 8,
-        max_uniform_buffer_binding_size: 512,
+        max_uniform_buffer_binding_size: 768,
     };
     match needed.into_iter().find(|(_, has, needs)| has < needs) {
         Some((name, has, needs)) => Err(format!("its {name} is {has}, but must be at least {needs}")),

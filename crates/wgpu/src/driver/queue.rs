@@ -17,7 +17,7 @@ use super::platform::{InFlight, Reading, Submission};
 use crate::{Pending, Result};
 
 /// The room for one dispatch's parameters: a multiple of the coarsest alignment that WebGPU allows.
-const PARAMS_BYTES: usize = 512;
+const PARAMS_BYTES: usize = 768;
 const DISPATCHES_A_SUBMISSION: usize = 64;
 /// Multiply-adds after which an idle GPU should get started. Each submission costs it a pause, so later
 /// ones are twice as long as the last, up to the adapter's `work_at_once`.

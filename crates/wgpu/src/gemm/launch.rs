@@ -132,7 +132,7 @@ impl Recorder {
                 return recorder.dispatch_product(&whole, batch, &launch);
             }
             let sums =
-                recorder.workspace(Slot::Slices, op.real().format(), [batch * launch.split_k, m, n])?;
+                recorder.workspace(Slot::SplitK, op.real().format(), [batch * launch.split_k, m, n])?;
             recorder.dispatch_product(
                 &BoundOp::new(&op.partial_sums(0..k, 0.0, sums.aligned())),
                 batch,

@@ -121,15 +121,15 @@ fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<
     let tiles = |tile: CooperativeTile| batch * m.div_ceil(tile.size()[0]) * n.div_ceil(tile.size()[1]);
     let thin_tiles = tiles(CooperativeTile::Thin);
     // A split-K slice must be long enough for some rounds of its stages.
-    let is_deep = thin_tiles <= 2 * gpu.processors && k >= 2048 * (gpu.processors / thin_tiles).max(1);
+    let is_deep = thin_tiles <= 2 * gpu.sms && k >= 2048 * (gpu.sms / thin_tiles).max(1);
     let tile = match m {
         ..=32 if is_deep => CooperativeTile::Deep,
         ..=32 => CooperativeTile::Thin,
-        65.. if n > 64 && tiles(CooperativeTile::Large) >= gpu.processors => CooperativeTile::Large,
+        65.. if n > 64 && tiles(CooperativeTile::Large) >= gpu.sms => CooperativeTile::Large,
         _ => CooperativeTile::Medium,
     };
     let depth = tile.size()[2];
-    let wanted = (gpu.processors / tiles(tile)).min(k / (4 * depth)).min(tiling::max_split_k(op, gpu));
+    let wanted = (gpu.sms / tiles(tile)).min(k / (4 * depth)).min(tiling::max_split_k(op, gpu));
     let k_per_slice = k.div_ceil(wanted.max(1)).next_multiple_of(depth);
     let split_k = k.div_ceil(k_per_slice);
     Some(Launch {

@@ -30,7 +30,7 @@ pub fn decode_limits(recorder: &Recorder) -> DecodeLimits {
     let adapter = recorder.queue.adapter();
     DecodeLimits {
         bytes: PANEL_BYTES.min(adapter.buffer_bytes),
-        wave: recorder.gpu.processors * 2 * 128 * 128,
+        wave: recorder.gpu.sms * 2 * 128 * 128,
         fast_formats: if adapter.features.cooperative_matrices { &[Format::F16] } else { &[] },
     }
 }

@@ -16,7 +16,7 @@ pub enum System {
         /// As for `Lower`.
         unit: bool,
     },
-    /// `U⁻¹·L⁻¹·P·B`. The factors include the order.
+    /// `U⁻¹·L⁻¹·P·B`.
     Lu,
     /// `L⁻ᵀ·L⁻¹·B`.
     Cholesky,
@@ -42,7 +42,7 @@ pub struct Triangle {
 /// A [`System`] as steps, in this order, on B with zeros below it to make m rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stages {
-    /// Takes the rows in LU's order.
+    /// Applies LU's permutation.
     pub permutes: bool,
     /// Applies `Qᵀ`.
     pub applies_qt: bool,
@@ -80,10 +80,12 @@ pub struct SolveOp<'a> {
     pub system: System,
     /// As a [`FactorOp`](super::FactorOp) left them. A lone triangle may have any layout.
     pub factors: Input<'a>,
+    /// LU's.
+    pub permutation: Option<Input<'a>>,
     /// QR's.
-    pub couplings: Option<Input<'a>>,
+    pub t_factors: Option<Input<'a>>,
     /// With these, a matrix that failed gives NaN.
-    pub records: Option<Input<'a>>,
+    pub info: Option<Input<'a>>,
     /// The right-hand sides, unless `x` holds them. LU, and a B and X that differ in shape, have them here.
     pub b: Option<Input<'a>>,
     /// The result.
@@ -96,7 +98,16 @@ impl<'a> SolveOp<'a> {
     /// A solve in place, with nothing but `factors`.
     #[inline]
     pub fn in_place(system: System, factors: impl Into<Input<'a>>, x: View<'a>, pool: &'a Pool) -> Self {
-        Self { system, factors: factors.into(), couplings: None, records: None, b: None, x, pool }
+        Self {
+            system,
+            factors: factors.into(),
+            permutation: None,
+            t_factors: None,
+            info: None,
+            b: None,
+            x,
+            pool,
+        }
     }
 
     /// The rows of the factors, and the rows of their triangles.
@@ -106,14 +117,21 @@ impl<'a> SolveOp<'a> {
         [factors.rows(), factors.rows().min(factors.cols())]
     }
 
+    /// About how many multiply-adds it is worth.
+    pub fn work(&self) -> f64 {
+        let ([batch, _, cols], [m, n]) = (self.x.shape, self.size());
+        batch as f64 * (m as f64 * n as f64 * (cols + 8) as f64 + super::WORK_A_MATRIX)
+    }
+
     /// The work for some of the results, at least one.
     #[must_use]
     pub fn batches(&self, outputs: Range<usize>) -> Self {
         let part = |input: Input<'a>| input.serving(&outputs);
         Self {
             factors: part(self.factors),
-            couplings: self.couplings.map(part),
-            records: self.records.map(part),
+            permutation: self.permutation.map(part),
+            t_factors: self.t_factors.map(part),
+            info: self.info.map(part),
             b: self.b.map(part),
             x: self.x.batches(outputs),
             ..*self

@@ -166,7 +166,7 @@ fn few_tiles_reduce_in_clusters_on_hopper_alone() {
 fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
     let (all, sizes) = (PipelinedKernel::all(), [2, 17, 104, 1024, 70_001]);
     for (capability, format) in
-        [80, 90].into_iter().flat_map(|capability| Format::ALL.map(|format| (capability, format)))
+        [80, 90].into_iter().flat_map(|capability| Format::FLOATS.map(|format| (capability, format)))
     {
         for size @ [m, k, n] in
             sizes.iter().flat_map(|&m| sizes.iter().flat_map(move |&k| sizes.map(|n| [m, k, n])))

@@ -1,0 +1,140 @@
+//! The panels of factorizations, and the small factorizations and solves that run whole.
+
+mod columns;
+mod finite;
+mod info;
+mod interleaved;
+mod panel;
+mod substitute;
+mod swap;
+
+use std::ops::Range;
+
+use orthant_core::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, SwapOp, System};
+use orthant_core::backend::{PanelOps, Real, ThreadPool, View};
+
+use crate::Result;
+use crate::backend::Cpu;
+use crate::memory::{CACHE_LINE, Scratch};
+use crate::simd::{MOST_LANES, with_simd};
+
+/// The rows of a triangle that is solved with no GEMM.
+const TRIANGLE_ROWS: usize = 32;
+
+impl Cpu {
+    /// Calls `run(worker, range)` on ranges that cover `0..len` in multiples of `unit`.
+    fn share(&self, workers: usize, len: usize, unit: usize, run: &(dyn Fn(usize, Range<usize>) + Sync)) {
+        let share = len.div_ceil(if workers == 1 { 1 } else { 8 * workers }).next_multiple_of(unit);
+        self.threads.for_each(workers, len.div_ceil(share), &|worker, task| {
+            run(worker, task * share..len.min((task + 1) * share));
+        });
+    }
+
+    /// Shares a batch among lanes and threads. `run` is given room for `vectors`, all of which is taken first.
+    fn share_lanes(
+        &self,
+        work: f64,
+        batch: usize,
+        vectors: usize,
+        run: &(dyn Fn(*mut u8, Range<usize>) + Sync),
+    ) -> Result<()> {
+        let (workers, bytes) = (self.workers(work), vectors * CACHE_LINE);
+        let scratch = Scratch::take(workers * bytes)?;
+        self.share(workers, batch, MOST_LANES, &|worker, matrices| run(scratch.at(worker * bytes), matrices));
+        Ok(())
+    }
+
+    /// Threads take matrices, or else right-hand sides.
+    fn substitute(&self, op: &SolveOp<'_>) {
+        let ([batch, _, cols], workers) = (op.x.shape, self.workers(op.work()));
+        // SAFETY: the views are checked, and `with_simd` names a type that `isa` can run.
+        let run = |op: &SolveOp<'_>| with_simd!(self.isa, op.x.format.real(), V => unsafe { substitute::run::<V>(op) });
+        match batch {
+            1 if workers == 1 => run(op),
+            1 => self.share(workers, cols, 64, &|_, cols| run(&op.columns(cols))),
+            _ => self.share(workers, batch, 1, &|_, all| {
+                all.for_each(|matrix| run(&op.batches(matrix..matrix + 1)))
+            }),
+        }
+    }
+}
+
+// Each `unsafe` block below hands checked views to a kernel, with a vector type that `isa` can run.
+impl PanelOps for Cpu {
+    fn blocks(&self, method: Method, _: Real, [_, m, n]: [usize; 3]) -> Blocks {
+        let step = match m.min(n) {
+            ..=320 => 32,
+            321..=1280 => 64,
+            1281..=3072 => 128,
+            _ => 256,
+        };
+        let (panel, step) = match method {
+            Method::Lu => (16, step),
+            Method::Cholesky => (TRIANGLE_ROWS, step),
+            Method::Qr => (16, step.min(128)),
+        };
+        Blocks { panel, step, has_tall_panels: false }
+    }
+
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
+        ((256 << 10) / real.format().bytes() / cols).clamp(8 * cols, 2048).next_multiple_of(64)
+    }
+
+    fn triangle_rows(&self, _: Real, _: [usize; 3]) -> usize {
+        TRIANGLE_ROWS
+    }
+
+    fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>> {
+        interleaved::takes_factor(op).then(|| {
+            log::debug!("{:?} of {:?}: a matrix to each lane", op.method, op.factors.shape);
+            self.share_lanes(op.work(), op.factors.batch(), interleaved::factor_vectors(op), &|room, matrices| {
+                // SAFETY: see above.
+                with_simd!(self.isa, op.factors.format.real(), V => unsafe { interleaved::factor::<V>(&op.batches(matrices), room) });
+            })
+        })
+    }
+
+    fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
+        if interleaved::takes_solve(op) {
+            log::debug!("{:?} for {:?}: a matrix to each lane", op.system, op.x.shape);
+            return Some(self.share_lanes(op.work(), op.x.batch(), interleaved::solve_vectors(op), &|room, matrices| {
+                // SAFETY: see above.
+                with_simd!(self.isa, op.x.format.real(), V => unsafe { interleaved::solve::<V>(&op.batches(matrices), room) });
+            }));
+        }
+        let is_triangle = matches!(op.system, System::Lower { .. } | System::Upper { .. });
+        (is_triangle && op.x.rows() <= TRIANGLE_ROWS).then(|| {
+            log::debug!("{:?} for {:?}: substitution", op.system, op.x.shape);
+            self.substitute(op);
+            Ok(())
+        })
+    }
+
+    fn try_check_finite(&self, op: &FiniteOp<'_>) -> Option<Result<()>> {
+        op.matrices.has_contiguous_rows().then(|| {
+            self.threads.for_each_part(&op.matrices, &|part| {
+                // SAFETY: see above.
+                with_simd!(self.isa, op.matrices.format.real(), V => unsafe { finite::run::<V>(op, &part) });
+            });
+            Ok(())
+        })
+    }
+
+    fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
+        log::debug!("{:?} of {:?}: a left-looking panel", op.method, op.panel.shape);
+        // SAFETY: see above.
+        with_simd!(self.isa, op.panel.format.real(), V => unsafe { panel::run::<V>(op) })
+    }
+
+    fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {
+        // SAFETY: see above.
+        with_simd!(self.isa, op.matrices.format.real(), V => unsafe { swap::swap_rows::<V>(op) });
+        Ok(())
+    }
+
+    fn permutation(&self, pivots: View<'_>, permutation: View<'_>) -> Result<()> {
+        // SAFETY: see above.
+        unsafe { swap::permutation(pivots, permutation) };
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+// Cholesky, right-looking, on the rows of `rows.cuh`: of a whole small matrix, or of a panel of any height.
+//
+// A block's first WIDTH threads factor the panel's top square, and its others carry rows from below
+// through the same steps. So every block works out the square for itself, and none waits for another.
+// The last block to have read the square is the one that overwrites it.
+#include "panels/pivot.cuh"
+#include "panels/rows.cuh"
+
+constexpr int GRAIN = WIDTH >= 64 ? 16 : WIDTH >= 8 ? 8 : 4;
+
+// Eliminates in no more registers than hold `live` columns.
+template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Real weight, const Pack* lead) {
+    if constexpr (LIVE > GRAIN) {
+        if (live <= LIVE - GRAIN) return eliminate_live<LIVE - GRAIN>(live, row, weight, lead);
+    }
+    eliminate<LIVE>(row, weight, lead);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ RowsParams p) {
+    __shared__ bool is_last_reader;
+    follow_last_kernel();
+    ThreadGroup thread_group(p, 2 * PACKS);
+    const int thread_rank = thread_group.thread_rank;
+    const u32 skipped = thread_group.index * (p.group_threads - WIDTH);
+    Real row[WIDTH];
+    thread_group.load<true>(row, [&](int thread_rank) { return thread_rank < WIDTH ? thread_rank : skipped + thread_rank; });
+    Real diagonal = thread_group.staged[0], poison = 0;
+    if (p.is_whole) {
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) poison = i <= thread_rank ? fma(row[i], Real(0), poison) : poison;
+    }
+    if (poison != 0) thread_group.status = NOT_FINITE;
+    thread_group.sync();
+    // Cholesky has no swaps, so the info's second word is free to count readers. It ends at 0 again.
+    const bool counts = p.tiles > 1 && thread_rank == p.group_threads - 1;
+    u32 readers = 0;
+    if (counts) readers = atomicInc(p.info.at<u32>(thread_group.matrix, 0, 1), p.tiles - 1);
+
+    // A warp within the square has no use for the columns beyond its last row.
+    const int reach = min(int(p.cols), (thread_rank | 31) + 1);
+#pragma unroll 1
+    for (int step = 0; step < p.cols; step++) {
+        const Pivot pivot(diagonal);
+        if (!pivot.is_sound) thread_group.status = max(thread_group.status, pivot.failure(p.first + step));
+        const Real quotient = pivot.divide(row[0]), element = thread_rank == step ? pivot.root : quotient;
+        // The column from below the diagonal, after the next diagonal element as it stands.
+        Real* const lead = reinterpret_cast<Real*>(thread_group.own + step % 2 * PACKS);
+        if (thread_rank > step && thread_rank < WIDTH) lead[thread_rank - step] = element;
+        if (thread_rank == step + 1) lead[0] = row[1];
+        thread_group.finished()[step] = element;
+        thread_group.sync();
+        diagonal = fma(-lead[1], lead[1], lead[0]);
+        if (step < reach) eliminate_live<WIDTH>(reach - step, row, element, thread_group.own + step % 2 * PACKS);
+    }
+    if (p.tiles > 1) {
+        if (counts) is_last_reader = readers == p.tiles - 1;
+        __syncthreads();
+    }
+    const bool writes_square = p.tiles == 1 || is_last_reader;
+    thread_group.store<true>([&](int thread_rank) { return thread_rank >= WIDTH ? skipped + thread_rank : writes_square ? thread_rank : p.rows; });
+    thread_group.write_info(writes_square, 0);
+}

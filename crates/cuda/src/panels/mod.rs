@@ -1,0 +1,97 @@
+//! The panels of factorizations, and the small factorizations and solves that take one launch.
+
+mod chain;
+pub mod columns;
+mod cyclic;
+mod exchange;
+pub mod params;
+mod rows;
+mod solve;
+mod swap;
+mod tile;
+
+use orthant_core::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, SwapOp};
+use orthant_core::backend::{PanelOps, Real, View};
+use orthant_core::gpu::panels::Limits;
+
+pub use self::cyclic::CyclicKernel;
+pub use self::exchange::Exchange;
+pub use self::rows::RowKernel;
+use self::rows::Rows;
+use crate::Result;
+use crate::backend::Cuda;
+
+impl Cuda {
+    fn limits(&self, real: Real) -> Limits {
+        tile::limits(&self.card, real)
+    }
+}
+
+impl PanelOps for Cuda {
+    fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
+        let blocks = self.limits(real).blocks(method, shape);
+        match method {
+            Method::Cholesky => {
+                let fits =
+                    |cols: &usize| Rows::plan(&self.card, method, real, [shape[0], 1 << 20, *cols]).is_some();
+                // A batch that fills the card gains more from having room for more blocks than from fewer launches.
+                let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.sms);
+                Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
+            }
+            Method::Lu | Method::Qr => blocks,
+        }
+    }
+
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
+        self.limits(real).tree_tile_rows(cols)
+    }
+
+    fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize {
+        if chain::suits(shape) { chain::CHAINED_ROWS } else { self.limits(real).triangle_rows(shape) }
+    }
+
+    fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>> {
+        let (real, shape) = (op.factors.format.real(), op.factors.shape);
+        if let Some(rows) = Rows::plan(&self.card, op.method, real, shape).filter(Rows::is_alone) {
+            return Some(self.launcher().and_then(|mut launcher| launcher.factor_whole_rows(op, rows)));
+        }
+        if let Some(kernel) = CyclicKernel::plan(op, &self.card) {
+            return Some(self.launcher().and_then(|mut launcher| launcher.factor_cyclic(op, kernel)));
+        }
+        if columns::takes(op) {
+            return Some(self.launcher().and_then(|mut launcher| launcher.factor_columns(op)));
+        }
+        let takes_tile = match op.method {
+            Method::Lu => shape[1].min(shape[2]) <= 64,
+            Method::Cholesky => false,
+            Method::Qr => true,
+        };
+        self.limits(real)
+            .whole(shape)
+            .filter(|_| takes_tile)
+            .map(|tile| self.launcher()?.factor_whole(op, tile))
+    }
+
+    fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
+        if chain::takes(op) {
+            return Some(self.launcher().and_then(|mut launcher| launcher.solve_chained(op)));
+        }
+        self.limits(op.x.format.real()).solvers(op).map(|solvers| self.launcher()?.solve(op, solvers))
+    }
+
+    fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
+        let real = op.panel.format.real();
+        match Rows::plan(&self.card, op.method, real, op.panel.shape) {
+            Some(rows) => self.launcher()?.factor_panel_rows(op, rows),
+            None => self.launcher()?.factor_panel(op, &self.limits(real)),
+        }
+    }
+
+    fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {
+        self.launcher()?.swap_rows(op)
+    }
+
+    fn permutation(&self, pivots: View<'_>, permutation: View<'_>) -> Result<()> {
+        self.launcher()?.permutation(pivots, permutation)
+    }
+}

@@ -1,0 +1,52 @@
+//! The panels of factorizations, and the small factorizations and solves that take one dispatch.
+
+mod registers;
+mod solve;
+mod swap;
+mod tile;
+
+use orthant_core::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, SwapOp};
+use orthant_core::backend::{PanelOps, Real, View};
+
+pub use self::tile::limits;
+use crate::Result;
+use crate::backend::WebGpu;
+
+impl PanelOps for WebGpu {
+    fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
+        self.limits(real).blocks(method, shape)
+    }
+
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
+        self.limits(real).tree_tile_rows(cols)
+    }
+
+    fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize {
+        self.limits(real).triangle_rows(shape)
+    }
+
+    fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>> {
+        let limits = self.limits(op.factors.format.real());
+        match registers::kernel(op, limits) {
+            Some(kernel) => Some(self.record(|recorder| recorder.factor_in_registers(op, kernel))),
+            None => limits.whole(op.factors.shape).map(|tile| self.recorder()?.factor_whole(op, tile)),
+        }
+    }
+
+    fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
+        let solvers = self.limits(op.x.format.real()).solvers(op)?;
+        Some(self.record(|recorder| recorder.solve(op, solvers)))
+    }
+
+    fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
+        self.recorder()?.factor_panel(op, self.limits(op.panel.format.real()))
+    }
+
+    fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {
+        self.recorder()?.swap_rows(op)
+    }
+
+    fn permutation(&self, pivots: View<'_>, permutation: View<'_>) -> Result<()> {
+        self.recorder()?.permutation(pivots, permutation)
+    }
+}
