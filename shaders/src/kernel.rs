@@ -101,6 +101,10 @@ pub enum Kernel {
     Permutation,
     /// Stores a program's values.
     Map(Real),
+    /// The same in `f32`, where every row is whole, aligned quads.
+    AlignedMap,
+    /// Takes the sums or the norms of a matrix, with no program.
+    Sum,
     /// Reduces a program's values.
     Reduce(Real),
     /// Merges a reduction's partial states.
@@ -131,7 +135,7 @@ impl Kernel {
         for majors in Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b])) {
             all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, majors }));
         }
-        all.extend([Self::Permutation, Self::QuantPrepare]);
+        all.extend([Self::AlignedMap, Self::Sum, Self::Permutation, Self::QuantPrepare]);
         for kernel in QuantGemv::all() {
             all.push(Self::QuantGemv { kernel, subgroups: false });
             all.extend(kernel.is_rounded.then_some(Self::QuantGemv { kernel, subgroups: true }));
@@ -190,6 +194,8 @@ impl Kernel {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }
+            | Self::AlignedMap
+            | Self::Sum
             | Self::Permutation
             | Self::QuantPrepare
             | Self::QuantGemv { .. }
@@ -243,7 +249,8 @@ impl Kernel {
             Self::Solve(_) => (SolveParams::LAYOUT, 1, 5),
             Self::Swap(_) => (SwapParams::LAYOUT, 1, 2),
             Self::Permutation => (PermutationParams::LAYOUT, 1, 1),
-            Self::Map(_) => (ProgramParams::LAYOUT, 1, MOST_INPUTS),
+            Self::Sum => (ProgramParams::LAYOUT, 2, 1),
+            Self::Map(_) | Self::AlignedMap => (ProgramParams::LAYOUT, 1, MOST_INPUTS),
             Self::Reduce(_) => (ProgramParams::LAYOUT, 2, MOST_INPUTS),
             Self::Merge(_) => (ProgramParams::LAYOUT, 2, 0),
             Self::Gather(_) => (GatherParams::LAYOUT, 1, 2),
@@ -290,6 +297,14 @@ impl Kernel {
             Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Map(real) => ("elementwise/map.wgsl", program(real, program_threads(real), 2)),
             Self::Reduce(real) => ("elementwise/reduce.wgsl", program(real, program_threads(real), 3)),
+            Self::AlignedMap => (
+                "elementwise/map.wgsl",
+                context! { aligned => true, maps => true, ..program(Real::F32, program_threads(Real::F32), 2) },
+            ),
+            Self::Sum => (
+                "elementwise/sum.wgsl",
+                context! { aligned => true, ..program(Real::F32, program_threads(Real::F32), 3) },
+            ),
             Self::Merge(real) => ("elementwise/merge.wgsl", program(real, MERGING_THREADS, 3)),
             Self::Gather(_) => ("elementwise/gather.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Scatter(_) => ("elementwise/scatter.wgsl", context! { threads => ELEMENTWISE_THREADS }),
@@ -304,6 +319,8 @@ fn program(real: Real, threads: usize, first_input: usize) -> Value {
     context! {
         threads,
         first_input,
+        aligned => false,
+        maps => false,
         inputs => MOST_INPUTS,
         slots => SLOTS,
         ops => Op::NAMES.to_vec(),

@@ -49,6 +49,18 @@ kernel_params! {
         results: Results,
     }
 
+    pub struct SumParams {
+        pass: Pass,
+        results: Results,
+        input: Operand,
+        /// The elements from one of a thread's quads to the next, and from one round to the next.
+        apart: i64,
+        leap: i64,
+        rounds: u32,
+        /// The rows and the columns from the first round to the last.
+        last: [u32; 2],
+    }
+
     pub struct GatherParams {
         table: Operand,
         indices: Operand,
@@ -95,6 +107,23 @@ impl ProgramParams {
     }
 }
 
+impl SumParams {
+    /// If the kernel for plain sums can run `op`.
+    fn new(op: &ReduceOp<'_>, plan: &Plan, results: Results) -> Option<Self> {
+        let input = op.program.as_input()?;
+        let ((axis, step), rounds) = (plan.plain_sum(op, input)?, plan.rounds());
+        Some(Self {
+            pass: plan.pass(&op.program, [0; 3]),
+            results,
+            input: input.into(),
+            apart: plan.step_through(&input.view) as i64,
+            leap: (input.view.strides[axis] as i64).wrapping_mul(step as i64),
+            rounds: rounds as u32,
+            last: [1, 2].map(|own| if own == axis { ((rounds - 1) * step) as u32 } else { 0 }),
+        })
+    }
+}
+
 /// There is at least one, whose room a reduction uses at its end.
 fn held_count(program: &Program<'_>) -> usize {
     (program.inputs.len() + program.slots()).max(1)
@@ -132,7 +161,7 @@ impl ElementwiseOps for Cuda {
         let states = (folding.splits > 1).then(|| launcher.workspace(Slot::SplitK, bytes)).transpose()?;
         let address = states.as_ref().map_or(0, |states| states.address());
         let results = Results { folding, out: (*out).into(), states: address.into(), count: op.count() };
-        let params = ReduceParams { program: ProgramParams::new(program, &plan), results };
+        let grid = Grid { blocks: plan.workgroups(), ..block };
         let merging = Grid {
             blocks: folding.merging_workgroups(),
             threads: MERGING_THREADS,
@@ -141,11 +170,13 @@ impl ElementwiseOps for Cuda {
         };
         // SAFETY: these are the kernels' parameters, and the workspace holds every partial state.
         unsafe {
-            launcher.launch_grid(
-                Kernel::Reduce(program.real),
-                &Grid { blocks: plan.workgroups(), ..block },
-                &params,
-            )?;
+            match SumParams::new(op, &plan, results) {
+                Some(params) => launcher.launch_grid(Kernel::Sum, &grid, &params)?,
+                None => {
+                    let params = ReduceParams { program: ProgramParams::new(program, &plan), results };
+                    launcher.launch_grid(Kernel::Reduce(program.real), &grid, &params)?;
+                }
+            }
             if states.is_none() {
                 return Ok(());
             }

@@ -11,7 +11,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::copy::CopyParams;
-use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams};
+use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams, SumParams};
 use crate::gemm::params::{
     DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams, QuantHopperParams,
     SplitParams,
@@ -42,13 +42,16 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/formats.cuh",
     "common/operand.cuh",
     "copy.cu",
+    "elementwise/fold.cuh",
     "elementwise/gather.cu",
     "elementwise/map.cu",
     "elementwise/merge.cu",
+    "elementwise/place.cuh",
     "elementwise/program.cuh",
     "elementwise/reduce.cu",
     "elementwise/scatter.cu",
     "elementwise/state.cuh",
+    "elementwise/sum.cu",
     "elementwise/values.cuh",
     "panels/chain.cu",
     "panels/cholesky_cyclic.cu",
@@ -154,6 +157,8 @@ pub enum Kernel {
     Map(Real),
     /// Reduces a program's values.
     Reduce(Real),
+    /// Takes the sums or the norms of a matrix, with no program.
+    Sum,
     /// Merges a reduction's partial states.
     Merge(Real),
     /// Gathers rows.
@@ -229,7 +234,14 @@ impl Kernel {
             .map(Self::Product)
             .chain(Real::ALL.map(Self::Finish))
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
-            .chain([Self::Permutation, Self::Gather, Self::Split, Self::QuantPrepare, Self::QuantPermute])
+            .chain([
+                Self::Permutation,
+                Self::Sum,
+                Self::Gather,
+                Self::Split,
+                Self::QuantPrepare,
+                Self::QuantPermute,
+            ])
             .chain(QuantHopper::all().map(Self::QuantHopper))
             .chain(QuantGemv::all().map(Self::QuantGemv))
             .chain(
@@ -457,6 +469,9 @@ impl Kernel {
             }
             Self::Reduce(real) => {
                 of_program("elementwise/reduce.cu", "reduce", ReduceParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            }
+            Self::Sum => {
+                of_program("elementwise/sum.cu", "sum", SumParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
             Self::Merge(real) => {
                 of_program("elementwise/merge.cu", "merge", Results::LAYOUT, MERGING_THREADS, real)

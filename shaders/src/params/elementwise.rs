@@ -35,6 +35,9 @@ kernel_params! {
         continues: u32,
         /// Whether this piece is the last of its results.
         finishes: u32,
+        /// For plain sums: the patches of a workgroup, and whether they follow one another down the rows.
+        rounds: u32,
+        loops_down: u32,
         unused: u32,
     }
 

@@ -4,6 +4,20 @@
 {% include "elementwise/functions.wgsl" %}
 {% include "elementwise/program.wgsl" %}
 
+{% if aligned %}
+fn store(start: u32, at: Place, values: Quad) {
+    if !exists(at).x {
+        return;
+    }
+    if params.out.format == FULL {
+        out[start >> 1u] = bitcast<vec2<u32>>(values.xy);
+        out[(start >> 1u) + 1u] = bitcast<vec2<u32>>(values.zw);
+    } else {
+        let bits = encode(values, params.out.format);
+        out[start >> 2u] = bits.xz | (bits.yw << vec2(16u));
+    }
+}
+{% else %}
 fn store(start: u32, at: Place, values: Quad) {
     let places = start + at.cols * params.out.col_stride;
     // Columns ascend, so those that exist come first.
@@ -26,6 +40,7 @@ fn store(start: u32, at: Place, values: Quad) {
     scatter(places, count, bits, params.out.format);
 {% endif %}
 }
+{% endif %}
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -38,7 +53,7 @@ fn main(
         return;
     }
     let values = run(at, thread);
-    let starts = row_starts(params.out, at);
+    let starts = {{ "quad_starts(params.out, at, vec4(0u, 1u, 2u, 3u))" if aligned else "row_starts(params.out, at)" }};
 {% for k in range(4) %}
     store(starts[{{ k }}], quad_of(at, {{ k }}u), values[{{ k }}]);
 {% endfor %}

@@ -5,7 +5,11 @@
 {% include "common/formats.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: ProgramParams;
+{% if aligned and maps %}
+@group(0) @binding(1) var<storage, read_write> out: array<vec2<u32>>;
+{% else %}
 {{ scattered_output(real) }}
+{% endif %}
 
 const THREADS = {{ threads }}u;
 

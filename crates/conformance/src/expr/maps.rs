@@ -8,7 +8,7 @@ use crate::placed::{Arrangement, Placed, for_all, matrix, values, with_type};
 use crate::suite::{On, Scope, checks};
 
 checks! {
-    Scope::All => [any_expression_in_any_layout, an_update_reads_its_own_elements_and_their_neighbours],
+    Scope::All => [any_expression_in_any_layout, any_expression_on_aligned_rows, an_update_reads_its_own_elements_and_their_neighbours],
     Scope::Roomy => [large_and_thin_matrices, an_expression_of_any_length_is_cut],
 }
 
@@ -131,6 +131,39 @@ fn any_expression_in_any_layout(on: &On) {
         |(dtype, shape, arrangements, depth, seed)| {
             let tree = Tree::random(&mut fastrand::Rng::with_seed(seed), arrangements.len() - 1, depth);
             check(on, dtype, shape.into(), &arrangements, true, &tree, seed);
+        },
+    );
+}
+
+pub fn any_expression_on_aligned_rows(on: &On) {
+    let quads = prop_oneof![1..4usize, 1..40usize, Just(131)];
+    let cases = (
+        prop::sample::select(kin(DType::F32)),
+        (1..6usize, 1..20usize, quads),
+        1..8usize,
+        0..4usize,
+        any::<u64>(),
+    );
+    for_all(
+        if on.is_crawling() {
+            6
+        } else if on.is_brief() {
+            30
+        } else {
+            200
+        },
+        cases,
+        |(dtype, (batch, rows, quads), inputs, depth, seed)| {
+            let tree = Tree::random(&mut fastrand::Rng::with_seed(seed), inputs, depth);
+            check(
+                on,
+                dtype,
+                [batch, rows, 4 * quads],
+                &vec![Arrangement::ROWS.aligned(); 1 + inputs],
+                true,
+                &tree,
+                seed,
+            );
         },
     );
 }

@@ -8,7 +8,7 @@ use crate::placed::{Arrangement, Placed, epsilon, for_all, matrix, values, with_
 use crate::suite::{On, Scope, checks};
 
 checks! {
-    Scope::All => [any_reduction_in_any_layout, long_reductions, a_norm_neither_overflows_nor_underflows],
+    Scope::All => [any_reduction_in_any_layout, long_reductions, plain_sums_of_aligned_rows, a_norm_neither_overflows_nor_underflows],
     Scope::Defaults => [a_long_sum_stays_accurate_and_repeats, reductions_of_nothing],
 }
 
@@ -132,6 +132,17 @@ pub fn long_reductions(on: &On) {
     {
         let own = layouts[(case + case / 3) % 3];
         check(on, dtypes[case % dtypes.len()], shape, [own, Arrangement::ROWS], along, case as u64 / 2);
+    }
+}
+
+/// The GPUs have a kernel of their own for these.
+pub fn plain_sums_of_aligned_rows(on: &On) {
+    let shapes =
+        [[1, 1, 4], [3, 70, 8], [37, 2, 12], [2, 33, 132], [1, 3, 2052], [1, 1301, 8], [1, 130, 1028]];
+    let cases = shapes.into_iter().flat_map(|shape| AXES.map(|along| (shape, along))).enumerate();
+    for (case, (shape, along)) in on.thinned(4, cases) {
+        let own = Arrangement { reversed: [false, case % 5 == 0, false], ..Arrangement::ROWS.aligned() };
+        check(on, kin(DType::F32)[(case + case / 3) % 3], shape, [own, Arrangement::ROWS], along, 1);
     }
 }
 

@@ -41,10 +41,12 @@ fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
     named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Permutation"])
 }
 
-const ELEMENTWISE_KERNELS: &[&str] = &["Map", "Reduce", "Merge", "Gather", "Scatter"];
+const ELEMENTWISE_KERNELS: &[&str] = &["Map", "AlignedMap", "Reduce", "Sum", "Merge", "Gather", "Scatter"];
 
 fn reach_every_elementwise_kernel(on: &On) {
     crate::expr::reductions::long_reductions(on);
+    crate::expr::reductions::plain_sums_of_aligned_rows(on);
+    crate::expr::maps::any_expression_on_aligned_rows(on);
     crate::expr::gathers::gathers_and_scatters_in_any_layout(on);
     crate::expr::maps::an_update_reads_its_own_elements_and_their_neighbours(on);
 }

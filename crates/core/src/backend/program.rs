@@ -75,7 +75,7 @@ shared_with_kernels! {
 impl Op {
     /// Whether `x` and `y` may change places.
     pub(crate) fn commutes(self) -> bool {
-        matches!(self, Self::Add | Self::Mul | Self::Equal | Self::NotEqual)
+        matches!(self, Self::Add | Self::Mul | Self::Min | Self::Max | Self::Equal | Self::NotEqual)
     }
 }
 
@@ -149,6 +149,11 @@ impl<'a> Program<'a> {
     /// Whether some input's matrices each serve several outputs, so that no stride steps through the batch.
     pub fn has_groups(&self) -> bool {
         self.inputs.iter().any(|input| input.group > 1)
+    }
+
+    /// Its input, if it does nothing but load that.
+    pub fn as_input(&self) -> Option<Input<'a>> {
+        self.inputs.first().copied().filter(|_| self.steps.len() == 1)
     }
 
     /// How many slots it uses.

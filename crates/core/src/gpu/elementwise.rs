@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::params::kernel_params;
 use crate::backend::program::{MOST_STEPS, Source, Step};
-use crate::backend::{Program, ReduceOp, View};
+use crate::backend::{Input, Program, Real, ReduceOp, Reduction, View};
 
 /// The most patches that a workgroup should reduce, and so the longest chain of additions.
 pub const MOST_ROUNDS: usize = 256;
@@ -127,12 +127,16 @@ impl Plan {
 
     /// Enough workgroups to fill `device`, where there is room for their partial states.
     pub fn reduction(program: &Program<'_>, shape: [usize; 3], reduced: [bool; 3], device: &Device) -> Self {
-        let [batch, rows, _] = shape;
+        let [batch, rows, cols] = shape;
         let results: usize = (0..3).filter(|&axis| !reduced[axis]).map(|axis| shape[axis]).product();
         let wanted_threads = device.sms * 1024;
         let widest = match reduced {
-            // A warp folds a row with no barrier, so a row gets more threads only if there are few rows.
-            [_, false, true] => wanted_threads.div_ceil(batch * rows).next_power_of_two().max(32),
+            // A row gets more than a warp only if there are few rows.
+            [_, false, true] => {
+                // Folding costs as much as several rounds, so a thread takes a few quads even of a short row.
+                let least = (cols / 16).clamp(1, 32);
+                1 << (wanted_threads / (batch * rows)).max(least).ilog2()
+            }
             [_, true, false] => (device.threads / rows.div_ceil(4).next_power_of_two()).max(32),
             _ => device.threads,
         };
@@ -176,6 +180,18 @@ impl Plan {
         (0..3).map(|axis| self.patches()[axis].div_ceil(self.grid[axis])).fold(1, usize::saturating_mul)
     }
 
+    /// If the kernel for plain sums can run `op` on `input`, its program's only one: the axis along which each
+    /// workgroup's patches follow one another, and the elements from one to the next.
+    pub fn plain_sum(&self, op: &ReduceOp<'_>, Input { view, .. }: Input<'_>) -> Option<(usize, usize)> {
+        let loops = |axis: usize| self.grid[axis] < self.patches()[axis];
+        let axis = if loops(1) { 1 } else { 2 };
+        let suits = matches!(op.reduction, Reduction::Sum | Reduction::Mean | Reduction::Norm)
+            && (op.program.real == Real::F32 && view.format.is_float())
+            && (view.has_rows_aligned_to(4) && self.shape[2].is_multiple_of(4))
+            && !(loops(1) && loops(2));
+        suits.then(|| (axis, self.grid[axis] * self.patch()[axis]))
+    }
+
     /// How far apart a thread's quads are in `view`, in elements.
     pub fn step_through(&self, view: &View<'_>) -> isize {
         view.strides[self.axis].wrapping_mul((self.patch()[self.axis] / 4) as isize)
@@ -208,7 +224,7 @@ impl Plan {
         let [batch, rows, cols] = [0, 1, 2].map(|axis| if op.reduced[axis] { 1 } else { self.shape[axis] });
         let splits: usize = (1..3).filter(|&axis| op.reduced[axis]).map(|axis| self.grid[axis]).product();
         let ([down, across], results) = (op.position_strides(), batch * rows * cols);
-        let most_ways = MERGING_THREADS / results.min(4).next_power_of_two();
+        let most_ways = if results <= 64 { MERGING_THREADS } else { MERGING_THREADS / 8 };
         Folding {
             results: [batch, rows, cols, results].map(|len| len as u32),
             position: [0, down, across, corner[1] * down + corner[2] * across].map(|word| word as u32),

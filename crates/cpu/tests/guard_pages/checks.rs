@@ -131,8 +131,8 @@ fn expression<T: Element>(
     let mut out = view_mut_on(device, &mut results, layout(shape, orders, 1)).unwrap();
     out.gather_rows(x, picks).unwrap();
     out.scatter_add_rows(x, picks).unwrap();
-    let means = [Along::Rows, Along::Cols, Along::Both].map(|along| x.expr().mean(along));
-    out.update(|own| own * x + &means[0] + &means[1] + &means[2]).unwrap();
+    let mean = |along| x.expr().mean(along);
+    out.update(|own| own * x + mean(Along::Rows) + mean(Along::Cols) + mean(Along::Both)).unwrap();
     assert!(results.iter().all(|&got| got == from(5.0)), "{:?} {shape:?} {orders:02b}", T::DTYPE);
 }
 

@@ -23,10 +23,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) merge(const __grid_constan
             }
             state = merged<Of::HOW>(state, next[0]);
         }
-        state = merged_over_threads<Of::HOW>(state, THREADS - width);
+        State only[1] = {state};
+        merge_over_threads<Of::HOW>(only, THREADS - width);
         const u32 batch_row = result / folding.results[2];
         if (way == 0 && result < count) {
-            store_result<Of::HOW>(p, batch_row / folding.results[1], batch_row % folding.results[1], result % folding.results[2], state);
+            store_result<Of::HOW>(p, batch_row / folding.results[1], batch_row % folding.results[1], result % folding.results[2], only[0]);
         }
     });
 }

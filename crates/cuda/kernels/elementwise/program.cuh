@@ -1,4 +1,4 @@
-// Interprets a program on a thread's 16 elements: four quads, as `gpu/elementwise.rs` lays them out.
+// Interprets a program on a thread's 16 elements.
 //
 // Registers can't be indexed at run time, so the inputs and the slots lie in shared memory, where each thread has
 // 16 reals of each to itself. Every input starts on its way there before the first step, which keeps enough
@@ -6,37 +6,10 @@
 #pragma once
 #include "common/activations.cuh"
 #include "common/async.cuh"
-#include "elementwise/values.cuh"
+#include "elementwise/place.cuh"
 
 enum Op : u32 { OPS };
 enum Source : u32 { SOURCES };
-
-// Where a thread's first quad is.
-struct Place {
-    u32 matrix, row, col;
-
-    // In the block's first patch.
-    INLINE explicit Place(const Pass& pass) {
-        const u32 batch_row = blockIdx.x / pass.grid[2], outer = batch_row / pass.grid[1];
-        const u32 above = threadIdx.x >> pass.threads[2];
-        matrix = outer * pass.extent[0] + (above >> pass.threads[1]);
-        row = (batch_row - outer * pass.grid[1]) * pass.extent[1] + (above & ((1 << pass.threads[1]) - 1));
-        col = (blockIdx.x - batch_row * pass.grid[2]) * pass.extent[2] + 4 * (threadIdx.x & ((1 << pass.threads[2]) - 1));
-    }
-
-    INLINE Place quad(const Pass& pass, int k) const {
-        Place moved = *this;
-        moved.matrix += k * pass.apart[0], moved.row += k * pass.apart[1], moved.col += k * pass.apart[2];
-        return moved;
-    }
-
-    // How many of the four columns from here exist.
-    INLINE int count(const Pass& pass) const {
-        return matrix < pass.shape[0] && row < pass.shape[1] && col < pass.shape[2] ? min(4u, pass.shape[2] - col) : 0;
-    }
-
-    INLINE bool is_whole(const Pass& pass) const { return quad(pass, 3).count(pass) == 4; }
-};
 
 // A thread's share of one input or slot. Each quad of reals lies beside those of the rest of its warp, so no two
 // threads meet in a bank, and every offset is a constant.
@@ -97,12 +70,7 @@ __device__ __noinline__ Quad iota(const Pass& pass, Place at) {
 INLINE void fetch(const ProgramParams& p, const Place& at, u32 step, Quad (&y)[4]) {
     const u32 source = step >> 8 & 0xff, index = step >> 16 & 0xff;
     if (source == FromInput) {
-        with_format(p.inputs[index].format, [&]<class T>(T) {
-            EACH(k) {
-                const Four<T> stored = Held(p, index).quad<T>(k);
-                EACH(i) y[k][i] = as_real(stored[i]);
-            }
-        });
+        with_format(p.inputs[index].format, [&]<class T>(T) { EACH(k) y[k] = widened(Held(p, index).quad<T>(k)); });
     } else if (source == FromConstant) {
         const Real value = reinterpret_cast<const Real&>(p.constants[index]);
         EACH(k) EACH(i) y[k][i] = value;
@@ -116,8 +84,6 @@ INLINE void fetch(const ProgramParams& p, const Place& at, u32 step, Quad (&y)[4
 // These are long, so they are compiled once, for one quad.
 __device__ __noinline__ Quad applied(u32 op, Quad x) {
     switch (op) {
-        case Sqrt: EACH(i) x[i] = sqrt(x[i]); break;
-        case Exp: EACH(i) x[i] = exp(x[i]); break;
         case Ln: EACH(i) x[i] = log(x[i]); break;
         case Sin: EACH(i) x[i] = sin(x[i]); break;
         case Cos: EACH(i) x[i] = cos(x[i]); break;
@@ -141,31 +107,31 @@ INLINE void run(const ProgramParams& p, const Place& at, bool is_whole, Quad (&x
                 case Save: EACH(k) Held(p, slot).quad<Real>(k) = x[k]; break;
                 case Neg: SET(-X);
                 case Abs: SET(fabs(X));
+                case Sqrt: SET(sqrt(X));
+                case Exp: SET(exp(X));
                 default: EACH(k) x[k] = applied(op, x[k]);
             }
             continue;
         }
         Quad y[4];
         fetch(p, at, step, y);
-        if (step >> 25) {
-            EACH(k) {
-                const Quad other = x[k];
-                x[k] = y[k], y[k] = other;
-            }
-        }
+        // Swapping the two for every op would cost more than most ops do.
+        const bool is_swapped = step >> 25;
+#define FIRST (is_swapped ? Y : X)
+#define SECOND (is_swapped ? X : Y)
         switch (op) {
-            case Load: SET(Y);
             case Add: SET(X + Y);
-            case Sub: SET(X - Y);
+            case Sub: SET(is_swapped ? Y - X : X - Y);
             case Mul: SET(X * Y);
-            case Div: SET(X / Y);
+            case Div: SET(FIRST / SECOND);
             case Min: SET(smaller(X, Y));
             case Max: SET(larger(X, Y));
-            case Less: SET(X < Y);
-            case LessOrEqual: SET(X <= Y);
+            case Less: SET(FIRST < SECOND);
+            case LessOrEqual: SET(FIRST <= SECOND);
             case Equal: SET(X == Y);
             case NotEqual: SET(X != Y);
-            default: SET(Held(p, slot).quad<Real>(k)[i] != 0 ? X : Y);
+            case Select: SET((Held(p, slot).quad<Real>(k)[i] != 0) != is_swapped ? X : Y);
+            default: SET(Y);
         }
     }
 }

@@ -70,24 +70,29 @@ template <u32 HOW> INLINE State absorbed(State state, Quad values, u32 position,
 
 // Merges the states of the threads whose numbers differ only in the bits of `mask`, into the first of them. The whole
 // block calls it, and `room` is free.
-template <u32 HOW> INLINE State merged_over_threads(State state, u32 mask) {
+template <u32 HOW, int N> INLINE void merge_over_threads(State (&states)[N], u32 mask) {
+    auto each = [&](auto other) {
+#pragma unroll
+        for (int i = 0; i < N; i++) states[i] = merged<HOW>(states[i], other(i));
+    };
 #pragma unroll 1
     for (u32 bits = mask % 32; bits != 0; bits &= bits - 1) {
-        State other = {__shfl_xor_sync(WHOLE_WARP, state.value, bits & -bits), 0};
-        if (HOW >= Norm) other.tag = __shfl_xor_sync(WHOLE_WARP, state.tag, bits & -bits);
-        state = merged<HOW>(state, other);
+        each([&](int i) {
+            const int tag = HOW >= Norm ? __shfl_xor_sync(WHOLE_WARP, states[i].tag, bits & -bits) : 0;
+            return State{__shfl_xor_sync(WHOLE_WARP, states[i].value, bits & -bits), tag};
+        });
     }
-    if (const u32 warps = mask & ~31u) {
-        State* const all = reinterpret_cast<State*>(room);
-        __syncthreads();
-        all[threadIdx.x] = state;
-        __syncthreads();
-        if ((threadIdx.x & mask) == 0) {
+    const u32 warps = mask & ~31u;
+    if (warps == 0) return;
+    State* const own = reinterpret_cast<State*>(room) + threadIdx.x;
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < N; i++) own[i * blockDim.x] = states[i];
+    __syncthreads();
 #pragma unroll 1
-            for (u32 other = warps; other != 0; other = (other - 1) & warps) state = merged<HOW>(state, all[threadIdx.x + other]);
-        }
+    for (u32 other = warps; other != 0 && (threadIdx.x & mask) == 0; other = (other - 1) & warps) {
+        each([&](int i) { return own[i * blockDim.x + other]; });
     }
-    return state;
 }
 
 template <u32 HOW> INLINE void store_result(const Results& to, u32 matrix, u32 row, u32 col, State state) {

@@ -19,12 +19,27 @@ template <class Use> INLINE void with_format(u32 format, Use use) {
     use(u32{});
 }
 
-INLINE Real as_real(u32 value) { return Real(value); }
-template <class T> INLINE Real as_real(T value) { return widen(value); }
+INLINE Quad widened(const Quad& values) { return values; }
+INLINE Quad widened(const Four<u32>& values) { return {Real(values[0]), Real(values[1]), Real(values[2]), Real(values[3])}; }
+INLINE Quad widened(const Four<f16>& values) { return {widen(values[0]), widen(values[1]), widen(values[2]), widen(values[3])}; }
+INLINE Quad widened(const Four<bf16>& values) {
+    const uint2 pairs = reinterpret_cast<const uint2&>(values);
+    return {__uint_as_float(pairs.x << 16), __uint_as_float(pairs.x & 0xffff0000), __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000)};
+}
 
 template <class T> INLINE T rounded(Real value) { return Nearest<T>::of(value); }
 template <> INLINE u32 rounded<u32>(Real value) { return value >= Real(-0.5) ? u32(min(llrint(fmin(value, Real(1e10))), 0xffffffffll)) : ~0u; }
 
 // A NaN survives both.
-INLINE Real larger(Real x, Real y) { return x < y || y != y ? y : x; }
-INLINE Real smaller(Real x, Real y) { return y < x || y != y ? y : x; }
+template <class T> INLINE T larger(T x, T y) { return x < y || y != y ? y : x; }
+template <class T> INLINE T smaller(T x, T y) { return y < x || y != y ? y : x; }
+#if __CUDA_ARCH__ >= 800
+template <> INLINE f32 larger(f32 x, f32 y) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+}
+template <> INLINE f32 smaller(f32 x, f32 y) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+}
+#endif

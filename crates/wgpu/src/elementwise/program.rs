@@ -42,6 +42,24 @@ fn corner(part: &Part) -> [usize; 3] {
     part.clone().map(|range| range.start)
 }
 
+/// With its offset counted in its own buffer.
+fn in_buffer<'a>(piece: &Piece<'a>) -> Option<Input<'a>> {
+    Some(piece.input?.map(|view| View { offset: piece.operand.offset as usize, ..view }))
+}
+
+/// The aligned variant takes floats whose rows are whole, aligned quads, or repeat one value.
+fn map_kernel(real: Real, pieces: &Operands<Piece<'_>>) -> Kernel {
+    let suits = |Input { view, .. }: Input<'_>| {
+        (view.format.is_float() && view.cols().is_multiple_of(4))
+            && (view.has_rows_aligned_to(4) || (view.strides[2] == 0 && view.has_memory_aligned_to(8)))
+    };
+    if real == Real::F32 && pieces.iter().filter_map(in_buffer).all(suits) {
+        Kernel::AlignedMap
+    } else {
+        Kernel::Map(real)
+    }
+}
+
 /// One piece of a program's work, ready to dispatch.
 struct Bound<'a> {
     params: ProgramParams,
@@ -60,10 +78,8 @@ impl<'a> Bound<'a> {
     ) -> Self {
         let [inputs @ .., out] = pieces;
         let is_paired = |piece: &Piece<'_>| {
-            piece.input.is_some_and(|Input { view, .. }| {
-                view.format.is_half()
-                    && View { offset: piece.operand.offset as usize, ..view }.has_rows_aligned_to(2)
-            })
+            in_buffer(piece)
+                .is_some_and(|Input { view, .. }| view.format.is_half() && view.has_rows_aligned_to(2))
         };
         let shares_buffer = |piece: &Piece<'_>| piece.buffer == out.buffer;
         let bits = |test: &dyn Fn(&Piece<'_>) -> bool| {
@@ -105,7 +121,7 @@ impl Recorder {
                     Bound::new(program, &plan, part, pieces, MOST_INPUTS);
                 let work = lengths(part).iter().product::<usize>() as f64 * work_an_element(program);
                 recorder.dispatch(
-                    Kernel::Map(program.real),
+                    map_kernel(program.real, &pieces),
                     &params,
                     &[out, a, b, c, d, e, f],
                     plan.workgroups(),
@@ -228,13 +244,21 @@ impl Recorder {
                 ..params
             };
             let work = lengths(part).iter().product::<usize>() as f64 * work_an_element(program);
-            recorder.dispatch(
-                Kernel::Reduce(real),
-                &params,
-                &[out, states, a, b, c, d, e, f],
-                plan.workgroups(),
-                work,
-            )?;
+            let lone_input = program.as_input().and(a).and(in_buffer(&pieces[0]));
+            match lone_input.and_then(|input| plan.plain_sum(op, input)) {
+                Some((axis, _)) => {
+                    let params = ProgramParams {
+                        rounds: plan.rounds() as u32,
+                        loops_down: (axis == 1).into(),
+                        ..params
+                    };
+                    recorder.dispatch(Kernel::Sum, &params, &[out, states, a], plan.workgroups(), work)?;
+                }
+                None => {
+                    let buffers = [out, states, a, b, c, d, e, f];
+                    recorder.dispatch(Kernel::Reduce(real), &params, &buffers, plan.workgroups(), work)?;
+                }
+            }
             if !merges {
                 return Ok(());
             }

@@ -61,7 +61,7 @@ impl Fragment {
     }
 
     /// Its source, if it only loads one.
-    pub fn as_source(&self) -> Option<Source> {
+    fn as_source(&self) -> Option<Source> {
         self.steps[0].source.filter(|_| self.steps.len() == 1)
     }
 

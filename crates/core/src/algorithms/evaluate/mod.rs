@@ -9,7 +9,6 @@ mod fragment;
 use smallvec::SmallVec;
 
 use self::fragment::{Fragment, Operand};
-use crate::backend::program::Source;
 use crate::backend::{Backend, Format, Input, Program, Real, ReduceOp, Reduction, View};
 use crate::expr::{Leaf, Node};
 use crate::runtime::Loan;
@@ -155,14 +154,14 @@ impl Passes<'_> {
 
     fn map(&self, fragment: &Fragment, out: View<'_>) -> Result<()> {
         let (mut program, mut out) = (self.program(fragment, out.shape), out);
-        if let (Some(Source::Input(_)), [from]) = (fragment.as_source(), &program.inputs[..])
+        if let Some(from) = program.as_input()
             && [from.view.format, out.format] == [Format::U32; 2]
         {
             // Indices that are only moved keep every bit.
             return if from.view.is_same(&out) {
                 Ok(())
             } else {
-                super::rows::copy_grouped(self.on, *from, out)
+                super::rows::copy_grouped(self.on, from, out)
             };
         }
         axes::arrange_map(&mut program, &mut out);
