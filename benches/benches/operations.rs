@@ -43,7 +43,7 @@ fn operations(criterion: &mut Criterion) {
                 Work::Factor { factoring, cols } => {
                     with_real!(factoring.kind, T => factor::Inputs::<T>::new(factoring, cols).on_device(&device))
                 }
-                Work::Quant(_) | Work::Expressions(..) => {
+                Work::Checks(_) | Work::Quant(_) | Work::Expressions(..) => {
                     unreachable!("`compare` times these, beside the speed of memory")
                 }
             };

@@ -139,19 +139,51 @@ impl<T: Number + Real + Field> Inputs<T> {
         Ok(())
     }
 
-    /// Orthant, with the matrices on `device`.
-    pub fn on_device(&self, device: &Device) -> Result<Contender<'static>> {
-        let Factoring { method, batch, size: [m, n], .. } = self.factoring;
+    /// A, B and X on `device`.
+    fn uploaded(&self, device: &Device) -> Result<[Matrix<T>; 3]> {
+        let Factoring { batch, size: [m, n], .. } = self.factoring;
         let row_major = |values: &[T], cols: usize| -> Result<Matrix<T>> {
             let mut matrices = Matrix::zeros(device, [batch, m, cols])?;
             matrices.copy_from(Matrix::from_slice(device, [batch, cols, m], values)?.t())?;
             Ok(matrices)
         };
-        let (a, b, mut x) = (
+        Ok([
             row_major(&self.a, n)?,
             row_major(&self.b, self.cols)?,
             Matrix::zeros(device, [batch, n, self.cols])?,
-        );
+        ])
+    }
+
+    /// `refactor` and `solve_into` as they are by default, and as a peer with no checks.
+    pub fn with_and_without_checks(&self, device: &Device) -> Result<Vec<Contender<'static>>> {
+        let contender = |checks: bool| {
+            let [a, b, mut x] = self.uploaded(device)?;
+            let mut factors = match self.factoring.method {
+                Method::Lu => Factors::Lu(Lu::new(&a)?),
+                Method::Cholesky if checks => Factors::Cholesky(Cholesky::new(&a)?),
+                Method::Cholesky => Factors::Cholesky(Cholesky::from_lower(&a)?),
+                Method::Qr => Factors::Qr(Box::new(Qr::new(&a)?)),
+            };
+            if !checks {
+                either!(&mut factors, factors => _ = factors.allow_ill_conditioned());
+            }
+            let mut call = move |x: &mut Matrix<T>| either!(&mut factors, factors => factors.refactor(&a).and_then(|()| factors.solve_into(&b, x)));
+            call(&mut x)?;
+            self.check_solution(device.name(), reader(x.view())?)?;
+            let (name, device) = (if checks { device.name() } else { "no checks" }, device.clone());
+            Ok(Contender::queued(
+                name.into(),
+                checks,
+                move |_| Ok(call(&mut x)?),
+                move || Ok(device.finish().wait()?),
+            ))
+        };
+        [true, false].into_iter().map(contender).collect()
+    }
+
+    /// Orthant, with the matrices on `device`.
+    pub fn on_device(&self, device: &Device) -> Result<Contender<'static>> {
+        let (method, [a, b, mut x]) = (self.factoring.method, self.uploaded(device)?);
         let mut factors = match method {
             Method::Lu => Factors::Lu(Lu::new(&a)?),
             Method::Cholesky => Factors::Cholesky(Cholesky::new(&a)?),
@@ -159,6 +191,8 @@ impl<T: Number + Real + Field> Inputs<T> {
         };
         let solves = self.cols > 0;
         if solves {
+            // Of 10,000 random matrices, one may be refused. The peers refuse none.
+            either!(&mut factors, factors => _ = factors.allow_ill_conditioned());
             either!(&factors, factors => factors.solve_into(&b, &mut x))?;
             self.check_solution(device.name(), reader(x.view())?)?;
         } else {

@@ -34,6 +34,9 @@ pub enum Work {
         /// The right-hand sides of the solve, or 0.
         cols: usize,
     },
+    /// `lu:f32:checks:MxN`: a factorization and a solve for one right-hand side, against the same with no condition
+    /// estimate and no test of symmetry.
+    Checks(Factoring),
     /// `quant:KxN`: a table of every quantised format.
     Quant([usize; 2]),
     /// `expr:f32:MxN`: a table of expressions and reductions.
@@ -92,7 +95,9 @@ impl FromStr for Work {
                         kind.bytes() >= 4 && (m == n || (m > n && method == Method::Qr)),
                         "the peers can't factor that"
                     );
+                    let factoring = Factoring { method, kind, batch: batch.iter().product(), size: [*m, *n] };
                     let cols = match solve {
+                        ["checks"] => return Ok(Self::Checks(factoring)),
                         [] => 0,
                         _ => solve
                             .join(":")
@@ -100,10 +105,7 @@ impl FromStr for Work {
                             .context("its solve is not like solve3")?
                             .parse()?,
                     };
-                    Self::Factor {
-                        factoring: Factoring { method, kind, batch: batch.iter().product(), size: [*m, *n] },
-                        cols,
-                    }
+                    Self::Factor { factoring, cols }
                 }
                 _ => bail!("it is not like gemm:f32:NT:128x4096x4096 or lu:f64:2048x2048"),
             })
@@ -156,6 +158,10 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .collect(),
         "expressions" => ["4096x4096", "1000000x8"].map(|size| format!("expr:{dtype}:{size}")).into(),
         "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
+        "checks" => {
+            let sizes = ["512x512", "1024x1024", "4096x4096", "10000x8x8", "10000x32x32", "1000x128x128"];
+            each_method(&sizes.map(|size| format!("checks:{size}")).join(" "))
+        }
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
             let small = ["lu", "cholesky"].map(|method| format!("{method}:{dtype}:solve1:10000x32x32"));
@@ -192,6 +198,7 @@ mod tests {
             "rows",
             "factors",
             "batches",
+            "checks",
             "tall",
             "solves",
             "quant",

@@ -1,7 +1,7 @@
 use minijinja::{Value, context};
 use orthant_core::backend::activation::{GELU_TANH, LN_2, TANH_SERIES};
 use orthant_core::backend::functions::{TWO_OVER_PI, series};
-use orthant_core::backend::panels::Method;
+use orthant_core::backend::panels::{INSTABILITY, Method, condition_limit, least_unknown, normwise_limit};
 use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
 use orthant_core::backend::quant::Quant;
 use orthant_core::backend::{Real, Reduction, activation};
@@ -95,6 +95,10 @@ pub enum Kernel {
     QrTiny(Real),
     /// Solves with small factors.
     Solve(Real),
+    /// Estimates the condition of small factors.
+    Estimate(Real),
+    /// Tests that elements are finite, and symmetric.
+    Check(Real),
     /// Swaps rows.
     Swap(Real),
     /// Adds pivots up to a permutation.
@@ -156,6 +160,8 @@ impl Kernel {
                 [
                     Self::QrTiny,
                     Self::Solve,
+                    Self::Estimate,
+                    Self::Check,
                     Self::Swap,
                     Self::Map,
                     Self::Reduce,
@@ -206,6 +212,8 @@ impl Kernel {
             | Self::LuRows { real, width: _ }
             | Self::QrTiny(real)
             | Self::Solve(real)
+            | Self::Estimate(real)
+            | Self::Check(real)
             | Self::Swap(real)
             | Self::Map(real)
             | Self::Reduce(real)
@@ -247,6 +255,8 @@ impl Kernel {
             Self::Factor { .. } => (TileParams::LAYOUT, 4, 1),
             Self::LuRows { .. } | Self::QrTiny(_) => (WholeParams::LAYOUT, 3, 1),
             Self::Solve(_) => (SolveParams::LAYOUT, 1, 5),
+            Self::Estimate(_) => (EstimateParams::LAYOUT, 1, 3),
+            Self::Check(_) => (CheckParams::LAYOUT, 2, 1),
             Self::Swap(_) => (SwapParams::LAYOUT, 1, 2),
             Self::Permutation => (PermutationParams::LAYOUT, 1, 1),
             Self::Sum => (ProgramParams::LAYOUT, 2, 1),
@@ -293,6 +303,17 @@ impl Kernel {
                 ("panels/qr_tiny.wgsl", context! { extra => "Real", threads => Room::Narrow.threads() })
             }
             Self::Solve(_) => ("panels/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Estimate(real) => (
+                "panels/estimate.wgsl",
+                context! {
+                    threads => ELEMENTWISE_THREADS,
+                    least_unknown => format!("{:e}", least_unknown(real)),
+                    instability => INSTABILITY,
+                    condition_limit => condition_limit(real),
+                    normwise_limit => normwise_limit(real),
+                },
+            ),
+            Self::Check(_) => ("panels/check.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Swap(_) => ("panels/swap.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Map(real) => ("elementwise/map.wgsl", program(real, program_threads(real), 2)),

@@ -127,7 +127,7 @@ fn failures(backend: Backend, fault: Fault, (shape, prepare): Operation) -> usiz
         let error = fault.after(successes, || call(&mut out)).err()?;
         match fault {
             Fault::Allocation => assert!(matches!(error, Error::OutOfMemory { .. }), "{error}"),
-            Fault::Compilation => assert!(error.to_string().contains("did not compile"), "{error}"),
+            _ => assert!(error.to_string().contains("did not compile"), "{error}"),
         }
         assert!(values(&out) == before, "{shape:?} was written before: {error}");
         Some(())

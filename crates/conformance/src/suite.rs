@@ -134,9 +134,12 @@ const MODULES: &[&[Check]] = &[
     expr::maps::CHECKS,
     expr::reductions::CHECKS,
     factor::cases::CHECKS,
+    factor::conditioning::CHECKS,
     factor::contract::CHECKS,
+    factor::rcond::CHECKS,
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,
+    factor::symmetry::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]

@@ -1,7 +1,7 @@
 //! What only WebGPU has: limits, optional features, and devices that get lost.
 
 use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Triangular, matmul, wgpu};
-use orthant_core::runtime::block_on;
+use orthant_core::runtime::{Fault, block_on};
 
 use crate::devices::squared;
 use crate::gemm::cases::exact_product;
@@ -13,6 +13,7 @@ use crate::target::Backend;
 checks! {
     Scope::Only(Backend::Wgpu) => [
         a_lost_device_gives_errors_and_never_zeros,
+        aborted_work_is_an_error_and_never_older_values,
         f64_is_refused_without_support,
         only_the_output_is_large,
     ],
@@ -33,6 +34,28 @@ fn a_lost_device_gives_errors_and_never_zeros(_: &On) {
         assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
     }
     assert!(block_on(early).ok().is_none_or(|values| values == [20.0; 400]));
+}
+
+fn aborted_work_is_an_error_and_never_older_values(_: &On) {
+    // The submission that is dropped is the read's own, or an earlier one.
+    for is_earlier in [false, true] {
+        let device = wgpu::Builder::new().build().unwrap();
+        let mut x = matrix::<f32>(&device, [1, 1], [1.0]);
+        assert_eq!(values(&x), [1.0]);
+        x.update(|x| x + 1.0).unwrap();
+        let read = match is_earlier {
+            true => Fault::Submission
+                .after(0, || Matrix::from_slice(&device, [1, 1], &[0.0f32]))
+                .map(|_| x.read()),
+            false => Ok(Fault::Submission.after(0, || x.read())),
+        };
+        for error in [read.unwrap().wait().unwrap_err(), device.finish().wait().unwrap_err()] {
+            assert!(
+                matches!(error, Error::DeviceLost { .. }) && error.to_string().contains("aborted"),
+                "{error}"
+            );
+        }
+    }
 }
 
 fn f64_is_refused_without_support(_: &On) {

@@ -85,6 +85,10 @@ impl Backend for Cuda {
         self.context.check().is_err()
     }
 
+    fn may_replay(&self) -> bool {
+        self.context.is_borrowed()
+    }
+
     fn finish(&self) -> Result<Pending<()>> {
         self.context.refuse_capture("a wait")?;
         let done = self.context.event()?;

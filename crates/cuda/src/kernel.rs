@@ -19,8 +19,8 @@ use crate::gemm::params::{
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 use crate::panels::params::{
-    ChainParams, ColumnsParams, CyclicParams, PermutationParams, RowsParams, SolveParams, SwapParams,
-    TileParams,
+    ChainParams, CheckParams, ColumnsParams, CyclicParams, EstimateParams, PermutationParams, RowsParams,
+    SolveParams, SwapParams, TileParams,
 };
 use crate::panels::{CyclicKernel, RowKernel, columns};
 use crate::params::Operand;
@@ -54,8 +54,10 @@ pub const FILES: &[(&str, &str)] = &files![
     "elementwise/sum.cu",
     "elementwise/values.cuh",
     "panels/chain.cu",
+    "panels/check.cu",
     "panels/cholesky_cyclic.cu",
     "panels/cholesky_rows.cu",
+    "panels/estimate.cu",
     "panels/exchange.cuh",
     "panels/lu_rows.cu",
     "panels/lu_tile.cu",
@@ -69,7 +71,9 @@ pub const FILES: &[(&str, &str)] = &files![
     "panels/rows.cuh",
     "panels/search.cuh",
     "panels/solve.cu",
+    "panels/solver.cuh",
     "panels/swap.cu",
+    "panels/symmetry.cuh",
     "panels/tile.cuh",
     "gemm/blocks.cuh",
     "gemm/cluster_reduction.cuh",
@@ -149,6 +153,10 @@ pub enum Kernel {
     Chain(Real),
     /// Solves with small factors.
     Solve(Real),
+    /// Estimates the condition of small factors.
+    Estimate(Real),
+    /// Tests that elements are finite, and symmetric.
+    Check(Real),
     /// Swaps rows.
     Swap(Real),
     /// Adds pivots up to a permutation.
@@ -218,6 +226,8 @@ impl Kernel {
                 Self::QrColumns,
                 Self::Chain,
                 Self::Solve,
+                Self::Estimate,
+                Self::Check,
                 Self::Swap,
                 Self::Map,
                 Self::Reduce,
@@ -453,6 +463,12 @@ impl Kernel {
             }
             Self::Solve(real) => {
                 of_real("panels/solve.cu", "solve", SolveParams::LAYOUT, GROUP_THREADS, real)
+            }
+            Self::Estimate(real) => {
+                of_real("panels/estimate.cu", "estimate", EstimateParams::LAYOUT, GROUP_THREADS, real)
+            }
+            Self::Check(real) => {
+                of_real("panels/check.cu", "check", CheckParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }
             Self::Swap(real) => {
                 of_real("panels/swap.cu", "swap_rows", SwapParams::LAYOUT, ELEMENTWISE_THREADS, real)

@@ -50,12 +50,7 @@ fn it_picks_a_method_and_writes_the_answer() {
         let folder = Folder::with(&[("a", a), ("b", b), ("x", "1 1, 9")]);
         for dtype in ["f32", "f64"] {
             let (succeeded, report) = folder.solve(&format!("a b --out x --dtype {dtype}"));
-            assert!(
-                succeeded
-                    && report.contains(&format!("method: {method}\ntime: "))
-                    && !report.contains("warning"),
-                "{report}"
-            );
+            assert!(succeeded && report.contains(&format!("method: {method}\ntime: ")), "{report}");
             let got = folder.read("x");
             assert!(
                 got.len() == x.len() && got.iter().zip(x).all(|(got, x)| (got - x).abs() < 1e-5),
@@ -73,6 +68,7 @@ fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
     let files = [
         ("good", "2 2, 1 3 2 4"),
         ("singular", "2 2, 1 2 3 6"),
+        ("hidden", "2 2, 1 1 1 1.0000000000000002"),
         ("bad", "2 1, 1, one"),
         ("vast", "3000000 3000000"),
         ("large", "1 1, 1e39"),
@@ -82,6 +78,8 @@ fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
     for (arguments, words) in [
         ("singular", "singular at column 2, counting from 1"),
         ("singular --method qr", "column 2, counting from 1, depends"),
+        ("hidden", "use --allow-ill-conditioned"),
+        ("hidden --method lu", "singular to working precision"),
         ("good --method cholesky", "row 2, column 1 differs"),
         ("good bad", "bad: line 4: \"one\" is not a number"),
         ("good large", "they must have the same rows"),
@@ -101,7 +99,11 @@ fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
 }
 
 #[test]
-fn a_singularity_that_rounding_hides_gets_a_warning() {
-    let (succeeded, report) = Folder::with(&[("a", "2 2, 1 1 1 1.0000000000000002")]).solve("a");
-    assert!(succeeded && report.contains("warning: the answer can't be trusted"), "{report}");
+fn ill_conditioning_can_be_allowed_and_units_are_mended() {
+    let files =
+        [("hidden", "2 2, 1 1 1 1.0000000000000002"), ("units", "2 2, 2 1 2e8 1"), ("b", "2 1, 2e8 2")];
+    let folder = Folder::with(&files);
+    assert!(folder.solve("hidden --allow-ill-conditioned").0);
+    let (succeeded, report) = folder.solve("units b --dtype f32 --out x");
+    assert!(succeeded && folder.read("x").iter().all(|x| (x - 1.0).abs() < 1e-6), "{report}");
 }

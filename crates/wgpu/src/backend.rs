@@ -83,11 +83,8 @@ impl Backend for WebGpu {
     }
 
     fn finish(&self) -> Result<Pending<()>> {
-        if self.link.is_borrowed() {
-            // With no callback of ours, only a read can tell finished work from a lost device.
-            return runtime::interop::finish_by_reading(self);
-        }
-        self.recorder()?.queue.finish()
+        // Only a read can tell finished work from work that was aborted.
+        runtime::interop::finish_by_reading(self)
     }
 
     fn workspace(&self) -> &Pool {

@@ -37,6 +37,15 @@ impl Builder {
         self
     }
 
+    /// Uses cooperative matrices for `f16` products on any Vulkan driver that has them, and not only on NVIDIA's.
+    ///
+    /// wgpu's code for them lets a driver ignore barriers, which would give wrong results with no error. Run the
+    /// test suite on your driver first.
+    pub fn untested_cooperative_matrices(mut self) -> Self {
+        self.request.trusts_barriers = true;
+        self
+    }
+
     /// Lowers the largest buffer binding to this many bytes, at least 1024. Larger matrices span
     /// several buffers.
     pub fn max_binding_size(mut self, bytes: u64) -> Self {

@@ -6,7 +6,7 @@ use orthant_core::backend::View;
 use orthant_core::runtime::HostValues;
 
 use crate::Result;
-use crate::driver::{Buffer, Reading};
+use crate::driver::{BUFFER_UNIT, Buffer, Reading};
 use crate::recorder::{Recorder, Slot};
 use crate::storage::bind;
 
@@ -21,7 +21,8 @@ fn as_bytes<'a>(view: View<'a>) -> Option<(&'a Buffer, usize)> {
 
 impl Recorder {
     fn pieces<'a>(&self, view: View<'a>) -> impl Iterator<Item = (View<'a>, Range<usize>)> + use<'a> {
-        view.byte_pieces(PIECE_BYTES.min(self.workspace_bytes))
+        // A read's buffer has a stamp too.
+        view.byte_pieces(PIECE_BYTES.min(self.workspace_bytes - BUFFER_UNIT))
     }
 
     pub fn write(&mut self, row_major: &[u8], to: View<'_>) -> Result<()> {

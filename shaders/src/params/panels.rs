@@ -7,6 +7,39 @@ use super::Operand;
 
 kernel_params! {
     #[derive(Pod, Zeroable)]
+    pub struct CheckParams {
+        matrices: Operand,
+        copies: Operand,
+        info: Operand,
+        batch: u32,
+        rows: u32,
+        cols: u32,
+        /// With the next, the band.
+        lowest: i32,
+        highest: i32,
+        group_threads: u32,
+        parts: u32,
+        checks_symmetry: u32,
+    }
+
+    /// Most of it is as in [`SolveParams`].
+    #[derive(Pod, Zeroable)]
+    pub struct EstimateParams {
+        factors: Operand,
+        t_factors: Operand,
+        info: Operand,
+        out: Operand,
+        batch: u32,
+        m: u32,
+        n: u32,
+        quads: u32,
+        group_threads: u32,
+        forward: u32,
+        backward: u32,
+        method: u32,
+    }
+
+    #[derive(Pod, Zeroable)]
     pub struct PermutationParams {
         pivots: Operand,
         permutation: Operand,
@@ -62,8 +95,7 @@ kernel_params! {
         quads: u32,
         group_threads: u32,
         across: u32,
-        /// This and the next four are `stage_codes`.
-        permutes: u32,
+        /// This and the next three are `stage_codes`.
         applies_qt: u32,
         forward: u32,
         backward: u32,

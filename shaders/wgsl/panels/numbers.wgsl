@@ -5,7 +5,10 @@
 // The smallest normal number, and its inverse.
 const TINY = Real({{ "0x1p-126" if real == "f32" else "0x1p-1022" }});
 const HUGE = Real({{ "0x1p126" if real == "f32" else "0x1p1022" }});
+const EPSILON = Real({{ "0x1p-23" if real == "f32" else "0x1p-52" }});
 const NOT_FINITE = 0xffffffu;
+const NOT_SYMMETRIC = NOT_FINITE - 1u;
+const MOST_ILL_CONDITIONED = 2048u;
 
 fn place(operand: Operand, output: u32, row: u32, col: u32) -> u32 {
     return matrix_start(operand, output) + row * operand.row_stride + col * operand.col_stride;

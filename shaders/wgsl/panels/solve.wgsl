@@ -1,9 +1,5 @@
-// Solves with small factors: some of a permutation, Qᵀ, two substitutions and Q, in one dispatch.
-//
-// A thread group takes one matrix and `quads` quads of right-hand sides. A thread keeps one row of one quad in
-// registers. Each step of a substitution, one row is finished and passed to the rest through workgroup
-// memory. The factors are read in place, through any strides, a few steps ahead of their use.
-{% include "panels/numbers.wgsl" %}
+// Solves with small factors in one dispatch. A thread group takes one matrix and `quads` quads of right-hand sides.
+{% include "panels/solver.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: SolveParams;
 @group(0) @binding(1) var<storage, read_write> x: array<Real>;
@@ -13,21 +9,6 @@
 @group(0) @binding(5) var<storage, read> b: array<Real>;
 @group(0) @binding(6) var<storage, read> permutation: array<u32>;
 
-const THREADS = {{ threads }}u;
-const TRANSPOSED = 2u;
-const UNIT = 4u;
-
-var<workgroup> passed: array<Quad, THREADS>;
-
-var<private> matrix: u32;
-var<private> row: u32;
-// Where this thread's quad of the first row is passed.
-var<private> first_passed: u32;
-
-fn passed_at(index: u32) -> u32 {
-    return first_passed + index * params.quads;
-}
-
 fn entries(at: vec4<u32>, are_t_factors: bool) -> Quad {
     if are_t_factors {
         return Quad(t_factors[at.x], t_factors[at.y], t_factors[at.z], t_factors[at.w]);
@@ -36,86 +17,6 @@ fn entries(at: vec4<u32>, are_t_factors: bool) -> Quad {
         return Quad(x[at.x], x[at.y], x[at.z], x[at.w]);
     }
     return Quad(factors[at.x], factors[at.y], factors[at.z], factors[at.w]);
-}
-
-// Solves the first n rows, and leaves them in workgroup memory too, in the order of the steps.
-fn substitute(given: Quad, are_t_factors: bool, code: u32, is_lower: bool) -> Quad {
-    var triangle = params.factors;
-    if are_t_factors {
-        triangle = params.t_factors;
-    }
-    let n = params.n;
-    let position = select(n - 1u - row, row, is_lower);
-    let down = select(triangle.row_stride, triangle.col_stride, (code & TRANSPOSED) != 0u);
-    let along = select(triangle.col_stride, triangle.row_stride, (code & TRANSPOSED) != 0u);
-    let start = matrix_start(triangle, matrix) + row * down + select((n - 1u) * along, 0u, is_lower);
-    let stride = select(0u - along, along, is_lower);
-    // The steps whose rows this one subtracts.
-    let earlier = select(0u, position, row < n);
-    var divisor = Divisor(1.0, 1.0, 1.0);
-    if row < n && (code & UNIT) == 0u {
-        divisor = divisor_of(entries(vec4(start + position * stride), are_t_factors).x);
-    }
-    var values = given;
-    var next = Quad();
-    // The first round only fetches.
-    for (var ahead = 0u; ahead < n + 4u; ahead += 4u) {
-        let weights = -next;
-        if ahead < earlier {
-            next = entries(start + min(ahead + vec4(0u, 1u, 2u, 3u), vec4(earlier - 1u)) * stride, are_t_factors);
-        }
-{% for i in range(4) %}
-        if ahead - {{ 4 - i }}u < n {
-            let step = ahead - {{ 4 - i }}u;
-            if position == step {
-                values = select(divide(values, divisor), values, (code & UNIT) != 0u);
-                passed[passed_at(step)] = values;
-            }
-            workgroupBarrier();
-            if step < earlier {
-                values = fma(Quad(weights[{{ i }}]), passed[passed_at(step)], values);
-            }
-        }
-{% endfor %}
-    }
-    return values;
-}
-
-// `Vᵀ·given`, in the first n rows.
-fn project(given: Quad) -> Quad {
-    passed[passed_at(row)] = given;
-    workgroupBarrier();
-    var sums = given;
-    let start = place(params.factors, matrix, 0u, row);
-    // Neighbouring threads read neighbouring columns of one row.
-    for (var first = row & ~31u; first < params.m && row < params.n; first += 4u) {
-        let rows = min(first + vec4(0u, 1u, 2u, 3u), vec4(params.m - 1u));
-        let weights = entries(start + rows * params.factors.row_stride, false);
-{% for i in range(4) %}
-        if first + {{ i }}u > row && first + {{ i }}u < params.m {
-            sums = fma(Quad(weights[{{ i }}]), passed[passed_at(first + {{ i }}u)], sums);
-        }
-{% endfor %}
-    }
-    workgroupBarrier();
-    return sums;
-}
-
-// Subtracts V times what a substitution left in workgroup memory.
-fn subtract_reflected(given: Quad, is_lower: bool) -> Quad {
-    var values = given;
-    let start = place(params.factors, matrix, row, 0u);
-    let reaching = select(0u, min(row + 1u, params.n), row < params.m);
-    for (var first = 0u; first < reaching; first += 4u) {
-        let cols = min(first + vec4(0u, 1u, 2u, 3u), vec4(reaching - 1u));
-        let weights = select(entries(start + cols, false), Quad(1.0), cols == vec4(row));
-{% for i in range(4) %}
-        if first + {{ i }}u < reaching {
-            values = fma(Quad(-weights[{{ i }}]), passed[passed_at(select(params.n - 1u - cols[{{ i }}], cols[{{ i }}], is_lower))], values);
-        }
-{% endfor %}
-    }
-    return values;
 }
 
 @compute @workgroup_size(THREADS)
@@ -141,31 +42,14 @@ fn main(
             values = Quad(x[at.x], x[at.y], x[at.z], x[at.w]);
         } else {
             var origin = row;
-            if params.permutes != 0u {
+            if params.permutation.format != ABSENT {
                 origin = permutation[place(params.permutation, matrix, row, 0u)];
             }
             let at = quad_places(params.b, matrix, origin, col, count);
             values = Quad(b[at.x], b[at.y], b[at.z], b[at.w]);
         }
     }
-    // A loop, so that the substitution is compiled once. Qᵀ solves with the T factor, and Q with its transpose.
-    let codes = vec4(params.applies_qt, params.forward, params.backward, params.applies_q * (1u + TRANSPOSED));
-    for (var stage = 0u; stage < 4u; stage++) {
-        if codes[stage] == 0u {
-            continue;
-        }
-        let reflects = stage == 0u || stage == 3u;
-        var solved = values;
-        if reflects {
-            solved = project(values);
-        }
-        solved = substitute(solved, reflects, codes[stage], stage < 2u);
-        if reflects {
-            solved = subtract_reflected(values, stage < 2u);
-        }
-        values = solved;
-        workgroupBarrier();
-    }
+    values = solved_in_stages(values, vec4(params.applies_qt, params.forward, params.backward, params.applies_q));
     if row >= params.x_rows || is_spare {
         return;
     }

@@ -100,14 +100,14 @@ fn time<T: Number>(
     let first = expr(0).to_matrix::<T>()?;
     let (got, cols) = (first.to_vec()?, copies[0].shape().cols());
     let mut expected = vec![0.0; got.len()];
-    for at in 0..data[0].len() {
+    for (at, values) in (0..data[0].len()).map(|at| (at, data.each_ref().map(|input| input[at].into()))) {
         let place = match case.along {
             None => at,
             Some(Along::Rows) => at / cols,
             Some(Along::Cols) => at % cols,
             Some(Along::Both) => 0,
         };
-        expected[place] += (case.host)([0, 1, 2].map(|input| data[input][at].into()));
+        expected[place] += (case.host)(values);
     }
     let spread = ((data[0].len() / got.len()) as f64).sqrt();
     for (&got, sum) in got.iter().zip(expected) {

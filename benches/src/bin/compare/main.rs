@@ -42,7 +42,7 @@ struct Arguments {
     /// Only draws this file of saved tables, and prints the SVG
     #[arg(long, value_name = "TABLES")]
     chart: Option<PathBuf>,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, quant, expressions), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, quant, expressions), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -135,6 +135,11 @@ impl Machine {
                     false => (2.0 * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
                 };
                 self.report(text, contenders, rate)
+            }),
+            Work::Checks(factoring) => with_real!(factoring.kind, T => {
+                let (inputs, work) = (factor::Inputs::<T>::new(factoring, 1), factor::flops(&factoring, 0));
+                let ratios = self.devices().iter().map(|device| self.report(text, inputs.with_and_without_checks(device)?, (work, "GFLOP/s")));
+                Ok(ratios.collect::<Result<Vec<_>>>()?.concat())
             }),
             Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
             Work::Expressions(kind, shape) => {

@@ -38,17 +38,21 @@ fn solve(
             );
             lu.refactor(a).unwrap();
             assert_eq!(lu.permutation().wait().unwrap().len(), shape.batch() * shape.rows());
-            [lu.l(), lu.u(), lu.inverse(), lu.log_abs_det(), lu.det_sign()].into_iter().for_each(fits);
+            [lu.l(), lu.u(), lu.rcond(), lu.inverse(), lu.log_abs_det(), lu.det_sign()]
+                .into_iter()
+                .for_each(fits);
             lu.solve_into(b, x).and_then(|()| lu.status().wait())
         }
         Method::Cholesky => {
-            let cholesky = Cholesky::deferred(a)?;
-            [cholesky.l(), cholesky.inverse(), cholesky.log_det()].into_iter().for_each(fits);
+            let cholesky = Cholesky::deferred_from_lower(a)?;
+            [cholesky.l(), cholesky.rcond(), cholesky.inverse(), cholesky.log_det()]
+                .into_iter()
+                .for_each(fits);
             cholesky.solve_into(b, x).and_then(|()| cholesky.status().wait())
         }
         Method::Qr => {
             let qr = Qr::deferred(a)?;
-            [qr.r(), qr.thin_q()].into_iter().for_each(fits);
+            [qr.r(), qr.rcond(), qr.thin_q()].into_iter().for_each(fits);
             qr.solve_into(b, x).and_then(|()| qr.status().wait())
         }
         Method::Lower => Triangular::lower(a)

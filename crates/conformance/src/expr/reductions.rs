@@ -50,14 +50,14 @@ fn check(
     let mut random = fastrand::Rng::with_seed(seed);
     let len: usize = shape.iter().product();
     let value = || match random.usize(..len + 2) {
-        0 if seed % 2 == 0 => f64::NAN,
+        0 if seed.is_multiple_of(2) => f64::NAN,
         1 | 2 => 100.0,
         _ => random.i32(-9..=9).into(),
     };
     let x = Placed::new(&on.device, dtype, shape, own, f64::NAN, value);
-    let row_shape = [if shape[0] % 2 == 0 { 2 } else { 1 }, 1, shape[2]];
+    let row_shape = [if shape[0].is_multiple_of(2) { 2 } else { 1 }, 1, shape[2]];
     let row = Placed::new(&on.device, dtype, row_shape, own, f64::NAN, || random.i32(-1..=1).into());
-    let has_row = seed % 3 == 0;
+    let has_row = seed.is_multiple_of(3);
     let expr = if has_row { x.expr() + row.expr() } else { x.expr() };
 
     let reduced = [

@@ -58,7 +58,7 @@ impl Host {
     }
 
     /// Multiplied from the left by a random reflection.
-    fn reflected(&self, random: &mut fastrand::Rng) -> Self {
+    pub fn reflected(&self, random: &mut fastrand::Rng) -> Self {
         let v = Self::random(self.rows, 1, random);
         let (weights, squares) = (&v.t() * self, (&v.t() * &v).values[0]);
         self.map(|row, col, value| value - 2.0 / squares * v.values[row] * weights.values[col])

@@ -1,11 +1,14 @@
 //! Checks of `Lu`, `Cholesky`, `Qr` and `Triangular`.
 
 pub mod cases;
+pub mod conditioning;
 pub mod contract;
 mod host;
+pub mod rcond;
 pub mod refusals;
 mod residuals;
 pub mod sweeps;
+pub mod symmetry;
 
 /// Calls a function that is generic over `f32` and `f64`, in each that the device has.
 macro_rules! in_each_real {

@@ -38,7 +38,7 @@ fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = Strin
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Swap", "Permutation"])
+    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Estimate", "Check", "Swap", "Permutation"])
 }
 
 const ELEMENTWISE_KERNELS: &[&str] = &["Map", "AlignedMap", "Reduce", "Sum", "Merge", "Gather", "Scatter"];

@@ -12,7 +12,7 @@ use crate::target::Backend;
 checks! {
     Scope::All => [decoding_agrees_with_gguf, chosen_rows_reach_any_view, any_bytes_are_blocks],
     Scope::Defaults => [a_reader_is_read_in_pieces_and_no_further, bad_arguments_give_their_numbers],
-    Scope::Only(Backend::Cpu) => [quantising_is_as_accurate_as_ggml],
+    Scope::Only(Backend::Cpu) => [quantising_is_as_accurate_as_ggml, small_weights_are_never_further_off_than_zeros],
 }
 
 /// The last two words of each line of one kind, for one format.
@@ -226,6 +226,33 @@ fn quantising_is_as_accurate_as_ggml(_: &On) {
             assert!(
                 got.iter().all(|got| (got - f64::from(constant)).abs() < 0.01),
                 "{format}: {constant} became {got:?}"
+            );
+        }
+    }
+}
+
+fn small_weights_are_never_further_off_than_zeros(on: &On) {
+    let mut random = fastrand::Rng::with_seed(6);
+    for (format, exponent) in
+        FORMATS.into_iter().flat_map(|format| (6..24).map(move |half| (format, f64::from(half) / 2.0)))
+    {
+        let alternating: Vec<_> = (0..256).map(|at| [1.0, -1.0][at % 2]).collect();
+        for pattern in [alternating, (0..256).map(|_| 2.0 * random.f64() - 1.0).collect(), vec![-1.0; 256]] {
+            let weights: Vec<_> =
+                pattern.iter().map(|weight| (weight * 10f64.powf(-exponent)) as f32).collect();
+            let stored =
+                QuantMatrix::from_bytes(&on.device, format, [1, 256], &format.quantize(&weights).unwrap());
+            let errors = decoded(&stored.unwrap())
+                .into_iter()
+                .zip(&weights)
+                .map(|(got, &weight)| (got - f64::from(weight)).powi(2));
+            let share = (errors.sum::<f64>()
+                / weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>())
+            .sqrt();
+            // Down to a millionth, the smallest scale is fine enough for every code to count.
+            assert!(
+                share <= if exponent <= 6.0 { 0.1 } else { 1.0 },
+                "{format} of 1e-{exponent} is off by {share}"
             );
         }
     }

@@ -1,8 +1,9 @@
 //! The tests that decide a matrix's status, besides those that panels make of their pivots.
 
 use super::evaluate::assign;
+use super::factor_products::Factor;
 use super::{fill, triangles};
-use crate::backend::panels::{FiniteOp, NOT_FINITE, failure_at};
+use crate::backend::panels::{ASYMMETRY, CheckOp, NOT_FINITE, NOT_SYMMETRIC, failure_at};
 use crate::backend::{Backend, Band, View};
 use crate::{Along, Expr, Result};
 
@@ -16,19 +17,33 @@ pub fn statuses(info: View<'_>) -> Expr<'_> {
     Expr::of(info.columns(0..1))
 }
 
-/// Adds to `info` the first failure among each matrix's `failures`, which are status words.
-fn add_failures<'a>(on: &dyn Backend, failures: Expr<'a>, info: View<'a>) -> Result<()> {
-    assign(on, &failures.max(Along::Both).max(statuses(info)), info.columns(0..1))
+/// Runs `op`.
+pub fn check(on: &dyn Backend, op: &CheckOp<'_>) -> Result<()> {
+    if let Some(outcome) = on.try_check(op) {
+        return outcome;
+    }
+    if let Some(to) = op.to {
+        // The copy has contiguous rows, so a kernel may suit it.
+        on.copy(op.matrices, to)?;
+        return check(on, &CheckOp { matrices: to, to: None, ..*op });
+    }
+    let is_finite = triangles::within(op.band, &op.matrices, Expr::of(op.matrices)).abs().lt(f64::INFINITY);
+    let mut failure = is_finite.select(0.0, f64::from(NOT_FINITE)).max(Along::Both);
+    if op.checks_symmetry {
+        failure = failure.max(is_asymmetric(op.matrices) * f64::from(NOT_SYMMETRIC));
+    }
+    assign(on, &failure.max(statuses(op.info)), op.info.columns(0..1))
 }
 
-/// Runs `op`.
-pub fn check_finite(on: &dyn Backend, op: &FiniteOp<'_>) -> Result<()> {
-    on.try_check_finite(op).unwrap_or_else(|| {
-        let values = || triangles::within(op.band, &op.matrices, Expr::of(op.matrices));
-        op.to.map_or(Ok(()), |to| assign(on, &values(), to))?;
-        let is_finite = values().abs().lt(f64::INFINITY);
-        add_failures(on, is_finite.select(0.0, f64::from(NOT_FINITE)), op.info)
-    })
+/// The rule of [`findings`](crate::backend::panels::findings).
+fn is_asymmetric(a: View<'_>) -> Expr<'_> {
+    let ([lower, upper], size) = ([a, a.t()].map(Expr::of), [a.rows(), a.cols()]);
+    let below = |values| triangles::past_diagonal(size, 0).lt(0.0).select(values, 0.0).max(Along::Both);
+    let [row_root, col_root] = [a.diagonal().t(), a.diagonal()].map(|view| Expr::of(view).abs().sqrt());
+    let agrees = (&lower - &upper).abs().le(row_root * ASYMMETRY * col_root);
+    // It is 1 only if the lower triangle is filled, and every pair agrees.
+    let verdict = below(agrees.select(lower.ne(0.0), 2.0));
+    below(upper.ne(0.0)) * verdict.ne(1.0)
 }
 
 /// Adds the faults of the R in `factors` to `info`. A NaN or an infinity in A always shows there.
@@ -36,14 +51,15 @@ pub fn check_finite(on: &dyn Backend, op: &FiniteOp<'_>) -> Result<()> {
 /// Column j is dependent if its norm is `1/tolerance` times `|rⱼⱼ|`, or more.
 pub fn check_r(on: &dyn Backend, factors: View<'_>, tolerance: f64, info: View<'_>) -> Result<()> {
     let r = factors.rows().min(factors.cols());
-    check_finite(on, &FiniteOp { matrices: factors.row_range(0..r), band: Band::UPPER, to: None, info })?;
-    let square = factors.block(0..r, 0..r);
-    // Side by side, the diagonal is read as quickly as the rows are.
-    let diagonal = on.workspace().lend(on, square.format, square.diagonal().shape)?;
-    on.copy(square.diagonal(), diagonal.view())?;
-    let ratios = triangles::upper(square) / Expr::of(diagonal.view());
-    // A zero on the diagonal gives a NaN, which is not below the limit.
-    let is_independent = ratios.norm(Along::Cols).lt(1.0 / tolerance);
+    let [square, rest, ..] = factors.split_at(r, r);
+    if !rest.is_empty() {
+        check(on, &CheckOp::finite(rest, Band::ALL, info))?;
+    }
+    let norms = on.workspace().lend(on, square.format, square.diagonal().shape)?;
+    Factor::upper(square).t().write_row_norms(on, None, norms.view().t())?;
+    // A zero on the diagonal gives a NaN or an infinity, which is not below the limit.
+    let is_independent = (Expr::of(norms.view()) / Expr::of(square.diagonal()).abs()).lt(1.0 / tolerance);
     let failures = Expr::iota([1, r], failure_at(0) as isize, [0, -2]);
-    add_failures(on, is_independent.select(0.0, failures), info)
+    let failures = Expr::of(norms.view()).lt(f64::INFINITY).select(failures, f64::from(NOT_FINITE));
+    assign(on, &is_independent.select(0.0, failures).max(Along::Both).max(statuses(info)), info.columns(0..1))
 }

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check_finite, halves, solve, subtraction};
+use super::{check, halves, solve, subtraction};
 use crate::Result;
-use crate::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, System};
+use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, Band, GemmOp};
 
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
     // The check comes before the sweep, since a matrix that fails is filled with NaN from there on.
-    let info = op.info.expect("only QR may have none");
-    check_finite(on, &FiniteOp { matrices: op.source, band: Band::LOWER, to: Some(op.factors), info })?;
+    check(on, &CheckOp { to: Some(op.factors), ..op.check() })?;
     sweep(on, &Cholesky { op, blocks }, op.factors.shape, blocks.step)
 }
 

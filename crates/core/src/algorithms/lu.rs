@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check_finite, halves, solve, subtraction};
+use super::{check, halves, solve, subtraction};
 use crate::Result;
-use crate::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, SwapOp, System};
+use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, SwapOp, System};
 use crate::backend::{Backend, Band, Format, View};
 
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()>
     on.permutation(pivots.view(), op.permutation.expect("LU has a permutation"))?;
     // A NaN or an infinity, once there, stays somewhere in the factors.
     let info = op.info.expect("only QR may have none");
-    check_finite(on, &FiniteOp { matrices: a, band: Band::ALL, to: None, info })
+    check(on, &CheckOp::finite(a, Band::ALL, info))
 }
 
 struct Lu<'a> {

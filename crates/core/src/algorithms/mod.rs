@@ -6,10 +6,13 @@
 mod checks;
 mod cholesky;
 pub mod determinant;
+mod estimate;
 pub mod evaluate;
+mod factor_products;
 mod lu;
 mod qr;
 pub mod quant_gemm;
+mod rcond;
 pub mod rows;
 mod solve;
 mod sweep;
@@ -17,7 +20,10 @@ pub mod triangles;
 
 use std::ops::Range;
 
-pub use checks::{check_finite, check_r, clear_info};
+pub use checks::{check, check_r, clear_info, statuses};
+pub use estimate::{Reflections, estimate, estimate_reflecting};
+pub use factor_products::Factor;
+pub use rcond::rcond;
 pub use solve::{solve, solve_reflecting, write_last, write_solution};
 
 use crate::Result;

@@ -68,7 +68,7 @@ type Reflect<'a> = &'a dyn Fn(&SolveOp<'_>, bool, View<'_>) -> Result<()>;
 /// Like [`solve`], with an m×m Q that `reflect` applies.
 pub fn solve_reflecting(on: &dyn Backend, op: &SolveOp<'_>, m: usize, reflect: Reflect<'_>) -> Result<()> {
     let ([_, n], x) = (op.size(), op.x);
-    let Stages { permutes: _, applies_qt, forward, backward, applies_q } = op.system.stages();
+    let Stages { applies_qt, forward, backward, applies_q } = op.system.stages();
     if (applies_qt || applies_q) && x.cols() > REFLECTED_COLUMNS {
         return chunks(x.cols(), REFLECTED_COLUMNS)
             .try_for_each(|cols| solve_reflecting(on, &op.columns(cols), m, reflect));

@@ -5,7 +5,7 @@ use crate::backend::{Backend, Band, View};
 use crate::{Expr, Result};
 
 /// How far each element lies right of a diagonal that starts at `row`. Its sign is exact at any size.
-fn past_diagonal<'a>(rows_and_cols: [usize; 2], row: isize) -> Expr<'a> {
+pub fn past_diagonal<'a>(rows_and_cols: [usize; 2], row: isize) -> Expr<'a> {
     Expr::iota(rows_and_cols, row, [-1, 1])
 }
 

@@ -48,6 +48,11 @@ pub trait Backend: MemoryOps + GemmOps + QuantOps + ElementwiseOps + PanelOps + 
     /// Whether it has failed for good.
     fn is_lost(&self) -> bool;
 
+    /// Whether the caller may capture its work and run it again, with no call that the host would see.
+    fn may_replay(&self) -> bool {
+        false
+    }
+
     /// Completes when all the work queued so far is done.
     fn finish(&self) -> Result<Pending<()>>;
 

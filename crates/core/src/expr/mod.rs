@@ -2,18 +2,20 @@
 
 mod assign;
 mod gather;
+mod leaves;
 mod operators;
 mod reduce;
 
 use std::fmt;
 use std::ptr::NonNull;
 
+pub(crate) use leaves::{Leaf, Leaves};
 pub use reduce::{Along, AlongOrExpr};
 use smallvec::SmallVec;
 
 use crate::backend::program::Op;
 use crate::backend::{self, Format, HostPointer, Memory, Reduction, View};
-use crate::{Activation, Device, Element, MatMut, MatRef, Matrix, Shape};
+use crate::{Activation, Element, MatMut, MatRef, Matrix, Shape};
 
 /// Arithmetic on the elements of matrices, which is done when it is assigned.
 ///
@@ -43,7 +45,7 @@ pub struct Expr<'a> {
     /// In postfix order. An expression of ordinary size needs no allocation.
     pub(crate) nodes: SmallVec<[Node; 48]>,
     /// One for each `Node::Matrix` and `Node::Iota`, in their order.
-    pub(crate) leaves: SmallVec<[Leaf<'a>; 10]>,
+    pub(crate) leaves: Leaves<'a>,
     /// What its operands broadcast to.
     pub(crate) shape: [usize; 3],
     fault: Option<Fault>,
@@ -59,13 +61,6 @@ pub(crate) enum Node {
     /// Of a condition and two values.
     Select,
     Reduce(Reduction, Along),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Leaf<'a> {
-    pub view: View<'a>,
-    /// Core's own views have none, and are not checked.
-    device: Option<&'a Device>,
 }
 
 /// The first thing wrong with an expression's shapes.
@@ -89,7 +84,9 @@ pub(crate) fn joint_shape(a: [usize; 3], b: [usize; 3]) -> Option<[usize; 3]> {
 impl<'a> Expr<'a> {
     fn new(node: Node, leaf: Option<Leaf<'a>>) -> Self {
         let shape = leaf.map_or([1; 3], |leaf| leaf.view.shape);
-        Self { nodes: SmallVec::from_slice(&[node]), leaves: leaf.into_iter().collect(), shape, fault: None }
+        let mut leaves = Leaves::default();
+        leaf.into_iter().for_each(|leaf| leaves.push(leaf));
+        Self { nodes: SmallVec::from_slice(&[node]), leaves, shape, fault: None }
     }
 
     /// The elements of a view that needs no checks.
@@ -118,7 +115,7 @@ impl<'a> Expr<'a> {
             .or(shape.is_none().then_some(Fault::Mismatch(self.shape, other.shape)));
         self.shape = shape.unwrap_or(self.shape);
         self.nodes.extend_from_slice(&other.nodes);
-        self.leaves.extend_from_slice(&other.leaves);
+        other.leaves.iter().for_each(|&leaf| self.leaves.push(leaf));
         self
     }
 

@@ -1,17 +1,22 @@
 use std::fmt;
 
-use super::factorization::Factorization;
+use super::factorization::{Factorization, is_failure};
 use super::packed::Packed;
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::{determinant, triangles, write_solution};
+use crate::algorithms::{Factor, determinant, triangles, write_solution};
 use crate::backend::panels::{Method, System};
-use crate::backend::{Backend, View};
+use crate::backend::{Backend, Band, GemmOp, View};
 use crate::error::{call, require};
-use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
+use crate::{Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
 
-/// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch. Only A's lower triangle is read.
+/// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch.
 ///
-/// A pivot that is not positive is [`Status::NotPositiveDefinite`], and L holds NaN from that column on.
+/// L is made from A's lower triangle. The upper one must be all zeros, or its mirror image: a pair that differs by
+/// over `0.1·√(aᵢᵢ·aⱼⱼ)` is [`Status::NotSymmetric`], and so is a matrix with values only above its diagonal.
+/// [`from_lower`](Self::from_lower) never reads it.
+///
+/// A pivot that is not positive is [`Status::NotPositiveDefinite`], and L holds NaN from that column on. A matrix
+/// that is singular to working precision is [`Status::IllConditioned`], and its solves and its inverse are refused.
 ///
 /// ```
 /// # use orthant::{Cholesky, Matrix};
@@ -30,8 +35,7 @@ use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Trian
 /// # Ok::<(), orthant::Error>(())
 /// ```
 pub struct Cholesky<T> {
-    common: Factorization<T>,
-    packed: Packed,
+    common: Factorization<T, Packed>,
 }
 
 impl<T: Field> Cholesky<T> {
@@ -41,23 +45,44 @@ impl<T: Field> Cholesky<T> {
     /// [`Numerical`](crate::Error::Numerical) for the first matrix that failed, or those of
     /// [`deferred`](Self::deferred). In a browser, the wait for a GPU would block.
     pub fn new<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
-        call("Cholesky::new", || {
-            Self::deferred(a).and_then(|factors| factors.common.check_all_ok().map(|()| factors))
-        })
+        call("Cholesky::new", || Self::queued(a.into(), true)?.waited())
     }
 
-    /// Queues the factorization. A matrix that fails shows in [`status`](Self::status), and solves to NaN.
+    /// Like [`new`](Self::new), but neither this nor a later `refactor` reads above the diagonal.
+    ///
+    /// # Errors
+    /// Those of [`new`](Self::new).
+    pub fn from_lower<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
+        call("Cholesky::from_lower", || Self::queued(a.into(), false)?.waited())
+    }
+
+    /// Queues the factorization. A matrix that fails, or is ill-conditioned, shows in
+    /// [`status`](Self::status), and solves to NaN.
     ///
     /// # Errors
     /// `a` is not square; no memory; a failed device.
     pub fn deferred<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
-        let a = a.into();
-        call("Cholesky::deferred", || {
-            require!(a.raw.rows() == a.raw.cols(), "A is {}, but must be square", a.shape());
-            let packed = Packed::new(&*a.device.0, Method::Cholesky, a.raw.format, a.raw.shape)?;
-            let mut factors = Self { common: Factorization::new(Method::Cholesky, a)?, packed };
-            factors.refactor(a).map(|()| factors)
+        call("Cholesky::deferred", || Self::queued(a.into(), true))
+    }
+
+    /// Like [`deferred`](Self::deferred), but neither this nor a later `refactor` reads above the diagonal.
+    ///
+    /// # Errors
+    /// Those of [`deferred`](Self::deferred).
+    pub fn deferred_from_lower<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
+        call("Cholesky::deferred_from_lower", || Self::queued(a.into(), false))
+    }
+
+    fn queued(a: MatRef<'_, T>, checks_symmetry: bool) -> Result<Self> {
+        require!(a.raw.rows() == a.raw.cols(), "A is {}, but must be square", a.shape());
+        let packed = Packed::new(&*a.device.0, Method::Cholesky, a.raw.format, a.raw.shape)?;
+        Ok(Self {
+            common: Factorization::deferred(Method::Cholesky, a, packed.checking_symmetry(checks_symmetry))?,
         })
+    }
+
+    fn waited(self) -> Result<Self> {
+        Ok(Self { common: self.common.waited(is_failure)? })
     }
 
     /// Like [`deferred`](Self::deferred), into this factorization's storage.
@@ -65,12 +90,15 @@ impl<T: Field> Cholesky<T> {
     /// # Errors
     /// Those of [`Lu::refactor`](crate::Lu::refactor).
     pub fn refactor<'a>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<()> {
-        let a = a.into();
-        call("Cholesky::refactor", || {
-            self.common.refactor(a, |common| {
-                self.packed.factor(common.backend(), a.raw, common.info(), &common.pool)
-            })
-        })
+        call("Cholesky::refactor", || self.common.refactor(a.into()))
+    }
+
+    /// Lets every later solve go ahead at any condition, after `refactor` too, and saves the estimate's time.
+    ///
+    /// It is for inverse iteration and other deliberate uses. A pivot that is not positive still fails.
+    pub fn allow_ill_conditioned(&mut self) -> &mut Self {
+        self.common.allow_ill_conditioned();
+        self
     }
 
     /// How each matrix of the batch fared.
@@ -90,30 +118,51 @@ impl<T: Field> Cholesky<T> {
     /// Writes the X of `A·X = B`. The batches of A and B broadcast to X's, as in a [`Gemm`](crate::Gemm).
     ///
     /// # Errors
-    /// Shapes or devices don't fit together; no memory for workspace; a failed device.
+    /// [`Numerical`](crate::Error::Numerical) if [`new`](Self::new) found an ill-conditioned matrix; shapes or
+    /// devices don't fit together; no memory for workspace; a failed device.
     pub fn solve_into<'b, 'x>(&self, b: impl Into<MatRef<'b, T>>, x: impl Into<MatMut<'x, T>>) -> Result<()> {
         let (b, x) = (b.into(), x.into().inner);
         call("Cholesky::solve_into", || {
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            if x.raw.is_empty() { Ok(()) } else { self.solve_checked(&*x.device.0, b.raw, x.raw) }
+            if x.raw.is_empty() {
+                Ok(())
+            } else {
+                self.solve_checked(&*x.device.0, System::Cholesky, b.raw, x.raw)
+            }
         })
     }
 
-    fn solve_checked(&self, on: &dyn Backend, b: View<'_>, x: View<'_>) -> Result<()> {
-        write_solution(
-            on,
-            &self.common.solving(b, self.packed.solve_op(System::Cholesky, x, &self.common.pool)),
-        )
+    fn solve_checked(&self, on: &dyn Backend, system: System, b: View<'_>, x: View<'_>) -> Result<()> {
+        let in_place = self.common.factors.solve_op(system, x, &self.common.pool);
+        self.common.solve_from(b, in_place, |op| write_solution(on, op))
     }
 
-    /// `A⁻¹`, with both triangles, which agree to within rounding.
+    /// `A⁻¹ = L⁻ᵀ·L⁻¹`, whose two triangles agree bit for bit.
+    ///
+    /// # Errors
+    /// Those of [`solve`](Self::solve).
+    pub fn inverse(&self) -> Result<Matrix<T>> {
+        call("Cholesky::inverse", || {
+            let (on, n) = (self.common.backend(), self.common.shape[1]);
+            let inverse =
+                self.common.inverse(|b, x| self.solve_checked(on, System::Lower { unit: false }, b, x))?;
+            let of_l = inverse.view().raw;
+            let product: Matrix<T> = self.common.result([n, n], |to| {
+                on.gemm(&GemmOp { needed: Band::LOWER, ..GemmOp::scaled(1.0, of_l.t(), of_l, 0.0, to) })
+            })?;
+            let [lower, mirrored] = [product.view().raw, product.view().raw.t()].map(Expr::of);
+            assign(on, &triangles::past_diagonal([n, n], 0).le(0.0).select(lower, mirrored), of_l)?;
+            Ok(inverse)
+        })
+    }
+
+    /// Like [`Lu::rcond`](crate::Lu::rcond), and LAPACK's `pocon`. It is NaN for a matrix that failed.
     ///
     /// # Errors
     /// No memory, or a failed device.
-    pub fn inverse(&self) -> Result<Matrix<T>> {
-        call("Cholesky::inverse", || {
-            self.common.inverse(|b, x| self.solve_checked(self.common.backend(), b, x))
-        })
+    pub fn rcond(&self) -> Result<Matrix<T::Real>> {
+        let l = Factor::lower(self.common.factors.factors());
+        call("Cholesky::rcond", || self.common.rcond(&[l, l.t()]))
     }
 
     /// A copy of L, with zeros above its diagonal.
@@ -122,12 +171,14 @@ impl<T: Field> Cholesky<T> {
     /// No memory, or a failed device.
     pub fn l(&self) -> Result<Matrix<T>> {
         let n = self.common.shape[1];
-        call("Cholesky::l", || self.common.evaluated([n, n], &triangles::lower(self.packed.factors())))
+        call("Cholesky::l", || {
+            self.common.evaluated([n, n], &triangles::lower(self.common.factors.factors()))
+        })
     }
 
     /// L with no copy, to solve with it or with its transpose.
     pub fn lower(&self) -> Triangular<'_, T> {
-        Triangular::lower(MatRef::new(&self.common.device, self.packed.factors())).of(&self.common)
+        Triangular::lower(MatRef::new(&self.common.device, self.common.factors.factors())).of(&self.common)
     }
 
     /// `ln det A`, as `[batch, 1, 1]`. It is NaN for a matrix that failed.
@@ -154,7 +205,7 @@ impl<T: Field> Cholesky<T> {
     }
 
     fn log_det_checked(&self, on: &dyn Backend, out: View<'_>) -> Result<()> {
-        assign(on, &determinant::log_of_square(self.packed.factors(), self.common.info()), out)
+        assign(on, &determinant::log_of_square(self.common.factors.factors(), self.common.info()), out)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use super::estimates::Estimates;
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::triangles;
-use crate::backend::panels::{INFO_WORDS, Method, SolveOp};
+use crate::algorithms::{self, Factor, statuses, triangles};
+use crate::backend::panels::{INFO_WORDS, Method, NOT_FINITE, SolveOp};
 use crate::backend::{Backend, Contents, Format, Input, Storage, View, broadcasts, chunks, panels};
 use crate::error::require;
 use crate::matrix::transfer;
@@ -24,42 +25,79 @@ pub fn listed<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(list)
 }
 
-pub struct Factorization<T> {
+/// Whether the factorization itself failed.
+pub fn is_failure(status: &Status) -> bool {
+    !matches!(status, Status::Ok | Status::IllConditioned { .. })
+}
+
+/// The storage of one kind of factors.
+pub trait Factors {
+    /// Factors `a`, which is not empty.
+    fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()>;
+
+    /// Writes [`EstimateOp::out`](panels::EstimateOp::out), for factors that can solve and are not empty.
+    fn estimate(&self, on: &dyn Backend, info_out: [View<'_>; 2], pool: &Pool, may_wait: bool) -> Result<()>;
+}
+
+pub struct Factorization<T, F> {
     pub device: Device,
     /// Of A.
     pub shape: [usize; 3],
+    pub factors: F,
     pub pool: Pool,
     method: Method,
     info: Storage,
+    /// There are none if nothing can be solved, or if the caller allows any condition.
+    estimates: Option<Estimates>,
+    /// The first matrix that `new` found to have failed, and the first that failed or is ill-conditioned.
+    refusals: [Result<()>; 2],
     /// Why the last `refactor` stopped half way, which left the factors of no matrix.
     interruption: Option<Error>,
     element: PhantomData<T>,
 }
 
-impl<T: Field> Factorization<T> {
-    pub fn new(method: Method, a: MatRef<'_, T>) -> Result<Self> {
-        let info = Storage::new(&*a.device.0, Format::U32, [a.raw.batch(), 1, INFO_WORDS], Contents::Zeros)?;
-        Ok(Self {
+impl<T: Field, F: Factors> Factorization<T, F> {
+    /// Queues the factorization of `a` into `factors`.
+    pub fn deferred(method: Method, a: MatRef<'_, T>, factors: F) -> Result<Self> {
+        let (on, info_shape) = (&*a.device.0, [a.raw.batch(), 1, INFO_WORDS]);
+        let solves = !a.raw.is_empty() && (method == Method::Qr || a.raw.rows() == a.raw.cols());
+        let mut factorization = Self {
             device: a.device.clone(),
             shape: a.raw.shape,
+            factors,
             pool: Pool::default(),
             method,
-            info,
+            info: Storage::new(on, Format::U32, info_shape, Contents::Zeros)?,
+            estimates: solves.then(|| Estimates::new(on, info_shape)).transpose()?,
+            refusals: [Ok(()), Ok(())],
             interruption: None,
             element: PhantomData,
-        })
+        };
+        factorization.refactor(a).map(|()| factorization)
+    }
+
+    /// Waits for the statuses. The first that `is_error` is an error now, and any other but `Ok` is one in a solve.
+    pub fn waited(self, is_error: fn(&Status) -> bool) -> Result<Self> {
+        let statuses = self.with_solve_info(true, |info| self.read_statuses(info))?.wait()?;
+        let first = |fails: &dyn Fn(&Status) -> bool| match statuses.iter().position(fails) {
+            Some(index) => Err(Error::Numerical { index, status: statuses[index] }),
+            None => Ok(()),
+        };
+        first(&is_error)?;
+        Ok(Self { refusals: [first(&is_failure), first(&|status| !status.is_ok())], ..self })
     }
 
     pub fn backend(&self) -> &dyn Backend {
         &*self.device.0
     }
 
+    /// How the factorization itself went.
     pub fn info(&self) -> View<'_> {
         self.info.view()
     }
 
-    /// Checks that `a` can replace A, and runs `factor`.
-    pub fn refactor(&mut self, a: MatRef<'_, T>, factor: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    /// Checks that `a` can replace A, and factors it.
+    pub fn refactor(&mut self, a: MatRef<'_, T>) -> Result<()> {
         self.device.check_reaches("A", a.device)?;
         require!(
             a.raw.shape == self.shape,
@@ -67,9 +105,29 @@ impl<T: Field> Factorization<T> {
             a.shape(),
             Shape::from(self.shape)
         );
-        let outcome = factor(self);
+        if a.raw.is_empty() {
+            return Ok(());
+        }
+        self.refusals = [Ok(()), Ok(())];
+        self.estimates.iter_mut().for_each(Estimates::forget);
+        let mut outcome = self.factors.factor(self.backend(), a.raw, self.info(), &self.pool);
+        if self.backend().may_replay() {
+            // A graph may factor again, or solve, with no call that would notice stale estimates.
+            outcome = outcome.and_then(|()| self.with_solve_info(false, |_| Ok(())));
+        }
         self.interruption = outcome.clone().err();
         outcome
+    }
+
+    pub fn allow_ill_conditioned(&mut self) {
+        self.estimates = None;
+    }
+
+    /// Calls `then` with the info that solves go by.
+    fn with_solve_info<R>(&self, may_wait: bool, then: impl FnOnce(View<'_>) -> Result<R>) -> Result<R> {
+        let (on, pool) = (self.backend(), &self.pool);
+        let Some(estimates) = &self.estimates else { return then(self.info()) };
+        estimates.with(on, pool, |out| self.factors.estimate(on, [self.info(), out], pool, may_wait), then)
     }
 
     /// Fails if the factors are those of no matrix.
@@ -83,27 +141,21 @@ impl<T: Field> Factorization<T> {
     }
 
     pub fn status(&self) -> Result<Pending<Vec<Status>>> {
-        self.check_whole()?;
+        self.check_whole().and_then(|()| self.with_solve_info(false, |info| self.read_statuses(info)))
+    }
+
+    fn read_statuses(&self, info: View<'_>) -> Result<Pending<Vec<Status>>> {
         let method = self.method;
-        Ok(transfer::read_values(&self.device, self.info())?.then(move |values| {
+        Ok(transfer::read_values(&self.device, info)?.then(move |values| {
             let values = values?;
             let info: &[[u32; INFO_WORDS]] = bytemuck::cast_slice(values.bytes());
             listed(info.iter().map(|info| panels::status(method, info[0])))
         }))
     }
 
-    /// Waits for the statuses. For each test, it gives the first matrix that has such a status as an error.
-    pub fn first_failures<const N: usize>(&self, tests: [fn(&Status) -> bool; N]) -> Result<[Result<()>; N]> {
-        let statuses = self.status()?.wait()?;
-        Ok(tests.map(|fails| match statuses.iter().position(fails) {
-            Some(index) => Err(Error::Numerical { index, status: statuses[index] }),
-            None => Ok(()),
-        }))
-    }
-
-    /// Waits, and fails if any matrix did.
-    pub fn check_all_ok(&self) -> Result<()> {
-        self.first_failures([|status| !status.is_ok()]).and_then(|[first]| first)
+    /// Fails if `new` found a matrix that can't solve.
+    fn check_solvable(&self) -> Result<()> {
+        self.refusals[usize::from(self.estimates.is_some())].clone()
     }
 
     /// Checks that the factors can work on a result of `batch` matrices on `device`.
@@ -133,7 +185,7 @@ impl<T: Field> Factorization<T> {
             b.raw.batch(),
             x[0]
         );
-        self.check_serves(device, x[0])
+        self.check_serves(device, x[0]).and_then(|()| self.check_solvable())
     }
 
     /// A new X, made by `solve_into`.
@@ -148,10 +200,17 @@ impl<T: Field> Factorization<T> {
         solve_into(x.view_mut()).map(|()| x)
     }
 
-    /// `in_place`, but from `b`, and with NaN for the matrices that failed.
-    pub fn solving<'a>(&'a self, b: View<'a>, in_place: SolveOp<'a>) -> SolveOp<'a> {
-        let input = |view| Some(Input::new(view, in_place.x.batch()));
-        SolveOp { b: input(b), info: input(self.info()), ..in_place }
+    /// Has `run` do `in_place`, but from `b`, and with NaN for the matrices that can't solve.
+    pub fn solve_from(
+        &self,
+        b: View<'_>,
+        in_place: SolveOp<'_>,
+        run: impl FnOnce(&SolveOp<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let batch = in_place.x.batch();
+        self.with_solve_info(false, |info| {
+            run(&SolveOp { b: Some(Input::new(b, batch)), info: Some(Input::new(info, batch)), ..in_place })
+        })
     }
 
     /// A new matrix for each of the batch, written by `write` unless it is empty.
@@ -173,11 +232,25 @@ impl<T: Field> Factorization<T> {
         self.result(shape, |to| assign(self.backend(), expr, to))
     }
 
+    /// The condition estimate for the product of `factors`. It is NaN where that is not A.
+    pub fn rcond(&self, factors: &[Factor<'_>]) -> Result<Matrix<T::Real>> {
+        self.result([1, 1], |out| {
+            let on = self.backend();
+            algorithms::rcond(on, factors, &self.pool, out)?;
+            let least_unsound = if self.method == Method::Cholesky { 1 } else { NOT_FINITE };
+            assign(
+                on,
+                &statuses(self.info()).lt(f64::from(least_unsound)).select(Expr::of(out), f64::NAN),
+                out,
+            )
+        })
+    }
+
     /// The inverse, from `solve(b, x)` on some of the identity's columns at a time.
     pub fn inverse(&self, solve: impl Fn(View<'_>, View<'_>) -> Result<()>) -> Result<Matrix<T>> {
         const COLUMNS: usize = 1024;
         let n = self.shape[1];
-        self.check_square()?;
+        self.check_square().and_then(|()| self.check_solvable())?;
         self.result([n, n], |inverse| {
             let identity =
                 Storage::new(self.backend(), inverse.format, [1, n, n.min(COLUMNS)], Contents::Any)?;
@@ -190,7 +263,7 @@ impl<T: Field> Factorization<T> {
     }
 }
 
-impl<T: Field> fmt::Debug for Factorization<T> {
+impl<T: Field, F> fmt::Debug for Factorization<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(&format!("{:?}", self.method))
             .field("dtype", &T::DTYPE)

@@ -1,18 +1,20 @@
 use std::fmt;
 
-use super::factorization::{Factorization, listed};
+use super::factorization::{Factorization, is_failure, listed};
 use super::packed::Packed;
-use crate::algorithms::{determinant, triangles, write_solution};
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::{Factor, determinant, triangles, write_solution};
 use crate::backend::panels::{Method, System};
-use crate::backend::{Backend, View};
+use crate::backend::{Backend, Format, Input, View};
 use crate::error::call;
 use crate::matrix::transfer;
-use crate::{Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
+use crate::{Along, Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
 
 /// `P·A = L·U` with partial pivoting, for each m×n matrix of a batch. Below, r is min(m, n).
 ///
-/// A pivot that is exactly zero is [`Status::Singular`], and the factors are still complete. There is
-/// no threshold, so a matrix that is singular only to within rounding is `Ok`, and solves badly.
+/// A pivot that is exactly zero is [`Status::Singular`], and the factors are still complete. A matrix whose
+/// solutions would have no right digit is [`Status::IllConditioned`]. It has factors and a determinant, but
+/// its solves and its inverse are refused.
 ///
 /// Only a square matrix has solves, an inverse and a determinant.
 ///
@@ -32,8 +34,7 @@ use crate::{Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Statu
 /// # Ok::<(), orthant::Error>(())
 /// ```
 pub struct Lu<T> {
-    common: Factorization<T>,
-    packed: Packed,
+    common: Factorization<T, Packed>,
 }
 
 impl<T: Field> Lu<T> {
@@ -43,10 +44,11 @@ impl<T: Field> Lu<T> {
     /// [`Numerical`](crate::Error::Numerical) for the first matrix that failed, or those of
     /// [`deferred`](Self::deferred). In a browser, the wait for a GPU would block.
     pub fn new<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
-        call("Lu::new", || Self::deferred(a).and_then(|lu| lu.common.check_all_ok().map(|()| lu)))
+        call("Lu::new", || Ok(Self { common: Self::deferred(a)?.common.waited(is_failure)? }))
     }
 
-    /// Queues the factorization. A matrix that fails shows in [`status`](Self::status), and solves to NaN.
+    /// Queues the factorization. A matrix that fails, or is ill-conditioned, shows in
+    /// [`status`](Self::status), and solves to NaN.
     ///
     /// ```
     /// # use orthant::{Lu, Matrix};
@@ -63,8 +65,7 @@ impl<T: Field> Lu<T> {
         let a = a.into();
         call("Lu::deferred", || {
             let packed = Packed::new(&*a.device.0, Method::Lu, a.raw.format, a.raw.shape)?;
-            let mut lu = Self { common: Factorization::new(Method::Lu, a)?, packed };
-            lu.refactor(a).map(|()| lu)
+            Ok(Self { common: Factorization::deferred(Method::Lu, a, packed)? })
         })
     }
 
@@ -90,12 +91,26 @@ impl<T: Field> Lu<T> {
     /// `a` has another shape or device, which changes nothing. After any other error, every use of
     /// the factors repeats it until a `refactor` succeeds.
     pub fn refactor<'a>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<()> {
-        let a = a.into();
-        call("Lu::refactor", || {
-            self.common.refactor(a, |common| {
-                self.packed.factor(common.backend(), a.raw, common.info(), &common.pool)
-            })
-        })
+        call("Lu::refactor", || self.common.refactor(a.into()))
+    }
+
+    /// Lets every later solve go ahead at any condition, after `refactor` too, and saves the estimate's time.
+    ///
+    /// It is for inverse iteration and other deliberate uses. A pivot that is exactly zero still fails.
+    ///
+    /// ```
+    /// # use orthant::{Lu, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// let a = Matrix::from_slice(&device, [2, 2], &[1.0f32, 1.0, 1.0, 1.0 + f32::EPSILON])?;
+    /// let b = Matrix::from_slice(&device, [2, 1], &[1.0f32, 1.0])?;
+    /// let mut lu = Lu::new(&a)?;
+    /// assert!(lu.solve(&b).is_err());
+    /// assert_eq!(lu.allow_ill_conditioned().solve(&b)?.to_vec()?, [1.0, 0.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    pub fn allow_ill_conditioned(&mut self) -> &mut Self {
+        self.common.allow_ill_conditioned();
+        self
     }
 
     /// How each matrix of the batch fared.
@@ -117,7 +132,8 @@ impl<T: Field> Lu<T> {
     /// Writes the X of `A·X = B`. The batches of A and B broadcast to X's, as in a [`Gemm`](crate::Gemm).
     ///
     /// # Errors
-    /// A is not square; shapes or devices don't fit together; no memory for workspace; a failed device.
+    /// [`Numerical`](crate::Error::Numerical) if [`new`](Self::new) found an ill-conditioned matrix; A is not
+    /// square; shapes or devices don't fit together; no memory for workspace; a failed device.
     pub fn solve_into<'b, 'x>(&self, b: impl Into<MatRef<'b, T>>, x: impl Into<MatMut<'x, T>>) -> Result<()> {
         let (b, x) = (b.into(), x.into().inner);
         call("Lu::solve_into", || {
@@ -128,13 +144,75 @@ impl<T: Field> Lu<T> {
     }
 
     fn solve_checked(&self, on: &dyn Backend, b: View<'_>, x: View<'_>) -> Result<()> {
-        write_solution(on, &self.common.solving(b, self.packed.solve_op(System::Lu, x, &self.common.pool)))
+        let in_place = self.common.factors.solve_op(System::Lu, x, &self.common.pool);
+        self.common.solve_from(b, in_place, |op| write_solution(on, op))
+    }
+
+    /// The X of `Aᵀ·X = B`, with the larger of the two batches.
+    ///
+    /// # Errors
+    /// Those of [`solve`](Self::solve).
+    pub fn solve_transposed<'b>(&self, b: impl Into<MatRef<'b, T>>) -> Result<Matrix<T>> {
+        let b = b.into();
+        call("Lu::solve_transposed", || {
+            self.common
+                .check_square()
+                .and_then(|()| self.common.solve(b, |x| self.solve_transposed_into(b, x)))
+        })
+    }
+
+    /// Writes the X of `Aᵀ·X = B`.
+    ///
+    /// # Errors
+    /// Those of [`solve_into`](Self::solve_into).
+    pub fn solve_transposed_into<'b, 'x>(
+        &self,
+        b: impl Into<MatRef<'b, T>>,
+        x: impl Into<MatMut<'x, T>>,
+    ) -> Result<()> {
+        let (b, x) = (b.into(), x.into().inner);
+        call("Lu::solve_transposed_into", || {
+            self.common.check_square()?;
+            self.common.check_solve(b, x.device, x.raw.shape)?;
+            if x.raw.is_empty() {
+                return Ok(());
+            }
+            let (on, pool, sources) =
+                (&*x.device.0, &self.common.pool, self.common.factors.permutation().expect("LU has one"));
+            let (shuffled, places) =
+                (pool.lend(on, x.raw.format, x.raw.shape)?, pool.lend(on, Format::U32, sources.shape)?);
+            let in_place = self.common.factors.solve_op(System::LuTransposed, shuffled.view(), pool);
+            self.common.solve_from(b.raw, in_place, |op| write_solution(on, op))?;
+            let is_source = Expr::iota([sources.rows(), 1], 0, [1, 0]).eq(Expr::of(sources.t()));
+            assign(on, &is_source.argmax(Along::Rows), places.view())?;
+            on.gather_rows(shuffled.view().into(), Input::new(places.view(), x.raw.batch()), x.raw)
+        })
+    }
+
+    /// An estimate of `1 / (‖A‖·‖A⁻¹‖)` in the 1-norm, as `[batch, 1, 1]`, by the method of LAPACK's `gecon`.
+    ///
+    /// It is seldom more than three times too large. It is 0 for a singular matrix, and NaN for one that is not
+    /// finite. A is taken as it is, so unlike [`Status::IllConditioned`] this depends on its units.
+    ///
+    /// ```
+    /// # use orthant::{Lu, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// let a = Matrix::from_slice(&device, [2, 2], &[1.0f32, 0.0, 0.0, 1024.0])?;
+    /// assert_eq!(Lu::new(&a)?.rcond()?.to_vec()?, [1.0 / 1024.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A is not square; no memory; a failed device.
+    pub fn rcond(&self) -> Result<Matrix<T::Real>> {
+        let factors = [Factor::unit_lower, Factor::upper].map(|factor| factor(self.common.factors.factors()));
+        call("Lu::rcond", || self.common.check_square().and_then(|()| self.common.rcond(&factors)))
     }
 
     /// `A⁻¹`. A solve is faster and more accurate than multiplying by it.
     ///
     /// # Errors
-    /// A is not square; no memory; a failed device.
+    /// Those of [`solve`](Self::solve).
     pub fn inverse(&self) -> Result<Matrix<T>> {
         call("Lu::inverse", || self.common.inverse(|b, x| self.solve_checked(self.common.backend(), b, x)))
     }
@@ -145,7 +223,7 @@ impl<T: Field> Lu<T> {
     /// No memory, or a failed device.
     pub fn l(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
-        let factors = self.packed.factors().columns(0..m.min(n));
+        let factors = self.common.factors.factors().columns(0..m.min(n));
         call("Lu::l", || self.common.evaluated([m, m.min(n)], &triangles::unit_lower(factors, 0)))
     }
 
@@ -155,13 +233,14 @@ impl<T: Field> Lu<T> {
     /// No memory, or a failed device.
     pub fn u(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
-        let factors = self.packed.factors().row_range(0..m.min(n));
+        let factors = self.common.factors.factors().row_range(0..m.min(n));
         call("Lu::u", || self.common.evaluated([m.min(n), n], &triangles::upper(factors)))
     }
 
     /// P as m numbers for each matrix, batch after batch: row `i` of `L·U` is row `p[i]` of A.
     pub fn permutation(&self) -> Pending<Vec<usize>> {
-        let ([_, m, n], permutation) = (self.common.shape, self.packed.permutation().expect("LU has one"));
+        let ([_, m, n], permutation) =
+            (self.common.shape, self.common.factors.permutation().expect("LU has one"));
         let reading =
             self.common.check_whole().and_then(|()| transfer::read::<u32>(&self.common.device, permutation));
         Pending::of_call("Lu::permutation", reading).then(move |rows| {
@@ -188,7 +267,7 @@ impl<T: Field> Lu<T> {
 
     fn determinant<'a, U: Element>(&'a self, of: fn(View<'a>, View<'a>) -> Expr<'a>) -> Result<Matrix<U>> {
         self.common.check_square()?;
-        self.common.evaluated([1, 1], &of(self.packed.factors(), self.common.info()))
+        self.common.evaluated([1, 1], &of(self.common.factors.factors(), self.common.info()))
     }
 }
 

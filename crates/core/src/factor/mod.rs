@@ -1,6 +1,7 @@
 //! LU, Cholesky, QR and triangular solves: the checks of their arguments, and their storage.
 
 mod cholesky;
+mod estimates;
 mod factorization;
 mod lu;
 mod one_call;

@@ -1,7 +1,7 @@
-//! Factoring and solving in one call.
+//! Factoring and solving in one call. With A at hand, these can mend what a kept factorization must refuse.
 
 use crate::error::{call, require};
-use crate::{Field, Lu, MatRef, Matrix, Result};
+use crate::{Along, Error, Field, Gemm, Lu, MatRef, Matrix, Qr, Result};
 
 fn factor_square<T: Field>(a: MatRef<'_, T>) -> Result<Lu<T>> {
     require!(
@@ -12,7 +12,37 @@ fn factor_square<T: Field>(a: MatRef<'_, T>) -> Result<Lu<T>> {
     Lu::new(a)
 }
 
-/// The X of `A·X = B`, by [`Lu`]. To solve with one A again, keep its `Lu`.
+/// What `solve` makes of B, after one step of iterative refinement.
+fn refined<T: Field>(
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+    solve: impl Fn(MatRef<'_, T>) -> Result<Matrix<T>>,
+) -> Result<Matrix<T>> {
+    let mut x = solve(b)?;
+    let mut residual = Matrix::zeros(a.device, x.shape())?;
+    Gemm::new(a, &x).alpha(-1.0).residual(b).run(&mut residual)?;
+    let correction = solve(residual.view())?;
+    // A residual can overflow where the solution doesn't.
+    x.update(|x| x + correction.expr().abs().lt(f64::INFINITY).select(&correction, 0.0)).map(|()| x)
+}
+
+/// A second try, after LU's `refusal`. QR has no growth, and scaling the rows takes away their units.
+fn by_scaled_qr<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, refusal: Error) -> Result<Matrix<T>> {
+    let Error::Numerical { index: refused, .. } = refusal else { return Err(refusal) };
+    let largest = a.expr().abs().max(Along::Rows);
+    let sizes: Matrix<T> = largest.clone().select(largest, 1.0).to_matrix()?;
+    let scaled = |rows: MatRef<'_, T>| (rows.expr() / &sizes).to_matrix::<T>();
+    let outcome = Qr::new(&scaled(a)?).and_then(|qr| refined(a, b, |b| qr.solve(&scaled(b)?)));
+    outcome.map_err(|error| match error {
+        Error::Numerical { index, .. } if index == refused => refusal,
+        other => other,
+    })
+}
+
+/// The X of `A·X = B`. To solve with one A again, keep its [`Lu`].
+///
+/// It takes one step of iterative refinement. If growth or the units of the equations make LU refuse A, it scales the
+/// rows and uses [`Qr`], so it fails only if A is singular to working precision.
 ///
 /// ```
 /// # use orthant::Matrix;
@@ -26,13 +56,23 @@ fn factor_square<T: Field>(a: MatRef<'_, T>) -> Result<Lu<T>> {
 /// # Errors
 /// Those of [`Lu::new`] and [`Lu::solve`].
 pub fn solve<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, T>>) -> Result<Matrix<T>> {
-    call("solve", || factor_square(a.into())?.solve(b))
+    let (a, b) = (a.into(), b.into());
+    call("solve", || {
+        let by_lu = factor_square(a).and_then(|lu| refined(a, b, |b| lu.solve(b)));
+        by_lu.or_else(|refusal| by_scaled_qr(a, b, refusal))
+    })
 }
 
-/// `A⁻¹`, by [`Lu`]. A [`solve`] is faster and more accurate than multiplying by it.
+/// `A⁻¹`, by [`Lu`], or by [`Qr`] where [`solve`] would. A solve is faster and more accurate than multiplying by it.
 ///
 /// # Errors
 /// Those of [`Lu::new`] and [`Lu::inverse`].
 pub fn inverse<'a, T: Field>(a: impl Into<MatRef<'a, T>>) -> Result<Matrix<T>> {
-    call("inverse", || factor_square(a.into())?.inverse())
+    let a = a.into();
+    call("inverse", || match factor_square(a).and_then(|lu| lu.inverse()) {
+        Err(refusal @ Error::Numerical { .. }) => {
+            by_scaled_qr(a, Matrix::identity(a.device, a.raw.rows())?.view(), refusal)
+        }
+        outcome => outcome,
+    })
 }

@@ -1,6 +1,7 @@
 //! The storage of one set of factors.
 
-use crate::backend::panels::{FactorOp, Method, SolveOp, System};
+use super::factorization::Factors;
+use crate::backend::panels::{EstimateOp, FactorOp, Method, SolveOp, System};
 use crate::backend::{Backend, Contents, Format, Input, Storage, View};
 use crate::runtime::{Pool, padded_row};
 use crate::{Result, algorithms};
@@ -10,6 +11,7 @@ use crate::{Result, algorithms};
 pub struct Packed {
     method: Method,
     cols: usize,
+    checks_symmetry: bool,
     factors: Storage,
     permutation: Option<Storage>,
     t_factors: Option<Storage>,
@@ -33,10 +35,16 @@ impl Packed {
         Ok(Self {
             method,
             cols: n,
+            checks_symmetry: false,
             factors,
             permutation: permutation.transpose()?,
             t_factors: t_factors.transpose()?,
         })
+    }
+
+    /// See [`FactorOp::checks_symmetry`].
+    pub fn checking_symmetry(self, checks_symmetry: bool) -> Self {
+        Self { checks_symmetry, ..self }
     }
 
     pub fn factors(&self) -> View<'_> {
@@ -58,25 +66,33 @@ impl Packed {
             permutation: self.permutation(),
             t_factors,
             info: None,
+            checks_symmetry: self.checks_symmetry,
             pool,
         }
     }
 
-    /// Factors `source`, which may be empty.
-    pub fn factor(&self, on: &dyn Backend, source: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
-        if source.is_empty() {
-            return Ok(());
-        }
-        algorithms::factor(on, &FactorOp { source, info: Some(info), ..self.factor_op(pool) })
+    pub fn estimate_op<'a>(&'a self, [info, out]: [View<'a>; 2], pool: &'a Pool) -> EstimateOp<'a> {
+        let FactorOp { method, factors, t_factors, .. } = self.factor_op(pool);
+        EstimateOp { method, factors, t_factors, info, out, pool }
     }
 
     /// A solve in place on `x`, which is not empty.
     pub fn solve_op<'a>(&'a self, system: System, x: View<'a>, pool: &'a Pool) -> SolveOp<'a> {
         let input = |view| Input::new(view, x.batch());
         SolveOp {
-            permutation: self.permutation().map(input),
+            permutation: self.permutation().filter(|_| system == System::Lu).map(input),
             t_factors: self.t_factors.as_ref().map(|t_factors| input(t_factors.view())),
             ..SolveOp::in_place(system, input(self.factors()), x, pool)
         }
+    }
+}
+
+impl Factors for Packed {
+    fn factor(&self, on: &dyn Backend, source: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
+        algorithms::factor(on, &FactorOp { source, info: Some(info), ..self.factor_op(pool) })
+    }
+
+    fn estimate(&self, on: &dyn Backend, info_out: [View<'_>; 2], pool: &Pool, may_wait: bool) -> Result<()> {
+        algorithms::estimate(on, &self.estimate_op(info_out, pool), may_wait)
     }
 }

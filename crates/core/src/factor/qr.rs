@@ -1,11 +1,12 @@
 use std::fmt;
 
-use super::factorization::Factorization;
+use super::factorization::{Factorization, Factors};
 use super::tree::Tree;
-use crate::algorithms::{check_finite, fill, triangles};
-use crate::backend::panels::{FiniteOp, Method, System};
+use crate::algorithms::{self, Factor, check, fill, triangles};
+use crate::backend::panels::{CheckOp, EstimateOp, Method, System};
 use crate::backend::{Backend, Band, View};
 use crate::error::{call, require};
+use crate::runtime::Pool;
 use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 
 /// `A = Q·R` by Householder reflections, for each m×n matrix of a batch. Below, r is min(m, n).
@@ -14,9 +15,9 @@ use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 /// factored as a tree of smaller ones.
 ///
 /// Column j is [`Status::RankDeficient`] when `|rⱼⱼ| ≤ 4·√m·ε·‖aⱼ‖`, which doesn't depend on how the
-/// columns are scaled. There is no pivoting, so **some dependent columns pass this test**: those that
-/// are a small difference of large earlier ones. For m < n, the test and the solves use a second QR,
-/// of Aᵀ, and the status counts rows.
+/// columns are scaled. A dependence that rounding hides from that test is [`Status::IllConditioned`], and so
+/// are rows of such unequal sizes that the large ones drown the small. Solves refuse both statuses. For m < n,
+/// the tests and the solves use a second QR, of Aᵀ, and the status counts rows.
 ///
 /// ```
 /// # use orthant::{Matrix, Qr, matmul};
@@ -31,33 +32,57 @@ use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status};
 /// # Ok::<(), orthant::Error>(())
 /// ```
 pub struct Qr<T> {
-    common: Factorization<T>,
+    common: Factorization<T, Trees>,
+}
+
+struct Trees {
     tree: Tree,
     /// Of Aᵀ, where m < n.
     transposed: Option<Tree>,
-    /// What `new` found that rules out a solve.
-    solvable: Result<()>,
+}
+
+impl Factors for Trees {
+    fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
+        self.tree.factor(on, a, info, pool)?;
+        let Some(transposed) = &self.transposed else { return Ok(()) };
+        // This replaces the info, and only the first R's overflows are added back.
+        transposed.factor(on, a.t(), info, pool)?;
+        check(on, &CheckOp::finite(self.tree.top(), Band::UPPER, info))
+    }
+
+    fn estimate(
+        &self,
+        on: &dyn Backend,
+        [info, out]: [View<'_>; 2],
+        pool: &Pool,
+        may_wait: bool,
+    ) -> Result<()> {
+        let Some(transposed) = &self.transposed else {
+            return self.tree.estimate(on, [info, out], pool, may_wait);
+        };
+        // The shortest solution meets Q last, where it can only lose what is small beside its norm.
+        let of_r =
+            EstimateOp { method: Method::Qr, factors: transposed.r(), t_factors: None, info, out, pool };
+        algorithms::estimate(on, &of_r, may_wait)
+    }
 }
 
 impl<T: Field> Qr<T> {
     /// Factors a copy of `a` on its device, and waits for the statuses.
     ///
-    /// Rank deficiency is no error here, since Q and R are still right, but it is one in a solve.
+    /// Rank deficiency and ill conditioning are no errors here, since Q and R are still right, but they are in a solve.
     ///
     /// # Errors
     /// [`Numerical`](crate::Error::Numerical) for the first matrix that is not finite, or those of
     /// [`deferred`](Self::deferred). In a browser, the wait for a GPU would block.
     pub fn new<'a>(a: impl Into<MatRef<'a, T>>) -> Result<Self> {
         call("Qr::new", || {
-            let qr = Self::deferred(a)?;
-            let [finite, solvable] = qr
-                .common
-                .first_failures([|status| *status == Status::NotFinite, |status| !status.is_ok()])?;
-            finite.map(|()| Self { solvable, ..qr })
+            Ok(Self { common: Self::deferred(a)?.common.waited(|status| *status == Status::NotFinite)? })
         })
     }
 
-    /// Queues the factorization. A matrix that fails shows in [`status`](Self::status), and solves to NaN.
+    /// Queues the factorization. A matrix that fails, or is ill-conditioned, shows in
+    /// [`status`](Self::status), and solves to NaN.
     ///
     /// # Errors
     /// No memory, or a failed device.
@@ -65,15 +90,13 @@ impl<T: Field> Qr<T> {
         let a = a.into();
         call("Qr::deferred", || {
             let tree = |a: View<'_>, on: &dyn Backend| Tree::new(on, a.format, a.shape);
-            let mut qr = Self {
+            let trees = Trees {
                 tree: tree(a.raw, &*a.device.0)?,
                 transposed: (a.raw.rows() < a.raw.cols())
                     .then(|| tree(a.raw.t(), &*a.device.0))
                     .transpose()?,
-                common: Factorization::new(Method::Qr, a)?,
-                solvable: Ok(()),
             };
-            qr.refactor(a).map(|()| qr)
+            Ok(Self { common: Factorization::deferred(Method::Qr, a, trees)? })
         })
     }
 
@@ -82,20 +105,15 @@ impl<T: Field> Qr<T> {
     /// # Errors
     /// Those of [`Lu::refactor`](crate::Lu::refactor).
     pub fn refactor<'a>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<()> {
-        let a = a.into();
-        call("Qr::refactor", || {
-            self.common.refactor(a, |common| {
-                self.solvable = Ok(());
-                let (on, info, pool) = (common.backend(), common.info(), &common.pool);
-                self.tree.factor(on, a.raw, info, pool)?;
-                let Some(transposed) = self.transposed.as_ref().filter(|_| !a.raw.is_empty()) else {
-                    return Ok(());
-                };
-                // This replaces the info, and only the first R's overflows are added back.
-                transposed.factor(on, a.raw.t(), info, pool)?;
-                check_finite(on, &FiniteOp { matrices: self.tree.top(), band: Band::UPPER, to: None, info })
-            })
-        })
+        call("Qr::refactor", || self.common.refactor(a.into()))
+    }
+
+    /// Lets every later solve go ahead at any condition, after `refactor` too, and saves the estimate's time.
+    ///
+    /// It is for inverse iteration and other deliberate uses. [`Status::RankDeficient`] is still refused.
+    pub fn allow_ill_conditioned(&mut self) -> &mut Self {
+        self.common.allow_ill_conditioned();
+        self
     }
 
     /// How each matrix of the batch fared.
@@ -117,22 +135,31 @@ impl<T: Field> Qr<T> {
     /// [`Gemm`](crate::Gemm).
     ///
     /// # Errors
-    /// [`Numerical`](crate::Error::Numerical) if [`new`](Self::new) found a rank-deficient matrix;
+    /// [`Numerical`](crate::Error::Numerical) if [`new`](Self::new) found a rank-deficient or ill-conditioned matrix;
     /// shapes or devices that don't fit together; no memory for workspace; a failed device.
     pub fn solve_into<'b, 'x>(&self, b: impl Into<MatRef<'b, T>>, x: impl Into<MatMut<'x, T>>) -> Result<()> {
         let (b, x) = (b.into(), x.into().inner);
         call("Qr::solve_into", || {
             self.common.check_solve(b, x.device, x.raw.shape)?;
-            self.solvable.clone()?;
-            let (tree, system) = match &self.transposed {
+            let (tree, system) = match &self.common.factors.transposed {
                 _ if x.raw.is_empty() => return Ok(()),
                 _ if b.raw.is_empty() => return fill(&*x.device.0, 0.0, x.raw),
                 Some(transposed) => (transposed, System::MinimumNorm),
-                None => (&self.tree, System::LeastSquares),
+                None => (&self.common.factors.tree, System::LeastSquares),
             };
-            let op = self.common.solving(b.raw, tree.solve_op(system, x.raw, &self.common.pool));
-            tree.solve(&*x.device.0, &op)
+            let in_place = tree.solve_op(system, x.raw, &self.common.pool);
+            self.common.solve_from(b.raw, in_place, |op| tree.solve(&*x.device.0, op))
         })
+    }
+
+    /// Like [`Lu::rcond`](crate::Lu::rcond), for the square R of A, or of Aᵀ where m < n. It is within a factor of
+    /// r of A's own in the 2-norm.
+    ///
+    /// # Errors
+    /// No memory, or a failed device.
+    pub fn rcond(&self) -> Result<Matrix<T::Real>> {
+        let Trees { tree, transposed } = &self.common.factors;
+        call("Qr::rcond", || self.common.rcond(&[Factor::upper(transposed.as_ref().unwrap_or(tree).r())]))
     }
 
     /// R, which is r×n. The signs of its rows are not specified.
@@ -141,7 +168,7 @@ impl<T: Field> Qr<T> {
     /// No memory, or a failed device.
     pub fn r(&self) -> Result<Matrix<T>> {
         let [_, m, n] = self.common.shape;
-        let factors = self.tree.top().row_range(0..m.min(n));
+        let factors = self.common.factors.tree.top().row_range(0..m.min(n));
         call("Qr::r", || self.common.evaluated([m.min(n), n], &triangles::upper(factors)))
     }
 
@@ -195,7 +222,10 @@ impl<T: Field> Qr<T> {
         if shape.is_empty() || x.raw.is_empty() {
             return Ok(());
         }
-        self.tree.solve(&*x.device.0, &self.tree.solve_op(system, x.raw, &self.common.pool))
+        self.common
+            .factors
+            .tree
+            .solve(&*x.device.0, &self.common.factors.tree.solve_op(system, x.raw, &self.common.pool))
     }
 }
 

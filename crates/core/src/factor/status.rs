@@ -1,7 +1,8 @@
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 /// How the factorization of one matrix went. Columns count from 0, and the first failure is named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Status {
     /// The factors can be used.
@@ -26,6 +27,24 @@ pub enum Status {
     },
     /// The input holds a NaN or an infinity, or the factors overflowed.
     NotFinite,
+    /// Cholesky found values only above the diagonal, or two triangles that differ by more than rounding explains.
+    NotSymmetric,
+    /// The factors are complete, but their solutions would have no right digit. A is singular to working
+    /// precision, whatever its units, or else growth or very unequal rows have swamped some of its equations.
+    #[non_exhaustive]
+    IllConditioned {
+        /// An estimate of the reciprocal condition number after scaling, so a solution's relative error is about
+        /// ε over this. It is at most 32·ε, and never NaN.
+        rcond: f64,
+    },
+}
+
+impl Eq for Status {}
+
+impl Hash for Status {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (std::mem::discriminant(self), self.column()).hash(state);
+    }
 }
 
 impl Status {
@@ -40,7 +59,7 @@ impl Status {
             Self::Singular { column }
             | Self::NotPositiveDefinite { column }
             | Self::RankDeficient { column } => Some(column),
-            Self::Ok | Self::NotFinite => None,
+            Self::Ok | Self::NotFinite | Self::NotSymmetric | Self::IllConditioned { .. } => None,
         }
     }
 }
@@ -55,6 +74,13 @@ impl fmt::Display for Status {
             }
             Self::RankDeficient { column } => write!(f, "rank deficient at column {column}"),
             Self::NotFinite => write!(f, "not finite"),
+            Self::NotSymmetric => {
+                write!(f, "not symmetric; `Cholesky::from_lower` reads its lower triangle alone")
+            }
+            Self::IllConditioned { rcond } => write!(
+                f,
+                "singular to working precision, with an rcond of about {rcond:.0e}; `allow_ill_conditioned` solves anyway"
+            ),
         }
     }
 }

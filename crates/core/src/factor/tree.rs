@@ -4,9 +4,10 @@
 //! that filled no tile, are the next level's matrix. The top is an ordinary QR, and a matrix that
 //! is not tall has only that. Q is the product of every level's reflectors.
 
+use super::factorization::Factors;
 use super::packed::Packed;
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::triangles;
+use crate::algorithms::{Reflections, triangles};
 use crate::backend::panels::{FactorOp, Method, SolveOp, System, rank_tolerance};
 use crate::backend::{Backend, Format, Input, View, chunks};
 use crate::runtime::Pool;
@@ -57,15 +58,9 @@ impl Tree {
         self.top.factors()
     }
 
-    pub fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
-        if self.levels.is_empty() {
-            return self.top.factor(on, a, info, pool);
-        }
-        for matrix in 0..a.batch() {
-            self.factor_from(on, 0, matrix, a.batches(matrix..matrix + 1), pool)?;
-        }
-        algorithms::clear_info(on, info)?;
-        algorithms::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), info)
+    /// The n×n R of a matrix that is not wide.
+    pub fn r(&self) -> View<'_> {
+        self.top().row_range(0..self.top().cols())
     }
 
     /// Factors `input`, which is what reaches level `depth` of one matrix's tree.
@@ -143,6 +138,31 @@ impl Tree {
         self.reflect_from(on, depth + 1, matrix, transposed, stack.view(), pool)?;
         pairs.iter().try_for_each(|&(own, stacked)| copy_any(on, stacked, own))?;
         if transposed { Ok(()) } else { reflect(packed, tiled) }
+    }
+}
+
+impl Factors for Tree {
+    fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
+        if self.levels.is_empty() {
+            return self.top.factor(on, a, info, pool);
+        }
+        for matrix in 0..a.batch() {
+            self.factor_from(on, 0, matrix, a.batches(matrix..matrix + 1), pool)?;
+        }
+        algorithms::clear_info(on, info)?;
+        algorithms::check_r(on, self.top(), rank_tolerance(a.format.real(), self.rows), info)
+    }
+
+    fn estimate(&self, on: &dyn Backend, info_out: [View<'_>; 2], pool: &Pool, may_wait: bool) -> Result<()> {
+        if self.levels.is_empty() {
+            return self.top.estimate(on, info_out, pool, may_wait);
+        }
+        let apply = |transposed, x: View<'_>| {
+            chunks(x.batch(), 1)
+                .try_for_each(|own| self.reflect_from(on, 0, own.start, transposed, x.batches(own), pool))
+        };
+        let q = Reflections { rows: self.rows, apply: &apply };
+        algorithms::estimate_reflecting(on, &self.top.estimate_op(info_out, pool), Some(q), may_wait)
     }
 }
 

@@ -1,20 +1,22 @@
 use super::factorization::Factorization;
-use crate::algorithms::write_solution;
+use super::packed::Packed;
+use crate::algorithms::{Factor, rcond, write_solution};
 use crate::backend::panels::{SolveOp, System};
-use crate::backend::{Input, broadcasts};
+use crate::backend::{Contents, Input, broadcasts};
 use crate::error::{call, require};
-use crate::{Field, MatMut, MatRef, Result};
+use crate::{Field, MatMut, MatRef, Matrix, Result};
 
 /// One triangle of each square matrix of a batch. The other triangle is never read.
 ///
-/// It keeps no status: a zero on its diagonal gives values that are not finite.
+/// It keeps no status: a zero on its diagonal gives values that are not finite. Substitution is accurate element by
+/// element, so nothing is refused; [`rcond`](Self::rcond) tells how much the triangle magnifies errors in B.
 #[derive(Clone, Copy, Debug)]
 pub struct Triangular<'a, T: Field> {
     matrices: MatRef<'a, T>,
     is_lower: bool,
     unit: bool,
     /// The factorization that it is part of.
-    owner: Option<&'a Factorization<T>>,
+    owner: Option<&'a Factorization<T, Packed>>,
 }
 
 impl<'a, T: Field> Triangular<'a, T> {
@@ -28,7 +30,7 @@ impl<'a, T: Field> Triangular<'a, T> {
         Self { is_lower: false, ..Self::lower(a) }
     }
 
-    pub(super) fn of(self, owner: &'a Factorization<T>) -> Self {
+    pub(super) fn of(self, owner: &'a Factorization<T, Packed>) -> Self {
         Self { owner: Some(owner), ..self }
     }
 
@@ -42,6 +44,24 @@ impl<'a, T: Field> Triangular<'a, T> {
     #[must_use]
     pub fn t(self) -> Self {
         Self { matrices: self.matrices.t(), is_lower: !self.is_lower, ..self }
+    }
+
+    /// Like [`Lu::rcond`](crate::Lu::rcond), and LAPACK's `trcon`.
+    ///
+    /// # Errors
+    /// The matrices are not square; no memory; a failed device.
+    pub fn rcond(&self) -> Result<Matrix<T::Real>> {
+        let Self { matrices: a, is_lower, unit, owner } = *self;
+        call("Triangular::rcond", || {
+            require!(a.raw.rows() == a.raw.cols(), "A is {}, but must be square", a.shape());
+            owner.map_or(Ok(()), Factorization::check_whole)?;
+            let (on, out) =
+                (&*a.device.0, Matrix::allocate(a.device, [a.raw.batch(), 1, 1].into(), Contents::Any)?);
+            if a.raw.batch() > 0 {
+                rcond(on, &[Factor { square: a.raw, is_lower, unit }], on.workspace(), out.view().raw)?;
+            }
+            Ok(out)
+        })
     }
 
     /// Replaces B with the X of `A·X = B`. For `X·A = B`, use the transposes of both.

@@ -6,7 +6,7 @@
 //! several thread groups. In the other, a thread group solves with one small matrix, with a thread for each row and
 //! quad of right-hand sides.
 
-use crate::backend::panels::{Blocks, Method, SolveOp, Stages, System, Triangle};
+use crate::backend::panels::{Blocks, EstimateOp, Method, SolveOp, Stages, System, Triangle};
 
 /// A thread group factors a whole matrix of up to this many steps, if it has room.
 const WHOLE_STEPS: usize = 128;
@@ -123,9 +123,11 @@ impl Limits {
     pub fn solvers(&self, op: &SolveOp<'_>) -> Option<Solvers> {
         let ([m, n], cols) = (op.size(), op.x.cols());
         let most_rows = match op.system {
-            System::Lower { .. } | System::Upper { .. } | System::Lu | System::Cholesky => {
-                self.triangle_rows(op.x.shape)
-            }
+            System::Lower { .. }
+            | System::Upper { .. }
+            | System::Lu
+            | System::LuTransposed
+            | System::Cholesky => self.triangle_rows(op.x.shape),
             System::LeastSquares | System::MinimumNorm | System::Q | System::Qt => SOLVED_ROWS,
         };
         let fits = m <= most_rows
@@ -135,14 +137,40 @@ impl Limits {
         let quads = cols.div_ceil(4).next_power_of_two().min((256 / rows).max(self.threads / 256));
         fits.then(|| Solvers { quads, group_threads: rows * quads, across: cols.div_ceil(4 * quads) })
     }
+
+    /// The thread groups for `op`, if one can take each matrix. The probes are one quad.
+    pub fn estimators(&self, op: &EstimateOp<'_>) -> Option<Solvers> {
+        let [_, m, n] = op.factors.shape;
+        let has_one_step = op.t_factors.is_none_or(|t_factors| t_factors.cols() == n);
+        let fits = m <= SOLVED_ROWS && n <= WHOLE_STEPS && m * n.next_multiple_of(4) <= self.elements;
+        (fits && has_one_step).then(|| Solvers { quads: 1, group_threads: m.next_power_of_two(), across: 1 })
+    }
 }
 
-/// A solve's stages as the kernels take them: `permutes`, `applies_qt`, `forward`, `backward` and
+/// How thread groups share the check of a matrix, in squares of 4×4.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checkers {
+    /// A thread group's threads: a power of two.
+    pub group_threads: usize,
+    /// The thread groups for each matrix.
+    pub parts: usize,
+}
+
+impl Checkers {
+    /// For matrices of `shape`, in workgroups of `threads`.
+    pub fn new([_, rows, cols]: [usize; 3], threads: usize) -> Self {
+        let squares = rows.div_ceil(4) * cols.div_ceil(4);
+        let group_threads = squares.next_power_of_two().min(threads);
+        Self { group_threads, parts: squares.div_ceil(4 * group_threads) }
+    }
+}
+
+/// A solve's stages as the kernels take them: `applies_qt`, `forward`, `backward` and
 /// `applies_q`. A stage that is left out is 0. A triangle is 1, plus 2 if transposed and 4 if unit.
-pub fn stage_codes(system: System) -> [u32; 5] {
-    let Stages { permutes, applies_qt, forward, backward, applies_q } = system.stages();
+pub fn stage_codes(system: System) -> [u32; 4] {
+    let Stages { applies_qt, forward, backward, applies_q } = system.stages();
     let code = |Triangle { transposed, unit }| 1 + 2 * u32::from(transposed) + 4 * u32::from(unit);
-    [permutes.into(), applies_qt.into(), forward.map_or(0, code), backward.map_or(0, code), applies_q.into()]
+    [applies_qt.into(), forward.map_or(0, code), backward.map_or(0, code), applies_q.into()]
 }
 
 /// What QR multiplies a column's largest element by to get the unit that it measures the column in.

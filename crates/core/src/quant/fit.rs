@@ -114,6 +114,10 @@ fn affine(weights: &[f32], codes: &Codes) -> Line {
 
 /// `value` as an `f16`'s bits, and as that `f16`'s value.
 fn half(value: f32) -> Option<(u16, f32)> {
+    // A subnormal with few digits is rounded up, or else the codes could not reach the weights.
+    let step = f16::MIN_POSITIVE_SUBNORMAL.to_f32();
+    let value =
+        if value.abs() < 128.0 * step { ((value.abs() / step).ceil() * step).copysign(value) } else { value };
     Some(f16::from_f32(value)).filter(|half| half.is_finite()).map(|half| (half.to_bits(), half.to_f32()))
 }
 
@@ -154,7 +158,9 @@ pub fn nearest_block(quant: Quant, weights: &[f32]) -> Option<Block> {
                 };
                 let pairs = around(line.scale, scale_unit)
                     .into_iter()
-                    .flat_map(|scale| around(line.min, min_unit).map(|min| [scale, min]));
+                    .flat_map(|scale| around(line.min, min_unit).map(|min| [scale, min]))
+                    // So that no group is further off than zeros would be.
+                    .chain([[0, 0]]);
                 let factors =
                     best(pairs.map(|factors| (factors, -stored(factors).error(&groups[group], &codes))));
                 block.scales[2 + group] = u16::from_le_bytes(factors.map(i8::cast_unsigned));
@@ -168,7 +174,9 @@ pub fn nearest_block(quant: Quant, weights: &[f32]) -> Option<Block> {
             let (bits, unit) = half(extreme(scales) / -128.0)?;
             block.scales[0] = bits;
             for (stretch, into) in block.codes.as_flattened_mut().chunks_mut(16).enumerate() {
-                let factor = factor(scales[stretch], unit, -128..=127);
+                // Codes can still be 0 with a factor of 1, so that is never worse than none.
+                let least = unit.abs().copysign(scales[stretch]);
+                let factor = factor(extreme([scales[stretch], least]), unit, -128..=127);
                 block.scales[1 + stretch / 2] |= u16::from(factor as u8) << (stretch % 2 * 8);
                 Line { scale: unit * f32::from(factor), min: 0.0 }.encode(
                     &stretches[stretch],

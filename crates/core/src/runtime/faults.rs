@@ -1,4 +1,4 @@
-//! Makes this thread's allocations or compilations fail on purpose, for the test suite.
+//! Makes this thread's allocations, compilations or submissions fail on purpose, for the test suite.
 
 #[cfg(feature = "faults")]
 use std::cell::Cell;
@@ -10,6 +10,8 @@ pub enum Fault {
     Allocation,
     /// A backend compiles a kernel.
     Compilation,
+    /// The system runs a submission. Failing, it drops it and says nothing.
+    Submission,
 }
 
 #[cfg(feature = "faults")]

@@ -11,9 +11,10 @@ use std::mem::MaybeUninit;
 use orthant_core::backend::program::{Op, SLOTS, Source, Step};
 use orthant_core::backend::{Input, Part, Program, Stored, View};
 
+use super::prefetch::{Prefetcher, Shares, distance, is_one_run};
 use crate::copy;
 use crate::memory::{CACHE_LINE, address, dense_view};
-use crate::rows::{self, for_each_vector};
+use crate::rows::for_each_vector;
 use crate::simd::{Float, MOST_LANES, Simd, for_format, functions, math, prefetch_far};
 
 const TILE_BYTES: usize = 4096;
@@ -52,17 +53,23 @@ pub struct Interpreter<'a, V: Simd> {
     program: &'a Program<'a>,
     /// How far from a tile its inputs are prefetched.
     ahead: [usize; 3],
+    shares: Shares<'a>,
+    /// The loops that this tile has had.
+    loops: usize,
+    /// The value so far: in the accumulator, or still in an input.
+    value: *mut V::Real,
     accumulator: *mut V::Real,
     source: *mut V::Real,
     slots: [*mut V::Real; SLOTS],
 }
 
 impl<'a, V: Simd> Interpreter<'a, V> {
-    /// For tiles of `shape`, which follow one another along `axis`.
+    /// For tiles of `shape`, which follow one another along `axis` if there are several, and may be stored in `out`.
     pub fn new(
         program: &'a Program<'a>,
         shape: [usize; 3],
-        axis: usize,
+        axis: Option<usize>,
+        out: Option<&'a Input<'a>>,
         room: &'a mut [Buffer; 2 + SLOTS],
     ) -> Self {
         let (len, used) = (shape.iter().product(), 2 + program.slots());
@@ -70,13 +77,16 @@ impl<'a, V: Simd> Interpreter<'a, V> {
         let [accumulator, source, slots @ ..] = room
             .each_mut()
             .map(|buffer| buffer.cleared::<V>(if index.next() < Some(used) { len } else { 0 }, 1));
-        let ahead = [0, 1, 2].map(|own| if own == axis { shape[axis] } else { 0 });
-        Self { program, ahead, accumulator, source, slots }
+        let ahead = [0, 1, 2].map(|own| if Some(own) == axis { shape[own] } else { 0 });
+        let shares = axis.map(|_| Shares::new(program, out, [shape, ahead], V::LANES)).unwrap_or_default();
+        Self { program, ahead, shares, loops: 0, value: accumulator, accumulator, source, slots }
     }
 
-    /// The program's values on `part`, in row-major order. They last until the next call.
-    pub unsafe fn run(&mut self, part: &Part) -> *mut V::Real {
+    /// The program's values on `part`, in row-major order, which last until the next call; and what the loop that
+    /// takes them should fetch.
+    pub unsafe fn run(&mut self, part: &Part) -> (*const V::Real, Prefetcher) {
         let len = lengths(part).iter().product();
+        self.loops = 0;
         // SAFETY: the caller's promise.
         unsafe {
             V::enable(
@@ -88,7 +98,13 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 },
             );
         }
-        self.accumulator
+        (self.value, self.next_loop(part))
+    }
+
+    #[inline(always)]
+    fn next_loop(&mut self, part: &Part) -> Prefetcher {
+        self.loops += 1;
+        self.shares.of_loop(self.loops - 1, part, self.accumulator.cast())
     }
 
     #[inline(always)]
@@ -96,18 +112,31 @@ impl<'a, V: Simd> Interpreter<'a, V> {
         let (accumulator, slot) = (self.accumulator, self.slots[usize::from(slot)]);
         // Each operand is an address and a mask for its offsets, which is zero for a constant.
         let (mut x, mut y) =
-            ((accumulator, usize::MAX), (if op == Op::Load { accumulator } else { self.source }, usize::MAX));
+            ((self.value, usize::MAX), (if op == Op::Load { accumulator } else { self.source }, usize::MAX));
         // SAFETY: the caller's promise; every buffer has `len` elements and a vector to spare.
         unsafe {
             match source {
                 None => {}
-                Some(Source::Input(index)) => self.load(self.program.inputs[usize::from(index)], part, y.0),
+                Some(Source::Input(index)) => {
+                    y.0 = self.load(&self.program.inputs[usize::from(index)], part, y.0)
+                }
                 Some(Source::Iota) => iota(&self.program.iota.expect("the program has one"), part, y.0),
                 Some(Source::Slot(index)) => y.0 = self.slots[usize::from(index)],
                 Some(Source::Constant(index)) => {
                     y = (self.source, 0);
                     V::splat(Stored::nearest(self.program.constants[usize::from(index)])).store(y.0);
                 }
+            }
+            let is_constant = y.1 == 0;
+            if op == Op::Load && !is_constant && !matches!(source, Some(Source::Slot(_))) {
+                self.value = y.0;
+                return;
+            }
+            let mut prefetcher =
+                if op == Op::Load { Prefetcher::idle(accumulator.cast()) } else { self.next_loop(part) };
+            let out = if op == Op::Save { slot } else { accumulator };
+            if op != Op::Save {
+                self.value = accumulator;
             }
             if is_swapped {
                 (x, y) = (y, x);
@@ -116,7 +145,8 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 (|$at:pat, $x:pat, $y:pat_param| $value:expr) => {
                     for at in (0..len).step_by(V::LANES) {
                         let ($at, $x, $y) = (at, V::load(x.0.add(at & x.1)), V::load(y.0.add(at & y.1)));
-                        $value.store(accumulator.add(at));
+                        $value.store(out.add(at));
+                        prefetcher.advance();
                     }
                 };
                 (|$x:pat, $y:pat_param| $value:expr) => {
@@ -127,7 +157,6 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 };
             }
             match op {
-                Op::Load if y.0 == accumulator => {}
                 Op::Load => each!(|_, y| y),
                 Op::Add => each!(|x, y| x + y),
                 Op::Sub => each!(|x, y| x - y),
@@ -140,13 +169,16 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 Op::Equal => each!(|x, y| functions::is_equal(x, y)),
                 Op::NotEqual => each!(|x, y| x.constant(1.0) - functions::is_equal(x, y)),
                 Op::Select => each!(|at, x, y| functions::select(V::load(slot.add(at)), x, y)),
-                Op::Save => slot.copy_from_nonoverlapping(accumulator, len),
+                Op::Save => each!(|x| x),
                 Op::Neg => each!(|x| x * x.constant(-1.0)),
                 Op::Abs => each!(|x| x.abs()),
                 Op::Sqrt => each!(|x| x.sqrt()),
                 Op::Exp => each!(|x| functions::exp(x)),
                 Op::Ln => each!(|x| functions::ln(x)),
-                Op::Sin | Op::Cos => sines::<V>(accumulator, len, op == Op::Cos),
+                Op::Sin | Op::Cos => {
+                    each!(|x| x);
+                    sines::<V>(accumulator, len, op == Op::Cos);
+                }
                 Op::Relu => each!(|x| math::relu(x)),
                 Op::Gelu => each!(|x| math::gelu(x)),
                 Op::GeluTanh => each!(|x| math::gelu_tanh(x)),
@@ -157,9 +189,9 @@ impl<'a, V: Simd> Interpreter<'a, V> {
         }
     }
 
-    /// Packs `part` of `input` at `to`.
+    /// Where `part` of `input` is packed: in place if it is whole vectors of reals already, or else at `to`.
     #[inline(always)]
-    unsafe fn load(&self, input: Input<'_>, part: &Part, to: *mut V::Real) {
+    unsafe fn load(&self, input: &Input<'_>, part: &Part, to: *mut V::Real) -> *mut V::Real {
         #[inline(always)]
         unsafe fn run<V: Simd, T: Stored>(from: *const T, ahead: isize, len: usize, to: *mut V::Real) {
             for_each_vector::<V>(
@@ -173,21 +205,18 @@ impl<'a, V: Simd> Interpreter<'a, V> {
             );
         }
         let ([depth, height, width], view) = (lengths(part), input.view);
-        let ahead = (0..3)
-            .map(|axis| view.strides[axis].wrapping_mul(self.ahead[axis] as isize))
-            .fold(0, isize::wrapping_add);
+        let ahead = distance(&view, self.ahead);
         let has_vectors = copy::loads::<V>(view.format) && view.has_contiguous_rows();
-        let is_seamless = has_vectors && (height == 1 || view.strides[1] == width as isize);
         // SAFETY: the caller's promise.
         unsafe {
-            if is_seamless
-                && (depth == 1 || (input.group == 1 && view.strides[0] == (height * width) as isize))
-            {
-                let first = [input.matrix_for(part[0].start), part[1].start, part[2].start];
-                return for_format!(
-                    view.format,
-                    run::<V>(address(&view, first), ahead, depth * height * width, to)
-                );
+            if has_vectors && is_one_run(input, [depth, height, width]) {
+                let (first, len) =
+                    ([input.matrix_for(part[0].start), part[1].start, part[2].start], depth * height * width);
+                if view.format == V::Real::FORMAT && len.is_multiple_of(V::LANES) {
+                    return address(&view, first);
+                }
+                for_format!(view.format, run::<V>(address(&view, first), 0, len, to));
+                return to;
             }
             for (index, matrix) in part[0].clone().map(|output| input.matrix_for(output)).enumerate() {
                 let to = to.add(index * height * width);
@@ -209,20 +238,37 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 }
             }
         }
+        to
     }
 }
 
 /// Rounds the packed values at `from` into all of `to`.
-pub unsafe fn store<V: Simd>(from: *mut V::Real, to: View<'_>) {
+pub unsafe fn store<V: Simd>(from: *const V::Real, to: View<'_>, prefetcher: Prefetcher) {
+    #[inline(always)]
+    unsafe fn run<V: Simd, T: Stored>(
+        from: *const V::Real,
+        len: usize,
+        to: *mut T,
+        mut prefetcher: Prefetcher,
+    ) {
+        for_each_vector::<V>(
+            len,
+            #[inline(always)]
+            |at, count| {
+                // SAFETY: the caller's promise.
+                unsafe { V::load_from(from.add(at), count).store_to(to.add(at), count) };
+                prefetcher.advance();
+            },
+        );
+    }
     // SAFETY: the caller's promise.
     unsafe {
         if !(copy::loads::<V>(to.format) && to.is_dense()) {
-            return copy::run::<V>(dense_view(from.cast(), V::Real::FORMAT, to.shape), to);
+            return copy::run::<V>(dense_view(from.cast_mut().cast(), V::Real::FORMAT, to.shape), to);
         }
-        let whole = View { strides: [0, 0, 1], ..to };
         V::enable(
             #[inline(always)]
-            || rows::store::<V>(from, to.len(), &whole, [0; 3]),
+            || for_format!(to.format, run::<V>(from, to.len(), address(&to, [0; 3]), prefetcher)),
         );
     }
 }

@@ -1,6 +1,7 @@
 //! Maps, reductions and gathers, and how threads share them.
 
 mod interpreter;
+mod prefetch;
 mod reduce;
 mod rows;
 
@@ -117,7 +118,11 @@ impl Grid {
 /// `V` can run, and is the vector for the program.
 unsafe fn map<V: Simd>(program: &Program<'_>, grid: &Grid, tiles: Range<usize>, out: View<'_>) {
     let mut room = [Buffer::UNSET; _];
-    let mut interpreter = Interpreter::<V>::new(program, grid.cell, grid.fastest_axis(), &mut room);
+    let (axis, stored) = ((tiles.len() > 1).then(|| grid.fastest_axis()), out.into());
+    let mut interpreter = Interpreter::<V>::new(program, grid.cell, axis, Some(&stored), &mut room);
     // SAFETY: the caller's promise. A tile is read whole before it is written, so `out` may be an input.
-    grid.cells(tiles).for_each(|part| unsafe { store::<V>(interpreter.run(&part), out.part(&part)) });
+    grid.cells(tiles).for_each(|part| unsafe {
+        let (values, prefetcher) = interpreter.run(&part);
+        store::<V>(values, out.part(&part), prefetcher);
+    });
 }

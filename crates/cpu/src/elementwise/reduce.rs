@@ -10,6 +10,7 @@ use orthant_core::backend::{Part, Program, Real, ReduceOp, Reduction, Stored, Vi
 
 use super::Grid;
 use super::interpreter::{Buffer, Interpreter, lengths, store, tile_shape};
+use super::prefetch::Prefetcher;
 use crate::Result;
 use crate::backend::Cpu;
 use crate::memory::{Scratch, address, dense_view};
@@ -40,8 +41,13 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &ReduceOp<'_>, count: f64) -> Result<(
         cpu.share_tiles(blocks.len(), tiles, &|numbers| {
             let (mut room, mut own) = ([Buffer::UNSET; _], [Buffer::UNSET; _]);
             let axis = if tiles > 1 { Grid::new(block, tile).fastest_axis() } else { blocks.fastest_axis() };
-            let mut reducer =
-                Reducer::new(op, Interpreter::<V>::new(&op.program, tile, axis, &mut room), tile, &mut own);
+            let axis = (tiles * numbers.len() > 1).then_some(axis);
+            let mut reducer = Reducer::new(
+                op,
+                Interpreter::<V>::new(&op.program, tile, axis, None, &mut room),
+                tile,
+                &mut own,
+            );
             for part in blocks.cells(numbers) {
                 let place = [0, 1, 2].map(|axis| match op.reduced[axis] {
                     true => part[axis].start / block[axis]..part[axis].start / block[axis] + 1,
@@ -104,7 +110,7 @@ impl<'a, V: Simd> Reducer<'a, V> {
                     .iter_mut()
                     .for_each(|sum| *sum = *sum / count);
             }
-            store::<V>(results, to);
+            store::<V>(results, to, Prefetcher::idle(results.cast()));
         }
     }
 
@@ -153,7 +159,8 @@ impl<'a, V: Simd> Reducer<'a, V> {
                 || {
                     let scale = V::splat(Stored::nearest(scale));
                     for (number, part) in tiles.cells(0..tiles.len()).enumerate() {
-                        let (values, [_, rows, cols]) = (self.interpreter.run(&part), lengths(&part));
+                        let ((values, mut prefetcher), [_, rows, cols]) =
+                            (self.interpreter.run(&part), lengths(&part));
                         let (runs, len) = if cols == width { (1, depth * rows * cols) } else { (rows, cols) };
                         for run in 0..runs {
                             let (to, from) = (merged.add(run * width), values.add(run * cols));
@@ -173,6 +180,7 @@ impl<'a, V: Simd> Reducer<'a, V> {
                                         join::<V, HOW>(V::load(to.add(at)), value)
                                     };
                                     value.store_to(to.add(at), count);
+                                    prefetcher.advance();
                                 },
                             );
                         }
@@ -206,7 +214,7 @@ impl<'a, V: Simd> Reducer<'a, V> {
             (0..to.len())
                 .for_each(|at| (*best.add(at), *positions.add(at)) = (Stored::nearest(f64::NEG_INFINITY), 0));
             for part in tiles.cells(0..tiles.len()) {
-                let (mut values, [depth, rows, cols]) = (self.interpreter.run(&part), lengths(&part));
+                let (mut values, [depth, rows, cols]) = (self.interpreter.run(&part).0, lengths(&part));
                 for [matrix, row] in (0..depth).flat_map(|matrix| (0..rows).map(move |row| [matrix, row])) {
                     for col in 0..cols {
                         let (value, at) =

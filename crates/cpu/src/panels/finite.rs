@@ -1,7 +1,7 @@
 //! The test for NaNs and infinities, which may copy as it goes. It reads only the band, and costs no
 //! interpreting, which is a tenth of the time of a small factorization.
 
-use orthant_core::backend::panels::{FiniteOp, NOT_FINITE};
+use orthant_core::backend::panels::{CheckOp, NOT_FINITE};
 use orthant_core::backend::{Band, Part};
 
 use super::TRIANGLE_ROWS;
@@ -15,7 +15,7 @@ use crate::simd::{Float, Simd, prefetch};
 ///
 /// # Safety
 /// `V` can run and fits the format, rows are contiguous, and `part` is within the matrices.
-pub unsafe fn run<V: Simd>(op: &FiniteOp<'_>, part: &Part) {
+pub unsafe fn run<V: Simd>(op: &CheckOp<'_>, part: &Part) {
     let (from, band) = (op.matrices.part(part), op.band.from_corner(part[1].start, part[2].start));
     let (to, written) =
         (op.to.map(|to| to.part(part)), Band { highest: band.highest + TRIANGLE_ROWS as i64, ..band });

@@ -7,10 +7,13 @@ mod interleaved;
 mod panel;
 mod substitute;
 mod swap;
+mod symmetry;
 
 use std::ops::Range;
 
-use orthant_core::backend::panels::{Blocks, FactorOp, FiniteOp, Method, PanelOp, SolveOp, SwapOp, System};
+use orthant_core::backend::panels::{
+    Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
+};
 use orthant_core::backend::{PanelOps, Real, ThreadPool, View};
 
 use crate::Result;
@@ -102,20 +105,38 @@ impl PanelOps for Cpu {
                 with_simd!(self.isa, op.x.format.real(), V => unsafe { interleaved::solve::<V>(&op.batches(matrices), room) });
             }));
         }
-        let is_triangle = matches!(op.system, System::Lower { .. } | System::Upper { .. });
-        (is_triangle && op.x.rows() <= TRIANGLE_ROWS).then(|| {
+        (op.is_lone_triangle() && op.x.rows() <= TRIANGLE_ROWS).then(|| {
             log::debug!("{:?} for {:?}: substitution", op.system, op.x.shape);
             self.substitute(op);
             Ok(())
         })
     }
 
-    fn try_check_finite(&self, op: &FiniteOp<'_>) -> Option<Result<()>> {
+    fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>> {
+        interleaved::takes_estimate(op).then(|| {
+            log::debug!("{:?}'s condition for {:?}: a matrix to each lane", op.method, op.factors.shape);
+            self.share_lanes(op.work(), op.factors.batch(), interleaved::estimate_vectors(op), &|room, matrices| {
+                // SAFETY: see above.
+                with_simd!(self.isa, op.factors.format.real(), V => unsafe { interleaved::estimate::<V>(&op.batches(matrices), room) });
+            })
+        })
+    }
+
+    fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
         op.matrices.has_contiguous_rows().then(|| {
             self.threads.for_each_part(&op.matrices, &|part| {
                 // SAFETY: see above.
-                with_simd!(self.isa, op.matrices.format.real(), V => unsafe { finite::run::<V>(op, &part) });
+                with_simd!(self.isa, op.matrices.format.real(), V => unsafe {
+                    finite::run::<V>(op, &part);
+                    if op.checks_symmetry {
+                        symmetry::add_findings::<V>(op, &part);
+                    }
+                });
             });
+            if op.checks_symmetry {
+                // SAFETY: the view is checked.
+                unsafe { symmetry::conclude(&op.info) };
+            }
             Ok(())
         })
     }

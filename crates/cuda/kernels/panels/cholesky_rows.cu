@@ -5,6 +5,7 @@
 // The last block to have read the square is the one that overwrites it.
 #include "panels/pivot.cuh"
 #include "panels/rows.cuh"
+#include "panels/symmetry.cuh"
 
 constexpr int GRAIN = WIDTH >= 64 ? 16 : WIDTH >= 8 ? 8 : 4;
 
@@ -14,6 +15,25 @@ template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Rea
         if (live <= LIVE - GRAIN) return eliminate_live<LIVE - GRAIN>(live, row, weight, lead);
     }
     eliminate<LIVE>(row, weight, lead);
+}
+
+// Of a whole matrix, while it is still staged.
+INLINE bool has_asymmetry(const ThreadGroup& thread_group, const Real (&row)[WIDTH]) {
+    const int own = thread_group.thread_rank;
+    const Real* const staged = thread_group.staged;
+    bool is_filled = false, is_exact = true;
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) {
+        if (i < own) is_filled |= row[i] != 0, is_exact &= row[i] == staged[i * PITCH + own];
+    }
+    u32 findings = is_exact && is_filled ? UPPER | LOWER_FILLED : 0;
+#pragma unroll 1
+    for (int i = 0; i < own && !is_exact; i++) {
+        findings |= findings_of(staged[own * PITCH + i], staged[i * PITCH + own], staged + own * (PITCH + 1), staged + i * (PITCH + 1));
+    }
+    u32 all = 0;
+    for (u32 bit = UPPER; bit <= DIFFERENT; bit *= 2) all |= thread_group.any(findings & bit) ? bit : 0;
+    return is_asymmetric(all);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ RowsParams p) {
@@ -29,6 +49,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) facto
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) poison = i <= thread_rank ? fma(row[i], Real(0), poison) : poison;
     }
+    if (p.checks_symmetry && has_asymmetry(thread_group, row)) thread_group.status = NOT_SYMMETRIC;
     if (poison != 0) thread_group.status = NOT_FINITE;
     thread_group.sync();
     // Cholesky has no swaps, so the info's second word is free to count readers. It ends at 0 again.

@@ -7,7 +7,8 @@ constexpr bool IS_F32 = sizeof(Real) == 4;
 // The smallest normal number, and its inverse.
 constexpr Real TINY = IS_F32 ? 0x1p-126 : 0x1p-1022;
 constexpr Real HUGE = IS_F32 ? 0x1p126 : 0x1p1022;
-constexpr u32 NOT_FINITE = 0xffffff;
+constexpr Real EPSILON = IS_F32 ? 0x1p-23 : 0x1p-52;
+constexpr u32 NOT_FINITE = 0xffffff, NOT_SYMMETRIC = NOT_FINITE - 1, MOST_ILL_CONDITIONED = 2048;
 
 constexpr int PACK = 16 / sizeof(Real);
 

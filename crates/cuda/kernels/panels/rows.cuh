@@ -38,9 +38,9 @@ struct ThreadGroup {
     INLINE Real* finished() const { return staged + thread_rank * PITCH; }
 
     // Calls `move(staged, stored, exists)` on this thread's share of the rows, as packs if they are
-    // aligned. Thread `i`'s row is `row_of(i)`. What is outside the panel, or with LOWER wholly above
+    // aligned. Thread `i`'s row is `row_of(i)`. What is outside the panel, or with `is_lower` wholly above
     // the diagonal, doesn't exist.
-    template <bool LOWER, class RowOf, class Move> INLINE void for_each_piece(const Operand& operand, RowOf row_of, Move move) const {
+    template <class RowOf, class Move> INLINE void for_each_piece(const Operand& operand, bool is_lower, RowOf row_of, Move move) const {
         auto as = [&]<class Piece>(Piece* first) {
             constexpr int LEN = sizeof(Piece) / sizeof(Real), ACROSS = WIDTH / LEN;
             const u32 col = u32(thread_rank) % ACROSS * LEN, rows = col < p.cols ? p.rows : 0, apart = u32(p.group_threads) / ACROSS;
@@ -48,7 +48,7 @@ struct ThreadGroup {
 #pragma unroll 4
             for (u32 other = u32(thread_rank) / ACROSS, i = 0; i < ACROSS; i++, other += apart) {
                 const u32 row = row_of(other);
-                const bool exists = row < rows && (!LOWER || row >= col);
+                const bool exists = row < rows && (!is_lower || row >= col);
                 move(reinterpret_cast<Piece*>(staged + other * PITCH + col), (Piece*)(column + (exists ? row : 0) * operand.row_stride), exists);
             }
         };
@@ -58,7 +58,7 @@ struct ThreadGroup {
 
     // What doesn't exist is zero.
     template <bool LOWER, class RowOf> INLINE void load(Real (&row)[WIDTH], RowOf row_of) {
-        for_each_piece<LOWER>(p.source, row_of, [](auto* to, auto* from, bool exists) {
+        for_each_piece(p.source, LOWER && !p.checks_symmetry, row_of, [](auto* to, auto* from, bool exists) {
             copy_async(to, from, exists ? sizeof(*to) : 0);
         });
         close_copies();
@@ -74,19 +74,21 @@ struct ThreadGroup {
 
     template <bool LOWER, class RowOf> INLINE void store(RowOf row_of) {
         sync();
-        for_each_piece<LOWER>(p.factors, row_of, [&](auto* from, auto* to, bool exists) {
+        for_each_piece(p.factors, LOWER, row_of, [&](auto* from, auto* to, bool exists) {
             const auto piece = *from;
             if (exists && !is_spare) *to = piece;
         });
     }
 
+    // Whether it holds for any thread of the thread group.
+    INLINE bool any(bool holds) const {
+        const u32 lanes = WHOLE_WARP >> (32 - min(p.group_threads, 32)) << (threadIdx.x - thread_rank) % 32;
+        return p.group_threads > 32 ? __syncthreads_or(holds) : __ballot_sync(WHOLE_WARP, holds) & lanes;
+    }
+
     // Every thread has seen the same failed pivots, but only its own elements.
     INLINE void write_info(bool is_writer, u32 swaps) {
-        if (p.is_whole) {
-            const u32 lanes = WHOLE_WARP >> (32 - min(p.group_threads, 32)) << (threadIdx.x - thread_rank) % 32;
-            const bool is_bad = status == NOT_FINITE;
-            if (p.group_threads > 32 ? __syncthreads_or(is_bad) : __ballot_sync(WHOLE_WARP, is_bad) & lanes) status = NOT_FINITE;
-        }
+        if (p.is_whole && any(status == NOT_FINITE)) status = NOT_FINITE;
         if (thread_rank > 0 || !is_writer || is_spare) return;
         u32* const info = p.info.at<u32>(matrix, 0, 0);
         info[0] = p.is_whole ? status : max(info[0], status);

@@ -187,6 +187,11 @@ impl Context {
         self.state.failure.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// Whether the stream is the caller's.
+    pub fn is_borrowed(&self) -> bool {
+        self.callers.is_some()
+    }
+
     /// Asks whether the caller is capturing a graph.
     pub fn is_capturing(&self) -> Result<bool> {
         let Some(callers) = &self.callers else { return Ok(false) };

@@ -20,9 +20,7 @@ pub fn suits([batch, rows, cols]: [usize; 3]) -> bool {
 }
 
 pub fn takes(op: &SolveOp<'_>) -> bool {
-    matches!(op.system, System::Lower { .. } | System::Upper { .. })
-        && suits(op.x.shape)
-        && op.x.rows() <= CHAINED_ROWS
+    op.is_lone_triangle() && suits(op.x.shape) && op.x.rows() <= CHAINED_ROWS
 }
 
 fn upside_down(view: View<'_>) -> View<'_> {

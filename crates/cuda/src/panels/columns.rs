@@ -24,7 +24,16 @@ pub fn takes(op: &FactorOp<'_>) -> bool {
 
 impl Launcher {
     pub fn factor_columns(&mut self, op: &FactorOp<'_>) -> Result<()> {
-        let FactorOp { method: _, source, factors, permutation: _, t_factors, info: _, pool: _ } = *op;
+        let FactorOp {
+            method: _,
+            source,
+            factors,
+            permutation: _,
+            t_factors,
+            info: _,
+            checks_symmetry: _,
+            pool: _,
+        } = *op;
         let ([batch, m, n], real) = (factors.shape, factors.format.real());
         let params = ColumnsParams {
             source: source.into(),

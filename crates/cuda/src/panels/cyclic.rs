@@ -45,7 +45,16 @@ impl CyclicKernel {
 
 impl Launcher {
     pub fn factor_cyclic(&mut self, op: &FactorOp<'_>, kernel: CyclicKernel) -> Result<()> {
-        let FactorOp { method: _, source, factors, permutation: _, t_factors: _, info, pool: _ } = *op;
+        let FactorOp {
+            method: _,
+            source,
+            factors,
+            permutation: _,
+            t_factors: _,
+            info,
+            checks_symmetry: _,
+            pool: _,
+        } = *op;
         let [batch, size, _] = factors.shape;
         let params = CyclicParams {
             source: source.into(),

@@ -1,6 +1,7 @@
 //! The panels of factorizations, and the small factorizations and solves that take one launch.
 
 mod chain;
+mod check;
 pub mod columns;
 mod cyclic;
 mod exchange;
@@ -10,7 +11,9 @@ mod solve;
 mod swap;
 mod tile;
 
-use orthant_core::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, SwapOp};
+use orthant_core::backend::panels::{
+    Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
+};
 use orthant_core::backend::{PanelOps, Real, View};
 use orthant_core::gpu::panels::Limits;
 
@@ -56,7 +59,10 @@ impl PanelOps for Cuda {
             return Some(self.launcher().and_then(|mut launcher| launcher.factor_whole_rows(op, rows)));
         }
         if let Some(kernel) = CyclicKernel::plan(op, &self.card) {
-            return Some(self.launcher().and_then(|mut launcher| launcher.factor_cyclic(op, kernel)));
+            return Some(self.launcher().and_then(|mut launcher| {
+                launcher.factor_cyclic(op, kernel)?;
+                if op.checks_symmetry { launcher.check(&op.check()) } else { Ok(()) }
+            }));
         }
         if columns::takes(op) {
             return Some(self.launcher().and_then(|mut launcher| launcher.factor_columns(op)));
@@ -77,6 +83,16 @@ impl PanelOps for Cuda {
             return Some(self.launcher().and_then(|mut launcher| launcher.solve_chained(op)));
         }
         self.limits(op.x.format.real()).solvers(op).map(|solvers| self.launcher()?.solve(op, solvers))
+    }
+
+    fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>> {
+        self.limits(op.factors.format.real())
+            .estimators(op)
+            .map(|solvers| self.launcher()?.estimate(op, solvers))
+    }
+
+    fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
+        Some(self.launcher().and_then(|mut launcher| launcher.check(op)))
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {

@@ -15,6 +15,21 @@ kernel_params! {
         is_unit: u32,
     }
 
+    pub struct CheckParams {
+        matrices: Operand,
+        to: Operand,
+        info: Operand,
+        batch: u32,
+        rows: u32,
+        cols: u32,
+        /// With the next, the band.
+        lowest: i32,
+        highest: i32,
+        group_threads: u32,
+        parts: u32,
+        checks_symmetry: u32,
+    }
+
     pub struct ColumnsParams {
         source: Operand,
         factors: Operand,
@@ -28,6 +43,15 @@ kernel_params! {
         factors: Operand,
         info: Operand,
         size: u32,
+    }
+
+    pub struct EstimateParams {
+        /// The normwise estimate's solve, with the statuses to write as its X.
+        solve: SolveParams,
+        condition_limit: f64,
+        normwise_limit: f64,
+        least_unknown: f64,
+        method: u32,
     }
 
     pub struct PermutationParams {
@@ -55,6 +79,7 @@ kernel_params! {
         tag: u32,
         /// Whether these are whole matrices, whose info it replaces.
         is_whole: u32,
+        checks_symmetry: u32,
     }
 
     pub struct SolveParams {
@@ -76,7 +101,6 @@ kernel_params! {
         group_threads: u32,
         across: u32,
         /// This and the rest are `stage_codes`.
-        permutes: u32,
         applies_qt: u32,
         forward: u32,
         backward: u32,

@@ -118,7 +118,7 @@ impl Launcher {
             rows,
             op.factors,
             [Some(op.source), op.permutation, op.info],
-            RowsParams { is_whole: 1, ..RowsParams::default() },
+            RowsParams { is_whole: 1, checks_symmetry: op.checks_symmetry.into(), ..RowsParams::default() },
         )
     }
 

@@ -74,7 +74,16 @@ impl TileParams {
 
 impl Launcher {
     pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
-        let FactorOp { method, source, factors, permutation: _, t_factors: _, info, pool: _ } = *op;
+        let FactorOp {
+            method,
+            source,
+            factors,
+            permutation: _,
+            t_factors: _,
+            info,
+            checks_symmetry: _,
+            pool: _,
+        } = *op;
         let params = TileParams {
             source: source.into(),
             rank_limit: op.rank_tolerance().powi(-2),

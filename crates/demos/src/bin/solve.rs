@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use orthant::DType;
-use orthant_demos::solve::{Dense, Method, Output, Reader, solve};
+use orthant_demos::solve::{Dense, Method, Options, Output, Reader, solve};
 
 /// Solves A·X = B, or least squares, from Matrix Market files
 #[derive(Parser)]
@@ -29,6 +29,9 @@ struct Arguments {
     /// The type to compute in
     #[arg(long, value_enum, default_value = "f64")]
     dtype: Real,
+    /// Solves even if A is singular to working precision, so that the answer may have no right digit
+    #[arg(long)]
+    allow_ill_conditioned: bool,
     /// Where to write the answer
     #[arg(long, value_name = "X.mtx")]
     out: Option<PathBuf>,
@@ -97,12 +100,10 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (a, known) = (&matrices[0], b_shape.is_none().then(|| known_answer(&matrices[0])));
     let made_up = known.as_ref().map(|known| a.times(known));
 
-    let solution =
-        solve(&device, dtype, arguments.method, a, made_up.as_ref().unwrap_or_else(|| &matrices[1]))?;
+    let options =
+        Options { dtype, method: arguments.method, allows_ill_conditioned: arguments.allow_ill_conditioned };
+    let solution = solve(&device, options, a, made_up.as_ref().unwrap_or_else(|| &matrices[1]))?;
     output.map_or(Ok(()), |output| output.write(&solution.x)).with_context(cant_write)?;
-    if let Some(doubt) = solution.doubt(a) {
-        eprintln!("warning: the answer can't be trusted in {dtype}: {doubt}");
-    }
     let (mut out, method) = (std::io::stdout().lock(), format!("{:?}", solution.method).to_lowercase());
     writeln!(out, "device: {}\nmatrix: {m}×{n} in {dtype}\nmethod: {method}", device.name())?;
     writeln!(

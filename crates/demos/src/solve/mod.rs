@@ -9,4 +9,4 @@ mod system;
 pub use dense::Dense;
 pub use output::Output;
 pub use read::Reader;
-pub use system::{Method, Solution, solve};
+pub use system::{Method, Options, Solution, solve};

@@ -20,7 +20,7 @@ pub enum Method {
     Qr,
 }
 
-/// An answer, and how far to trust it.
+/// An answer, and how well it fits.
 #[derive(Debug)]
 pub struct Solution {
     /// The method that gave it.
@@ -31,45 +31,42 @@ pub struct Solution {
     pub time: Duration,
     /// The largest `‖b − A·x‖ / (‖A‖·‖x‖·ε)` of any column, in 1-norms.
     pub scaled_residual: f64,
-    /// An estimate of A's condition number, from below.
-    pub condition: f64,
-    /// The dtype's ε.
-    pub epsilon: f64,
 }
 
-impl Solution {
-    /// Why the answer can't be trusted, if it can't. Only a least-squares residual may be large.
-    pub fn doubt(&self, a: &Dense) -> Option<String> {
-        if self.condition * self.epsilon >= 0.01 {
-            return Some(format!(
-                "A is singular or nearly so, with a condition number of at least {:.0e}",
-                self.condition
-            ));
-        }
-        (a.rows <= a.cols && self.scaled_residual > 30.0 * a.cols as f64)
-            .then(|| "its residual is far beyond rounding".into())
-    }
+/// How to solve.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The type to compute in: `f32` or `f64`.
+    pub dtype: DType,
+    /// The factorization.
+    pub method: Method,
+    /// Whether to solve even if the answer may have no right digit.
+    pub allows_ill_conditioned: bool,
 }
 
-/// The X of `A·X = B`, computed in `dtype`, which is `f32` or `f64`.
-pub fn solve(device: &Device, dtype: DType, method: Method, a: &Dense, b: &Dense) -> Result<Solution> {
-    if dtype == DType::F32 {
-        solve_in(device, method, a, b, |value| value as f32, f32::EPSILON.into())
+/// The X of `A·X = B`.
+pub fn solve(device: &Device, options: Options, a: &Dense, b: &Dense) -> Result<Solution> {
+    if options.dtype == DType::F32 {
+        solve_in(device, options, a, b, |value| value as f32, f32::EPSILON.into())
     } else {
-        solve_in(device, method, a, b, |value| value, f64::EPSILON)
+        solve_in(device, options, a, b, |value| value, f64::EPSILON)
     }
 }
 
 type Solver<T> = Box<dyn Fn(&Matrix<T>) -> orthant::Result<Matrix<T>>>;
 
-fn factor<T: Field>(method: Method, a: &Matrix<T>) -> orthant::Result<(Method, Solver<T>)> {
+fn factor<T: Field>(options: Options, a: &Matrix<T>) -> orthant::Result<(Method, Solver<T>)> {
     macro_rules! solver {
         ($type:ident) => {
-            $type::new(a)
-                .map(|factors| (Method::$type, Box::new(move |b: &Matrix<T>| factors.solve(b)) as Solver<T>))
+            $type::new(a).map(|mut factors| {
+                if options.allows_ill_conditioned {
+                    factors.allow_ill_conditioned();
+                }
+                (Method::$type, Box::new(move |b: &Matrix<T>| factors.solve(b)) as Solver<T>)
+            })
         };
     }
-    match method {
+    match options.method {
         Method::Lu => solver!(Lu),
         Method::Cholesky => solver!(Cholesky),
         Method::Qr => solver!(Qr),
@@ -82,7 +79,7 @@ fn factor<T: Field>(method: Method, a: &Matrix<T>) -> orthant::Result<(Method, S
 
 fn solve_in<T: Field + Into<f64>>(
     device: &Device,
-    method: Method,
+    options: Options,
     a: &Dense,
     b: &Dense,
     round: fn(f64) -> T,
@@ -97,16 +94,23 @@ fn solve_in<T: Field + Into<f64>>(
             &matrix.values.iter().map(|&value| round(value)).collect::<Vec<_>>(),
         )?)
     };
-    let (method, on_device) = (applicable(method, a)?, upload("A", a)?);
+    let (method, on_device) = (applicable(options.method, a)?, upload("A", a)?);
     device.finish().wait()?;
 
     let start = Instant::now();
-    let (method, solver) = factor(method, &on_device).map_err(|error| explain(error, a))?;
-    let solve = |b: &Dense| -> Result<Dense> {
-        let x = solver(&upload("B", b)?).map_err(|error| explain(error, a))?;
-        Ok(Dense { rows: a.cols, cols: b.cols, values: x.to_vec()?.into_iter().map(T::into).collect() })
+    let (mut method, solver) =
+        factor(Options { method, ..options }, &on_device).map_err(|error| explain(error, a))?;
+    let b_on_device = upload("B", b)?;
+    let x = match solver(&b_on_device) {
+        // This can mend growth, and equations in other units.
+        Err(Error::Numerical { .. }) if (options.method, method) == (Method::Auto, Method::Lu) => {
+            method = Method::Qr;
+            orthant::solve(&on_device, &b_on_device)
+        }
+        outcome => outcome,
     };
-    let x = solve(b)?;
+    let values = x.map_err(|error| explain(error, a))?.to_vec()?.into_iter().map(T::into).collect();
+    let x = Dense { rows: a.cols, cols: b.cols, values };
     let time = start.elapsed();
     ensure!(x.values.iter().all(|value| value.is_finite()), "the answer overflows {}", T::DTYPE);
 
@@ -114,21 +118,7 @@ fn solve_in<T: Field + Into<f64>>(
     let residuals = a.times(&x).minus(b).column_norms().into_iter().zip(x.column_norms());
     let scaled_residual =
         residuals.map(|(residual, size)| residual / norm / size / epsilon).fold(0.0, f64::max);
-    // How much A⁻¹ stretches random vectors, which have some part along every direction.
-    let (mut random, size) =
-        (fastrand::Rng::with_seed(1), a.values.iter().fold(0.0, |most: f64, value| most.max(value.abs())));
-    let probes = Dense::from_fn(a.rows, 4, |_, _| size * (2.0 * random.f64() - 1.0));
-    // Scaling a column changes no rounding, unless A is wide, so the estimate is for columns of one size.
-    let (stretched, sizes) = (solve(&probes)?, a.column_norms());
-    let weighted = Dense::from_fn(a.cols, 4, |row, col| {
-        stretched.at(row, col) * if a.rows < a.cols { norm } else { sizes[row] }
-    });
-    let stretches = weighted
-        .column_norms()
-        .into_iter()
-        .map(|stretch| if stretch.is_nan() { f64::INFINITY } else { stretch });
-    let condition = stretches.fold(0.0, f64::max) / probes.norm();
-    Ok(Solution { method, x, time, scaled_residual, condition, epsilon })
+    Ok(Solution { method, x, time, scaled_residual })
 }
 
 /// `method`, if it applies to `a`. `Auto` is left only where Cholesky is worth a try.
@@ -163,6 +153,10 @@ fn explain(error: Error, a: &Dense) -> anyhow::Error {
         Status::RankDeficient { .. } => {
             anyhow!("A is rank deficient: {line} {number}, counting from 1, depends on those before it")
         }
+        Status::IllConditioned { rcond, .. } => anyhow!(
+            "A is singular to working precision, with a condition number of about {:.0e}, so the answer would have no right digit; to get it anyway, use --allow-ill-conditioned",
+            1.0 / rcond
+        ),
         _ => anyhow!("the factors of A overflow"),
     }
 }

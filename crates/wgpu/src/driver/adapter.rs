@@ -6,7 +6,7 @@ use super::Request;
 const LARGEST_BINDING: u64 = 1 << 31;
 pub(super) const SMALLEST_BINDING: u64 = 1024;
 /// The widest element that a kernel binds, a quad of `f64`. Our buffers are multiples of it.
-pub(super) const BUFFER_UNIT: usize = 32;
+pub const BUFFER_UNIT: usize = 32;
 
 const COOPERATIVE_MATRICES: wgpu::Features =
     wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(wgpu::Features::SHADER_F16);
@@ -29,6 +29,12 @@ pub struct Features {
     pub subgroups: bool,
     /// Products of 16×16 `f16` matrices, with sums in `f32`, by subgroups of at most 32.
     pub cooperative_matrices: bool,
+}
+
+/// With cooperative matrices, wgpu's SPIR-V leaves out flags without which a driver may ignore barriers. These are
+/// the drivers on which the suite has passed.
+fn keeps_barriers(info: &wgpu::AdapterInfo) -> bool {
+    ["NVIDIA", "llvmpipe"].contains(&info.driver.as_str())
 }
 
 impl Features {
@@ -58,7 +64,8 @@ impl Features {
                 && subgroups
                 && info.subgroup_max_size <= 32
                 && limits.max_compute_workgroup_storage_size as usize >= COOPERATIVE_BYTES
-                && (lists_shape || request.trusts_unlisted_matrices),
+                && (lists_shape || request.trusts_unlisted_matrices)
+                && (keeps_barriers(info) || request.trusts_barriers),
         }
     }
 
@@ -157,5 +164,22 @@ pub(super) fn class(info: &wgpu::AdapterInfo) -> Class {
         wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => {
             Class::Integrated
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cooperative_matrices_need_a_tested_driver_or_the_callers_word() {
+        let uses_them = |driver: &str, trusts_barriers| {
+            let mut info = wgpu::AdapterInfo::new(wgpu::DeviceType::DiscreteGpu, wgpu::Backend::Vulkan);
+            (info.driver, info.subgroup_min_size, info.subgroup_max_size) = (driver.into(), 32, 32);
+            let limits = wgpu::Limits { max_compute_workgroup_storage_size: 48 << 10, ..Default::default() };
+            let request = Request { trusts_barriers, trusts_unlisted_matrices: true, ..Request::default() };
+            Features::of(&info, wgpu::Features::all(), &[], &limits, &request).cooperative_matrices
+        };
+        assert!(uses_them("NVIDIA", false) && !uses_them("NVK", false) && uses_them("NVK", true));
     }
 }

@@ -3,7 +3,6 @@
 //! So a call goes on as if all were well, and each result waits for the verdicts on all earlier work.
 //! Nothing holds back a caller who never awaits, and a read is staged whole.
 
-use std::ops::Range;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
@@ -13,6 +12,7 @@ use orthant_core::runtime;
 use orthant_core::runtime::{HostValues, Wait, error, lock};
 
 use super::link::{Link, translate};
+use super::stamp::Staged;
 use crate::{Error, Pending, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -118,15 +118,6 @@ impl Link {
     pub(super) fn wait(&self, _: &Submission) -> Result<()> {
         Err(Error::WouldBlock)
     }
-
-    pub(super) fn when_done(&self, queue: &wgpu::Queue, _: Submission) -> Pending<()> {
-        let (running, done) = oneshot::channel::<()>();
-        queue.on_submitted_work_done(move || drop(running));
-        self.after_verdicts(async move {
-            _ = done.await;
-            Ok(())
-        })
-    }
 }
 
 type Mapped = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
@@ -136,7 +127,7 @@ type Mapped = oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>;
 pub struct Reading {
     link: Link,
     values: HostValues,
-    pieces: Vec<(wgpu::Buffer, Mapped, Range<usize>)>,
+    pieces: Vec<(Staged, Mapped)>,
 }
 
 impl Reading {
@@ -144,24 +135,24 @@ impl Reading {
         Self { link, values: into, pieces: Vec::new() }
     }
 
-    /// Takes `bytes` of the values from the start of `buffer`, once that is filled.
-    pub(super) fn add(&mut self, buffer: wgpu::Buffer, _: Submission, bytes: Range<usize>) -> Result<()> {
+    /// Takes some of the values from `staged`, once that is filled.
+    pub(super) fn add(&mut self, staged: Staged, _: Submission) -> Result<()> {
         let (sender, mapped) = oneshot::channel();
         self.link.commit(|| {
-            buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
+            staged.buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
         })?;
-        self.pieces.push((buffer, mapped, bytes));
+        self.pieces.push((staged, mapped));
         Ok(())
     }
 
     pub fn finish(self) -> Pending<HostValues> {
         let Self { link, mut values, pieces } = self;
         link.clone().after_verdicts(async move {
-            for (buffer, mapped, bytes) in pieces {
+            for (staged, mapped) in pieces {
                 mapped.await.unwrap_or(Err(wgpu::BufferAsyncError)).map_err(|cause| link.fail(cause))?;
-                link.copy_mapped(&buffer, &mut values.bytes_mut()[bytes])?;
+                staged.copy_into(&link, values.bytes_mut())?;
                 // A buffer that is only dropped keeps its memory until the garbage collector runs.
-                buffer.destroy();
+                staged.buffer.destroy();
             }
             Ok(values)
         })

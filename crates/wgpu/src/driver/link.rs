@@ -52,6 +52,7 @@ impl Link {
         }
     }
 
+    #[cfg(feature = "wgpu_31")]
     pub fn is_borrowed(&self) -> bool {
         self.is_borrowed
     }
@@ -91,13 +92,6 @@ impl Link {
         let outcome = work(&self.device);
         let (internal, validation, memory) = (internal.pop(), validation.pop(), memory.pop());
         (outcome, Box::pin(async { memory.await.or(validation.await).or(internal.await) }))
-    }
-
-    /// Copies the start of a mapped buffer.
-    pub(super) fn copy_mapped(&self, buffer: &wgpu::Buffer, into: &mut [u8]) -> Result<()> {
-        let bytes = buffer.get_mapped_range(..).map_err(|cause| self.fail(cause))?;
-        into.copy_from_slice(&bytes[..into.len()]);
-        self.check()
     }
 
     #[cfg(feature = "internals")]

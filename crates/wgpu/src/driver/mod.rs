@@ -11,8 +11,9 @@ mod platform;
 mod queue;
 #[cfg(feature = "wgpu_31")]
 mod shared;
+mod stamp;
 
-pub use adapter::{Class, Features};
+pub use adapter::{BUFFER_UNIT, Class, Features};
 pub use buffer::Buffer;
 pub use link::Link;
 pub use open::{Request, list, open};

@@ -1,7 +1,6 @@
 //! Waiting for a device outside a browser, where a thread may block and faults are known at once.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::task::{Context, Poll, Waker};
@@ -10,6 +9,7 @@ use std::time::Duration;
 use orthant_core::runtime::{HostValues, Waiter};
 
 use super::link::{Link, translate};
+use super::stamp::Staged;
 use crate::{Pending, Result};
 
 const SUBMISSIONS_IN_FLIGHT: usize = 64;
@@ -93,20 +93,14 @@ impl Link {
         }
         self.check()
     }
-
-    pub(super) fn when_done(&self, _: &wgpu::Queue, submission: Submission) -> Pending<()> {
-        let link = self.clone();
-        self.waits.defer(move || link.wait(&submission))
-    }
 }
 
-/// A buffer that is being filled and mapped, and where its bytes belong.
+/// A piece that is being filled and mapped.
 #[derive(Debug)]
 struct Readback {
-    buffer: wgpu::Buffer,
+    staged: Staged,
     filled_by: Submission,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
-    bytes: Range<usize>,
 }
 
 /// A read whose last pieces are still on their way.
@@ -122,24 +116,19 @@ impl Reading {
         Self { link, values: into, pieces: VecDeque::new() }
     }
 
-    /// Takes `bytes` of the values from the start of `buffer`, once that is filled.
-    pub(super) fn add(
-        &mut self,
-        buffer: wgpu::Buffer,
-        filled_by: Submission,
-        bytes: Range<usize>,
-    ) -> Result<()> {
+    /// Takes some of the values from `staged`, once that is filled.
+    pub(super) fn add(&mut self, staged: Staged, filled_by: Submission) -> Result<()> {
         let (sender, mapped) = mpsc::channel();
         self.link.commit(|| {
-            buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
+            staged.buffer.map_async(wgpu::MapMode::Read, .., move |outcome| drop(sender.send(outcome)))
         })?;
-        self.pieces.push_back(Readback { buffer, filled_by, mapped, bytes });
+        self.pieces.push_back(Readback { staged, filled_by, mapped });
         self.collect_down_to(PIECES_IN_FLIGHT)
     }
 
     fn collect_down_to(&mut self, pieces: usize) -> Result<()> {
         while self.pieces.len() > pieces
-            && let Some(Readback { buffer, filled_by, mapped, bytes }) = self.pieces.pop_front()
+            && let Some(Readback { staged, filled_by, mapped }) = self.pieces.pop_front()
         {
             // Another thread's poll may be the one that delivers the answer.
             let outcome = loop {
@@ -151,7 +140,7 @@ impl Reading {
                 }
             };
             outcome.map_err(|cause| self.link.fail(cause))?;
-            self.link.copy_mapped(&buffer, &mut self.values.bytes_mut()[bytes])?;
+            staged.copy_into(&self.link, self.values.bytes_mut())?;
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ pub struct Request {
     pub refused: wgpu::Features,
     pub max_binding_size: Option<u64>,
     pub runtime_checks: bool,
+    /// Whether to use cooperative matrices on a driver that was never tested.
+    pub trusts_barriers: bool,
     /// lavapipe computes 16×16 matrices, but doesn't list them.
     pub trusts_unlisted_matrices: bool,
 }
@@ -54,6 +56,7 @@ pub async fn open(request: &Request) -> Result<Queue> {
         refused: _,
         max_binding_size,
         runtime_checks,
+        trusts_barriers: _,
         trusts_unlisted_matrices: _,
     } = *request;
     if let Some(bytes) = max_binding_size.filter(|&bytes| bytes < SMALLEST_BINDING) {

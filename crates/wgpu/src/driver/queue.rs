@@ -14,7 +14,8 @@ use super::adapter::{Adapter, BUFFER_UNIT};
 use super::buffer::{Buffer, Dropped};
 use super::pipelines::Pipelines;
 use super::platform::{InFlight, Reading, Submission};
-use crate::{Pending, Result};
+use super::stamp::{STAMP_BYTES, Staged, Stamp};
+use crate::Result;
 
 /// The room for one dispatch's parameters: a multiple of the coarsest alignment that WebGPU allows.
 const PARAMS_BYTES: usize = 768;
@@ -59,6 +60,7 @@ pub struct Queue {
     params: wgpu::Buffer,
     /// One for each binding that a dispatch may leave out, since a written buffer can't be bound twice.
     unused: Vec<wgpu::Buffer>,
+    stamp: Stamp,
     batch: Batch,
     work_a_submission: f64,
     in_flight: InFlight,
@@ -92,6 +94,10 @@ impl Queue {
                 .map(|_| create(&link, BUFFER_UNIT, BufferUsages::STORAGE))
                 .collect::<Result<_>>()?,
             pipelines: Pipelines::new(adapter.runtime_checks),
+            stamp: Stamp::new(
+                &link,
+                create(&link, STAMP_BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?,
+            )?,
             batch: Batch::default(),
             work_a_submission: FIRST_SUBMISSION_WORK,
             in_flight: Default::default(),
@@ -236,38 +242,46 @@ impl Queue {
         into: &mut Reading,
         bytes: Range<usize>,
     ) -> Result<()> {
-        let buffer = self.create_or_reclaim(bytes.len(), BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        self.batch.pass = None;
-        let encoder = self
-            .batch
-            .encoder
-            .get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
-        encoder.copy_buffer_to_buffer(
-            &from.raw,
-            offset as u64,
-            &buffer,
-            0,
-            bytes.len().next_multiple_of(4) as u64,
-        );
-        into.add(buffer, self.submit()?, bytes)
-    }
-
-    /// Submits everything, and completes when that is done.
-    pub fn finish(&mut self) -> Result<Pending<()>> {
-        self.submit().map(|submission| self.link.when_done(&self.queue, submission))
+        let words = bytes.len().next_multiple_of(4);
+        let buffer =
+            self.create_or_reclaim(STAMP_BYTES + words, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let submission = self.submit_with(|encoder, stamp| {
+            encoder.copy_buffer_to_buffer(
+                &from.raw,
+                offset as u64,
+                &buffer,
+                STAMP_BYTES as u64,
+                words as u64,
+            );
+            encoder.copy_buffer_to_buffer(stamp, 0, &buffer, 0, STAMP_BYTES as u64);
+        })?;
+        into.add(Staged { buffer, stamp: self.stamp.count, bytes }, submission)
     }
 
     pub(super) fn submit(&mut self) -> Result<Submission> {
+        self.submit_with(|_, _| {})
+    }
+
+    /// `copy` is given the encoder after the stamp, and the stamp's buffer.
+    fn submit_with(
+        &mut self,
+        copy: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
+    ) -> Result<Submission> {
         let Batch { pass, encoder, params, bind_groups: _, work, upload_bytes } =
             std::mem::take(&mut self.batch);
         log::debug!("submitting {work} multiply-adds");
         self.work_a_submission = FIRST_SUBMISSION_WORK;
         let index = self.link.commit(|| {
-            drop(pass);
+            let mut encoder =
+                encoder.unwrap_or_else(|| self.link.device.create_command_encoder(&Default::default()));
+            self.stamp.add(
+                pass.unwrap_or_else(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime()),
+            );
+            copy(&mut encoder, &self.stamp.buffer);
             if !params.is_empty() {
                 self.queue.write_buffer(&self.params, 0, &params);
             }
-            self.queue.submit(encoder.map(wgpu::CommandEncoder::finish))
+            self.queue.submit(Some(encoder.finish()).filter(|_| !Fault::Submission.strikes()))
         })?;
         lock(&self.dropped).drain(..).for_each(|buffer| buffer.destroy());
         let submission = self.in_flight.push(&self.link, index, upload_bytes)?;

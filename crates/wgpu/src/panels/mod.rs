@@ -1,11 +1,14 @@
 //! The panels of factorizations, and the small factorizations and solves that take one dispatch.
 
+mod check;
 mod registers;
 mod solve;
 mod swap;
 mod tile;
 
-use orthant_core::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, SwapOp};
+use orthant_core::backend::panels::{
+    Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
+};
 use orthant_core::backend::{PanelOps, Real, View};
 
 pub use self::tile::limits;
@@ -29,13 +32,27 @@ impl PanelOps for WebGpu {
         let limits = self.limits(op.factors.format.real());
         match registers::kernel(op, limits) {
             Some(kernel) => Some(self.record(|recorder| recorder.factor_in_registers(op, kernel))),
-            None => limits.whole(op.factors.shape).map(|tile| self.recorder()?.factor_whole(op, tile)),
+            None => limits.whole(op.factors.shape).map(|tile| {
+                let mut recorder = self.recorder()?;
+                recorder.factor_whole(op, tile)?;
+                if op.checks_symmetry { recorder.check(&op.check()) } else { Ok(()) }
+            }),
         }
     }
 
     fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
         let solvers = self.limits(op.x.format.real()).solvers(op)?;
         Some(self.record(|recorder| recorder.solve(op, solvers)))
+    }
+
+    fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>> {
+        self.limits(op.factors.format.real())
+            .estimators(op)
+            .map(|solvers| self.recorder()?.estimate(op, solvers))
+    }
+
+    fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
+        check::takes(op, self.workspace_bytes).then(|| self.recorder()?.check(op))
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {

@@ -34,7 +34,16 @@ impl Recorder {
         op: &FactorOp<'_>,
         (kernel, group_threads): (Kernel, usize),
     ) -> Result<()> {
-        let FactorOp { method: _, source, factors, permutation: _, t_factors: _, info, pool: _ } = *op;
+        let FactorOp {
+            method: _,
+            source,
+            factors,
+            permutation: _,
+            t_factors: _,
+            info,
+            checks_symmetry: _,
+            pool: _,
+        } = *op;
         let shape @ [_, m, n] = op.factors.shape;
         let roles = [(Read, Some(source)), (Write, Some(factors)), (Write, info), (Write, op.extra())]
             .map(|(access, view)| view.map(|view| Role::whole(access, view)));

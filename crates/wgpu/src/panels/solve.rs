@@ -1,8 +1,8 @@
-//! Dispatches the kernel that solves with small factors.
+//! Dispatches the kernels that solve with small factors, and that estimate their condition.
 
-use orthant_core::backend::panels::SolveOp;
+use orthant_core::backend::panels::{EstimateOp, SolveOp};
 use orthant_core::gpu::panels::{Solvers, stage_codes};
-use orthant_shaders::params::SolveParams;
+use orthant_shaders::params::{EstimateParams, SolveParams};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use crate::Result;
@@ -31,7 +31,7 @@ impl Recorder {
             let [factors, t_factors, info, b, out, permutation] = pieces;
             let (batch, cols, shares_buffer) = (part[0].len(), part[2].len(), factors.buffer == out.buffer);
             let across = cols.div_ceil(4 * quads);
-            let [permutes, applies_qt, forward, backward, applies_q] = stage_codes(system);
+            let [applies_qt, forward, backward, applies_q] = stage_codes(system);
             let params = SolveParams {
                 factors: factors.operand,
                 permutation: permutation.operand,
@@ -48,7 +48,6 @@ impl Recorder {
                 quads: quads as u32,
                 group_threads: group_threads as u32,
                 across: across as u32,
-                permutes,
                 applies_qt,
                 forward,
                 backward,
@@ -68,6 +67,47 @@ impl Recorder {
                 (batch * cols) as f64 * work_a_column,
             );
             recorder.dispatch(Kernel::Solve(x.format.real()), &params, &buffers, workgroups, work)
+        })
+    }
+
+    pub fn estimate(
+        &mut self,
+        op: &EstimateOp<'_>,
+        Solvers { quads, group_threads, across: _ }: Solvers,
+    ) -> Result<()> {
+        let EstimateOp { method, factors, t_factors, info, out, pool: _ } = *op;
+        let (shape @ [_, m, n], real) = (factors.shape, factors.format.real());
+        let [_, forward, backward, _] = stage_codes(op.as_solve().system);
+        let roles = [(Write, Some(out)), (Read, Some(factors)), (Read, t_factors), (Read, Some(info))]
+            .map(|(access, view)| view.map(|view| Role::whole(access, view)));
+        let work_a_matrix = (256 * m * n) as f64;
+        self.in_short_pieces(shape, (work_a_matrix, n), roles, &|recorder, [batch, _, _], pieces| {
+            let [out, factors, t_factors, info] = pieces.map(|piece| piece.operand);
+            let params = EstimateParams {
+                factors,
+                t_factors,
+                info,
+                out,
+                batch: batch.len() as u32,
+                m: m as u32,
+                n: n as u32,
+                quads: quads as u32,
+                group_threads: group_threads as u32,
+                forward,
+                backward,
+                method: method as u32,
+            };
+            let (workgroups, work) = (
+                batch.len().div_ceil(ELEMENTWISE_THREADS / group_threads),
+                batch.len() as f64 * work_a_matrix,
+            );
+            recorder.dispatch(
+                Kernel::Estimate(real),
+                &params,
+                &pieces.map(|piece| piece.buffer),
+                workgroups,
+                work,
+            )
         })
     }
 }

@@ -108,7 +108,16 @@ impl Launch {
 
 impl Recorder {
     pub fn factor_whole(&mut self, op: &FactorOp<'_>, tile: Tile) -> Result<()> {
-        let FactorOp { method, source, factors, permutation: _, t_factors: _, info, pool: _ } = *op;
+        let FactorOp {
+            method,
+            source,
+            factors,
+            permutation: _,
+            t_factors: _,
+            info,
+            checks_symmetry: _,
+            pool: _,
+        } = *op;
         let mut launch = Launch::new(method, &factors, tile, false);
         launch.params.rank_limit = Scalar::new(op.rank_tolerance().powi(-2), factors.format.real());
         launch.params.is_whole = 1;

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use self::fragment::{Fragment, Operand};
 use crate::backend::{Backend, Format, Input, Program, Real, ReduceOp, Reduction, View};
-use crate::expr::{Leaf, Node};
+use crate::expr::{Leaves, Node};
 use crate::runtime::Loan;
 use crate::{Along, Expr, Result};
 
@@ -66,7 +66,7 @@ pub fn assign(on: &dyn Backend, expr: &Expr<'_>, out: View<'_>) -> Result<()> {
 struct Passes<'a> {
     on: &'a dyn Backend,
     real: Real,
-    leaves: &'a [Leaf<'a>],
+    leaves: &'a Leaves<'a>,
     /// Each is read by one fragment, and given back when that has run.
     temporaries: SmallVec<[Option<Loan<'a>>; 8]>,
 }

@@ -2,12 +2,19 @@
 //!
 //! Matrices here are `f32` or `f64`, pivots and permutations are `u32`, and no view is empty.
 
+mod check;
+mod estimate;
 mod info;
 mod solve;
 
 use std::ops::Range;
 
-pub use info::{INFO_WORDS, NOT_FINITE, failure_at, status};
+pub use check::{ASYMMETRY, CheckOp, findings};
+pub use estimate::{EstimateOp, INSTABILITY, PROBES, condition_limit, least_unknown, normwise_limit};
+pub use info::{
+    INFO_WORDS, MOST_ILL_CONDITIONED, NOT_FINITE, NOT_SYMMETRIC, STEPS_AN_OCTAVE, failure_at,
+    ill_conditioned, status,
+};
 pub use solve::{SolveOp, Stages, System, Triangle};
 
 use crate::Result;
@@ -56,11 +63,11 @@ pub trait PanelOps {
     /// Runs all of `op`, if a kernel suits it. If it fails, it has written nothing.
     fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>>;
 
-    /// Gives [`NOT_FINITE`] to the info of each matrix whose `band` is not finite, and in the same pass copies that
-    /// band to `to`. Expressions can do the same, so it is only for a backend on which they would cost too much.
-    fn try_check_finite(&self, _op: &FiniteOp<'_>) -> Option<Result<()>> {
-        None
-    }
+    /// Runs all of `op`, if a kernel suits it.
+    fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>>;
+
+    /// Runs all of `op`, if a kernel suits it. Expressions would take several passes, and a fifth of Cholesky's time.
+    fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>>;
 
     /// Factors a panel in place.
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()>;
@@ -89,6 +96,8 @@ pub struct FactorOp<'a> {
     pub t_factors: Option<View<'a>>,
     /// One info for each matrix, which this replaces. Only QR may have none.
     pub info: Option<View<'a>>,
+    /// Whether Cholesky reads the upper triangle too, as a [`CheckOp`] does.
+    pub checks_symmetry: bool,
     /// Workspace.
     pub pool: &'a Pool,
 }
@@ -98,6 +107,12 @@ impl<'a> FactorOp<'a> {
     #[inline]
     pub fn extra(&self) -> Option<View<'a>> {
         self.permutation.or(self.t_factors)
+    }
+
+    /// Cholesky's tests of its source.
+    pub fn check(&self) -> CheckOp<'a> {
+        let finite = CheckOp::finite(self.source, Band::LOWER, self.info.expect("only QR may have none"));
+        CheckOp { checks_symmetry: self.checks_symmetry, ..finite }
     }
 
     /// The work for some of the matrices.
@@ -134,19 +149,6 @@ const WORK_A_MATRIX: f64 = 1e3;
 /// The contract's `4·√m·ε`, and a little more, because the norm comes from R and is rounded.
 pub fn rank_tolerance(real: Real, rows: usize) -> f64 {
     4.125 * (rows as f64).sqrt() * real.epsilon()
-}
-
-/// See [`PanelOps::try_check_finite`].
-#[derive(Clone, Copy, Debug)]
-pub struct FiniteOp<'a> {
-    /// The matrices.
-    pub matrices: View<'a>,
-    /// The elements to check.
-    pub band: Band,
-    /// Where to copy them, with contiguous rows. Its other elements may become anything.
-    pub to: Option<View<'a>>,
-    /// One for each matrix.
-    pub info: View<'a>,
 }
 
 /// A few columns of a factorization, from the diagonal down.

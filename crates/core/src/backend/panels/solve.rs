@@ -16,8 +16,10 @@ pub enum System {
         /// As for `Lower`.
         unit: bool,
     },
-    /// `U⁻¹·L⁻¹·P·B`.
+    /// `U⁻¹·L⁻¹·B`.
     Lu,
+    /// `L⁻ᵀ·U⁻ᵀ·B`, which still needs `Pᵀ`.
+    LuTransposed,
     /// `L⁻ᵀ·L⁻¹·B`.
     Cholesky,
     /// `R⁻¹` times the first n rows of `Qᵀ·B`.
@@ -42,8 +44,6 @@ pub struct Triangle {
 /// A [`System`] as steps, in this order, on B with zeros below it to make m rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stages {
-    /// Applies LU's permutation.
-    pub permutes: bool,
     /// Applies `Qᵀ`.
     pub applies_qt: bool,
     /// Solves the first n rows with a lower triangle.
@@ -63,7 +63,12 @@ impl System {
         match self {
             Self::Lower { unit } => Stages { forward: stored(unit), ..none },
             Self::Upper { unit } => Stages { backward: stored(unit), ..none },
-            Self::Lu => Stages { permutes: true, forward: stored(true), backward: stored(false), ..none },
+            Self::Lu => Stages { forward: stored(true), backward: stored(false), ..none },
+            Self::LuTransposed => Stages {
+                forward: transposed,
+                backward: Some(Triangle { transposed: true, unit: true }),
+                ..none
+            },
             Self::Cholesky => Stages { forward: stored(false), backward: transposed, ..none },
             Self::LeastSquares => Stages { applies_qt: true, backward: stored(false), ..none },
             Self::MinimumNorm => Stages { forward: transposed, applies_q: true, ..none },
@@ -80,13 +85,13 @@ pub struct SolveOp<'a> {
     pub system: System,
     /// As a [`FactorOp`](super::FactorOp) left them. A lone triangle may have any layout.
     pub factors: Input<'a>,
-    /// LU's.
+    /// LU's P, which is applied to B first.
     pub permutation: Option<Input<'a>>,
     /// QR's.
     pub t_factors: Option<Input<'a>>,
     /// With these, a matrix that failed gives NaN.
     pub info: Option<Input<'a>>,
-    /// The right-hand sides, unless `x` holds them. LU, and a B and X that differ in shape, have them here.
+    /// The right-hand sides, unless `x` holds them. With a permutation, or a B and X that differ in shape, they are here.
     pub b: Option<Input<'a>>,
     /// The result.
     pub x: View<'a>,
@@ -108,6 +113,14 @@ impl<'a> SolveOp<'a> {
             x,
             pool,
         }
+    }
+
+    /// Whether it is one triangle, in place, with nothing else to do.
+    #[inline]
+    pub fn is_lone_triangle(&self) -> bool {
+        matches!(self.system, System::Lower { .. } | System::Upper { .. })
+            && self.b.is_none()
+            && self.info.is_none()
     }
 
     /// The rows of the factors, and the rows of their triangles.

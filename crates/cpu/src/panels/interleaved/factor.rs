@@ -2,13 +2,16 @@
 
 use std::sync::atomic::Ordering;
 
-use orthant_core::backend::panels::{FactorOp, Method, NOT_FINITE, failure_at};
+use orthant_core::backend::panels::{
+    ASYMMETRY, FactorOp, Method, NOT_FINITE, NOT_SYMMETRIC, failure_at, findings,
+};
 use orthant_core::backend::{Band, Stored, chunks};
 
 use super::transfer::prefetch_row;
 use super::{LARGEST, Lanes};
 use crate::memory::address;
 use crate::panels::info::words;
+use crate::panels::symmetry::Findings;
 use crate::simd::{Float, MOST_LANES, Simd};
 
 /// What each lane's info will hold.
@@ -60,16 +63,18 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
     let (source, [batch, m, n]) = (op.source, op.factors.shape);
     let [a, t_factor, sums] = Lanes::<V>::carve(room.cast(), sizes(op));
     let band = if op.method == Method::Cholesky { Band::LOWER } else { Band::ALL };
+    let read = if op.checks_symmetry { Band::ALL } else { band };
     for matrices in chunks(batch, V::LANES) {
         let next = matrices.end..batch.min(matrices.end + V::LANES);
         let between_steps = |step: usize| {
-            prefetch_row::<V::Real>(&source, next.clone(), step, band);
+            prefetch_row::<V::Real>(&source, next.clone(), step, read);
             prefetch_row::<V::Real>(&op.factors, next.clone(), step, band);
             op.t_factors.inspect(|t_factor| prefetch_row::<V::Real>(t_factor, next.clone(), step, band));
         };
         // SAFETY: the caller's promise; the scratch was sized for these matrices.
         unsafe {
-            a.load(source.batches(matrices.clone()).into(), matrices.len(), band);
+            a.load(source.batches(matrices.clone()).into(), matrices.len(), read);
+            let asymmetries = if op.checks_symmetry { compare_triangles(&a, &sums) } else { [0; MOST_LANES] };
             let [columns, poisons, swaps] = V::enable(
                 #[inline(always)]
                 || {
@@ -101,6 +106,7 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
                 let [status, parity] = words(&info, matrix);
                 let word = match columns[lane].widen() as usize {
                     _ if !poisons[lane].is_finite() => NOT_FINITE,
+                    _ if findings::is_asymmetric(asymmetries[lane]) => NOT_SYMMETRIC,
                     LARGEST => 0,
                     column => failure_at(column),
                 };
@@ -108,6 +114,31 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
                 parity.store(swaps[lane].widen() as u32 % 2, Ordering::Relaxed);
             }
         }
+    }
+}
+
+/// Each lane's findings. `roots` is room for a row.
+unsafe fn compare_triangles<V: Simd>(a: &Lanes<V>, roots: &Lanes<V>) -> [u32; MOST_LANES] {
+    // SAFETY: the caller's promise that `V` can run; every index is within its matrix.
+    unsafe {
+        V::enable(
+            #[inline(always)]
+            || {
+                let mut found = Findings::none(V::splat(V::Real::ZERO));
+                for row in 0..a.rows {
+                    let root = (*a.at(row, row)).abs().sqrt();
+                    *roots.at(0, row) = root;
+                    for col in 0..row {
+                        found.add(
+                            *a.at(row, col),
+                            *a.at(col, row),
+                            root * root.constant(ASYMMETRY) * *roots.at(0, col),
+                        );
+                    }
+                }
+                found.bits()
+            },
+        )
     }
 }
 

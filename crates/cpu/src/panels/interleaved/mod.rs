@@ -4,12 +4,14 @@
 //! algorithms then run on those vectors, with no shuffles, no remainders and no branch on a value.
 //! Lanes never mix, so a matrix that fails leaves the others right.
 
+mod estimate;
 mod factor;
 mod solve;
 mod transfer;
 
-use orthant_core::backend::panels::{FactorOp, SolveOp};
+use orthant_core::backend::panels::{EstimateOp, FactorOp, SolveOp};
 
+pub use self::estimate::{estimate, estimate_vectors};
 pub use self::factor::{factor, factor_vectors};
 pub use self::solve::{solve, solve_vectors};
 use crate::simd::{Float, Simd};
@@ -30,6 +32,11 @@ pub fn takes_factor(op: &FactorOp<'_>) -> bool {
 pub fn takes_solve(op: &SolveOp<'_>) -> bool {
     let [batch, _, cols] = op.x.shape;
     is_worth_lanes(batch, op.size()[0]) && cols <= (2 * batch).min(8)
+}
+
+/// The alternative is a dozen expressions for each matrix, so lanes pay up to larger sizes.
+pub fn takes_estimate(op: &EstimateOp<'_>) -> bool {
+    op.factors.rows() <= if op.factors.batch() >= 4 { 128 } else { 48 }
 }
 
 /// A matrix of vectors, with contiguous rows. Every method needs to be inlined into `V::enable`.

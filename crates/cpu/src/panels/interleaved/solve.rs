@@ -24,7 +24,7 @@ pub fn solve_vectors(op: &SolveOp<'_>) -> usize {
 /// # Safety
 /// `V` can run and fits the formats, and `room` is aligned and large enough.
 pub unsafe fn solve<V: Simd>(op: &SolveOp<'_>, room: *mut u8) {
-    let Stages { permutes: _, applies_qt, forward, backward, applies_q } = op.system.stages();
+    let Stages { applies_qt, forward, backward, applies_q } = op.system.stages();
     let ([m, n], cols) = (op.size(), op.x.cols());
     let [a, x, inverse_taus] = Lanes::<V>::carve(room.cast(), sizes(op));
     let band = if op.system == System::Cholesky { Band::LOWER } else { Band::ALL };
@@ -96,7 +96,7 @@ unsafe fn poison_failures<V: Simd>(x: &Lanes<V>, info: Input<'_>, count: usize) 
 }
 
 #[inline(always)]
-unsafe fn substitute<V: Simd>(
+pub(super) unsafe fn substitute<V: Simd>(
     a: &Lanes<V>,
     n: usize,
     Triangle { transposed, unit }: Triangle,
@@ -117,7 +117,7 @@ unsafe fn substitute<V: Simd>(
 }
 
 #[inline(always)]
-unsafe fn reflect<V: Simd>(
+pub(super) unsafe fn reflect<V: Simd>(
     a: &Lanes<V>,
     inverse_taus: &Lanes<V>,
     order: impl Iterator<Item = usize>,
