@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytemuck::cast_slice;
-use orthant::{Cholesky, Device, Field, Lu, MatRef, Matrix, Qr};
+use orthant::{Cholesky, Device, Field, Lu, MatRef, Matrix, Qr, Status};
 use orthant_peers::cusolver::{Matrices, Solver};
 use orthant_peers::{Factoring, Factorizer, Method, Real};
 use rayon::prelude::*;
@@ -167,14 +167,18 @@ impl<T: Number + Real + Field> Inputs<T> {
             if !checks {
                 either!(&mut factors, factors => _ = factors.allow_ill_conditioned());
             }
-            let mut call = move |x: &mut Matrix<T>| either!(&mut factors, factors => factors.refactor(&a).and_then(|()| factors.solve_into(&b, x)));
-            call(&mut x)?;
-            self.check_solution(device.name(), reader(x.view())?)?;
+            let call = move |factors: &mut Factors<T>, x: &mut Matrix<T>| either!(factors, own => own.refactor(&a).and_then(|()| own.solve_into(&b, x)));
+            call(&mut factors, &mut x)?;
+            // A large random matrix may be refused. It then takes the same time, and solves to NaN.
+            let statuses = either!(&factors, factors => factors.status().wait())?;
+            if !matches!(statuses[..], [Status::IllConditioned { .. }]) {
+                self.check_solution(device.name(), reader(x.view())?)?;
+            }
             let (name, device) = (if checks { device.name() } else { "no checks" }, device.clone());
             Ok(Contender::queued(
                 name.into(),
                 checks,
-                move |_| Ok(call(&mut x)?),
+                move |_| Ok(call(&mut factors, &mut x)?),
                 move || Ok(device.finish().wait()?),
             ))
         };

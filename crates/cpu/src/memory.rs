@@ -34,7 +34,22 @@ impl Buffer {
                 Contents::Any | Contents::Workspace => alloc::alloc(layout),
             }
         };
-        Ok(Self { block: HostPointer(NonNull::new(block).ok_or_else(failed)?), layout })
+        let buffer = Self { block: HostPointer(NonNull::new(block).ok_or_else(failed)?), layout };
+        #[cfg(target_os = "linux")]
+        buffer.ask_for_huge_pages();
+        Ok(buffer)
+    }
+
+    /// A stream through small pages waits for the TLB every 4 KiB. Many systems give huge ones only on request.
+    #[cfg(target_os = "linux")]
+    fn ask_for_huge_pages(&self) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let gap = self.block.0.addr().get().wrapping_neg() % HUGE_PAGE;
+        if self.layout.size() >= 2 * HUGE_PAGE {
+            let len = (self.layout.size() - gap) / HUGE_PAGE * HUGE_PAGE;
+            // SAFETY: the range is within the block, and this advice changes no contents. A refusal is harmless.
+            unsafe { libc::madvise(self.block.0.as_ptr().add(gap).cast(), len, libc::MADV_HUGEPAGE) };
+        }
     }
 
     #[inline]

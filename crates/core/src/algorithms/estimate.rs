@@ -70,7 +70,7 @@ pub fn estimate_reflecting(
 
 /// Numbers with no pattern, of mean 0 and variance 1.
 fn probes<'a>(rows: usize, cols: usize) -> Expr<'a> {
-    (Expr::iota([rows, cols], 1, [PROBES as isize, 1]).sin() * 12_345.678).sin() * std::f64::consts::SQRT_2
+    (Expr::iota([rows, cols], 1, [PROBES as isize, 1]).sin() * 2718.28).sin() * std::f64::consts::SQRT_2
 }
 
 /// The typical size of each row of some solutions, whose squares might overflow.

@@ -18,6 +18,8 @@ use crate::rows::for_each_vector;
 use crate::simd::{Float, MOST_LANES, Simd, for_format, functions, math, prefetch_far};
 
 const TILE_BYTES: usize = 4096;
+/// How far ahead inputs are fetched: enough to cover memory's latency, with 16-bit elements too.
+const TILES_AHEAD: usize = 4;
 
 /// Room for a tile, and for whole vectors that hang over its end.
 #[repr(C, align(64))]
@@ -77,7 +79,7 @@ impl<'a, V: Simd> Interpreter<'a, V> {
         let [accumulator, source, slots @ ..] = room
             .each_mut()
             .map(|buffer| buffer.cleared::<V>(if index.next() < Some(used) { len } else { 0 }, 1));
-        let ahead = [0, 1, 2].map(|own| if Some(own) == axis { shape[own] } else { 0 });
+        let ahead = [0, 1, 2].map(|own| if Some(own) == axis { TILES_AHEAD * shape[own] } else { 0 });
         let shares = axis.map(|_| Shares::new(program, out, [shape, ahead], V::LANES)).unwrap_or_default();
         Self { program, ahead, shares, loops: 0, value: accumulator, accumulator, source, slots }
     }
@@ -215,7 +217,7 @@ impl<'a, V: Simd> Interpreter<'a, V> {
                 if view.format == V::Real::FORMAT && len.is_multiple_of(V::LANES) {
                     return address(&view, first);
                 }
-                for_format!(view.format, run::<V>(address(&view, first), 0, len, to));
+                for_format!(view.format, run::<V>(address(&view, first), ahead, len, to));
                 return to;
             }
             for (index, matrix) in part[0].clone().map(|output| input.matrix_for(output)).enumerate() {

@@ -1,6 +1,6 @@
-//! Fetches the next tile while this one is computed.
+//! Fetches a later tile while this one is computed.
 //!
-//! Memory is busy only if requests keep coming, so each of a tile's loops asks for an equal share of the next.
+//! Memory is busy only if requests keep coming, so each of a tile's loops asks for an equal share of it.
 
 use arrayvec::ArrayVec;
 use orthant_core::backend::program::{MOST_INPUTS, MOST_STEPS, Op};
@@ -16,7 +16,7 @@ pub fn is_one_run(Input { view, group, .. }: &Input<'_>, [depth, height, width]:
         && (depth == 1 || (*group == 1 && view.strides[0] == (height * width) as isize))
 }
 
-/// The elements from a place in `view` to the same place in the next tile.
+/// The elements from a place in `view` to the same place in a tile that is `ahead`.
 pub fn distance(view: &View<'_>, ahead: [usize; 3]) -> isize {
     (0..3).map(|axis| view.strides[axis].wrapping_mul(ahead[axis] as isize)).fold(0, isize::wrapping_add)
 }
@@ -43,7 +43,10 @@ impl<'a> Shares<'a> {
         lanes: usize,
     ) -> Self {
         let moves = |input: &&Input<'_>| is_one_run(input, tile) && distance(&input.view, ahead) != 0;
-        let inputs: ArrayVec<_, MOST_INPUTS> = program.inputs.iter().filter(moves).collect();
+        // An input that must be widened or packed is fetched by the loop that does so.
+        let is_in_place = |input: &&Input<'_>| input.view.format == program.real.format();
+        let inputs: ArrayVec<_, MOST_INPUTS> =
+            program.inputs.iter().filter(moves).filter(is_in_place).collect();
         let loops = 1 + program.steps.iter().filter(|step| step.op != Op::Load).count();
         let share = |of: &'a Input<'a>, index: usize, count: usize| {
             let (bytes, len) = (of.view.format.bytes(), tile.iter().product::<usize>());
