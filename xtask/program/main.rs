@@ -17,6 +17,10 @@ fn main() -> Result<(), Error> {
     let b = matmul(&a, &x)?;
     assert_eq!(b.to_vec()?[0], values[..N].iter().sum::<f32>());
     assert!(Lu::new(&a)?.solve(&b)?.to_vec()?.iter().all(|x| (x - 1.0).abs() < 1e-4));
+    // This build has no optimisation, so the CPU's products take their assembly, with whole and ragged tiles.
+    let product = matmul(&a, a.block(.., 3..)?)?.to_vec()?;
+    let sum = |at: usize| (0..N).map(|k| values[at / (N - 3) * N + k] * values[k * N + 3 + at % (N - 3)]).sum::<f32>();
+    assert!(product.into_iter().eq((0..N * (N - 3)).map(sum)));
     println!("  multiplied and solved on {}", device.name());
     Ok(())
 }

@@ -35,6 +35,8 @@ fn assert_flat(on: &On, rounds: usize, mut round: impl FnMut(usize)) {
     // bound from the start, as another process on the GPU might do only later.
     let side = if on.is_brief() || on.target.backend == Backend::Cpu { 64 } else { 3072 };
     let [ballast, mut product] = [(); 2].map(|()| Matrix::<f32>::zeros(&on.device, [side, side]).unwrap());
+    // The first wait takes a block of memory to read through.
+    on.device.finish().wait().unwrap();
     for index in 0..rounds / 10 {
         if index % (rounds / 2000) == 0 {
             Gemm::new(&ballast, &ballast).run(&mut product).unwrap();

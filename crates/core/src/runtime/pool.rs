@@ -7,6 +7,9 @@ use crate::runtime::lock;
 /// With this many spares that suit no loan, the largest is given up.
 const MOST_SPARES: usize = 32;
 
+/// A smaller spare is kept when it is outgrown, since the same call may need it again beside the larger one.
+const LEAST_REPLACED_BYTES: usize = 1 << 20;
+
 /// Workspace that a factorization or a device keeps, so that a repeated call allocates nothing.
 ///
 /// A device runs calls in order, so storage may be lent again as soon as its work is queued.
@@ -26,7 +29,8 @@ impl Pool {
                 // The new one replaces the largest that is too small, so the pool stays near what was lent at once.
                 let is_outgrown = |spare: &Storage| {
                     spare.view().format == format
-                        && format.bytes_of(spare.view().shape) < format.bytes_of(whole)
+                        && (LEAST_REPLACED_BYTES..format.bytes_of(whole))
+                            .contains(&format.bytes_of(spare.view().shape))
                 };
                 let is_crowded = spares.len() >= MOST_SPARES;
                 let replaced = spares.iter().rposition(is_outgrown).or(is_crowded.then(|| spares.len() - 1));

@@ -132,6 +132,9 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize>(
             }
         }
         let mut a_rows: [*const V::Real; ROWS] = std::array::from_fn(|row| a.at(row, 0).cast_const());
+        #[cfg(unoptimised)]
+        let depth =
+            if add_all_steps(&mut sums, a_rows, (b, strip.b.stride), depth, last_lanes) { 0 } else { depth };
         // Stepping the pointers takes a third as many instructions as a step of k does, so whole tiles do it less often.
         let is_whole = ROWS == TILE_ROWS && VECTORS * V::LANES == tile_cols::<V>() && size_of::<T>() >= 4;
         let rounds = if is_whole { depth / UNROLLED } else { 0 };
@@ -155,6 +158,38 @@ unsafe fn tile<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize>(
             }
         }
     }
+}
+
+/// Adds every step of k in assembly, if that suits the tile, and says whether it did.
+#[cfg(unoptimised)]
+unsafe fn add_all_steps<V: Simd, T: Stored, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    a_rows: [*const V::Real; ROWS],
+    (b, b_stride): (*const T, isize),
+    depth: usize,
+    last_lanes: usize,
+) -> bool {
+    // A last vector that is short overlaps the one before it, and is then shifted into place.
+    let spare = V::LANES - last_lanes;
+    if T::FORMAT != V::Real::FORMAT || depth == 0 || (VECTORS == 1 && spare > 0) {
+        return false;
+    }
+    let a = std::array::from_fn(|row| a_rows[row.min(ROWS - 1)]);
+    (0..VECTORS).all(|vector| {
+        let back = if vector + 1 == VECTORS { spare } else { 0 };
+        // SAFETY: the caller's promise; the columns are within the tile, and the lanes within each sum.
+        unsafe {
+            let b = b.add(vector * V::LANES - back).cast();
+            let Some(column) = super::unoptimised::column_of_sums::<V>(a, (b, b_stride), depth) else {
+                return false;
+            };
+            for (row, sum) in sums.iter_mut().zip(&column) {
+                row[vector] =
+                    V::load_from(std::ptr::from_ref(sum).cast::<V::Real>().add(back), V::LANES - back);
+            }
+        }
+        true
+    })
 }
 
 /// Adds `STEPS` steps of k, and moves the pointers past them.

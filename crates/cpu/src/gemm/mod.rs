@@ -8,6 +8,8 @@ mod narrow;
 mod pack;
 mod plan;
 mod small;
+#[cfg(unoptimised)]
+mod unoptimised;
 
 use orthant_core::backend::{Band, GemmOp, Stored};
 

@@ -7,7 +7,7 @@ use orthant_core::backend::{Part, Stored, View};
 
 use super::info::{add_failure, words};
 use crate::memory::address;
-use crate::simd::{Float, MOST_LANES, Simd, transpose};
+use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
 
 /// Sums that are zero unless a lane's pairs had the finding of that name.
 #[derive(Clone, Copy)]
@@ -71,6 +71,11 @@ pub unsafe fn add_findings<V: Simd>(op: &CheckOp<'_>, [matrices, rows, cols]: &P
                             let (width, mut mirror) = (V::LANES.min(cols.end - left), [zero; MOST_LANES]);
                             for i in 0..V::LANES {
                                 if i < width {
+                                    // Each row of a mirror image is a line of its own, which no hardware prefetcher would guess.
+                                    prefetch(
+                                        address::<V::Real>(a, [matrix, left + i, top])
+                                            .wrapping_offset(2 * V::LANES as isize * a.strides[1]),
+                                    );
                                     mirror[i] =
                                         V::load_from(address::<V::Real>(a, [matrix, left + i, top]), height);
                                 }

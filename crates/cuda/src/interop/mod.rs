@@ -6,7 +6,7 @@
 //!
 //! **Graphs.** Once a call has run with the same shapes and layouts, it can be captured, unless it touches the
 //! host's memory: that is `Gemm::run`, `refactor`, the `*_into` and `*_in_place` calls, `apply_q`, `apply_qt`,
-//! `decode_rows`, and `copy_from` within the device. A call that would allocate, read, write or wait is
+//! `assign`, `update`, `decode_rows`, and `copy_from` within the device. A call that would allocate, read, write or wait is
 //! [`Unsupported`](crate::Error::Unsupported), and leaves the capture whole. Workspace that a capture saw lives as
 //! long as the device. The caller keeps the device, and the graph's matrices and factorizations, alive while it
 //! may be replayed, and replays it on the same stream or in order with it. A device that is dropped during a
