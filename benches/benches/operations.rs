@@ -43,8 +43,12 @@ fn operations(criterion: &mut Criterion) {
                 Work::Factor { factoring, cols } => {
                     with_real!(factoring.kind, T => factor::Inputs::<T>::new(factoring, cols).on_device(&device))
                 }
-                Work::Checks(_) | Work::Quant(_) | Work::Expressions(..) => {
-                    unreachable!("`compare` times these, beside the speed of memory")
+                Work::Checks(_)
+                | Work::Spectral(_)
+                | Work::Truncated(..)
+                | Work::Quant(_)
+                | Work::Expressions(..) => {
+                    unreachable!("`compare` times these")
                 }
             };
             group.bench_function(*text, |bencher| {

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use orthant_peers::spectral::Problem;
 use orthant_peers::{Factoring, Kind, Method, Product};
 
 /// An epilogue.
@@ -37,6 +38,10 @@ pub enum Work {
     /// `lu:f32:checks:MxN`: a factorization and a solve for one right-hand side, against the same with no condition
     /// estimate and no test of symmetry.
     Checks(Factoring),
+    /// `eigen:f32:NxN` or `svd:f32:MxN`, with `BATCHx` before the sizes if there is one.
+    Spectral(Problem),
+    /// `truncated:f32:KxMxN`: the k largest singular values with their vectors.
+    Truncated(Kind, [usize; 3]),
     /// `quant:KxN`: a table of every quantised format.
     Quant([usize; 2]),
     /// `expr:f32:MxN`: a table of expressions and reductions.
@@ -63,6 +68,16 @@ impl FromStr for Work {
             let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
             Ok(match (&words[..], &sizes[..]) {
                 (["quant", _], &[k, n]) => Self::Quant([k, n]),
+                (["truncated", "f32" | "f64", _], &[k, m, n]) => Self::Truncated(kind, [k, m, n]),
+                ([name @ ("eigen" | "svd"), "f32" | "f64", _], [batch @ .., m, n]) if batch.len() <= 1 => {
+                    ensure!(m == n || (m > n && *name == "svd"), "the peers can't decompose that");
+                    Self::Spectral(Problem {
+                        is_symmetric: *name == "eigen",
+                        kind,
+                        batch: batch.iter().product(),
+                        size: [*m, *n],
+                    })
+                }
                 (["expr", _, _], &[m, n]) => Self::Expressions(kind, [m, n]),
                 (
                     [name @ ("gemm" | "fused" | "gated"), _, layout @ ("NN" | "NT" | "TN" | "TT"), _],
@@ -162,6 +177,30 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             let sizes = ["512x512", "1024x1024", "4096x4096", "10000x8x8", "10000x32x32", "1000x128x128"];
             each_method(&sizes.map(|size| format!("checks:{size}")).join(" "))
         }
+        "spectra" => {
+            let large = if on_gpu { "1024x1024 4096x4096" } else { "512x512 2048x2048" };
+            let both = format!("20000x3x3 10000x8x8 10000x32x32 {large}");
+            let lists = [
+                ("eigen", &*both),
+                ("eigen", "1000x128x128 32x512x512"),
+                ("svd", &both),
+                ("svd", "200000x256"),
+                ("truncated", "32x20000x4096"),
+            ];
+            lists
+                .into_iter()
+                .flat_map(|(name, sizes)| sizes.split(' ').map(move |size| format!("{name}:{dtype}:{size}")))
+                .collect()
+        }
+        // Either side of each change of method, and of each doubling of the leaves.
+        "cliffs" => [2, 4, 8, 16, 32, 40, 48, 64, 128, 256, 512]
+            .into_iter()
+            .flat_map(|n| {
+                [n, n + 1].map(|order| {
+                    format!("eigen:{dtype}:{}x{order}x{order}", (32768 / n / n * 16).clamp(8, 500))
+                })
+            })
+            .collect(),
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
             let small = ["lu", "cholesky"].map(|method| format!("{method}:{dtype}:solve1:10000x32x32"));
@@ -199,6 +238,8 @@ mod tests {
             "factors",
             "batches",
             "checks",
+            "spectra",
+            "cliffs",
             "tall",
             "solves",
             "quant",

@@ -59,6 +59,9 @@ const FILES: &[(&str, &str)] = &files![
     "quant/gemv.wgsl",
     "quant/group.wgsl",
     "quant/prepare.wgsl",
+    "spectral/jacobi.wgsl",
+    "spectral/reflect.wgsl",
+    "spectral/secular.wgsl",
 ];
 
 /// Each line of WGSL ends in a comment that starts with this and names its file and line.

@@ -4,6 +4,7 @@ use orthant_core::backend::functions::{TWO_OVER_PI, series};
 use orthant_core::backend::panels::{INSTABILITY, Method, condition_limit, least_unknown, normwise_limit};
 use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
 use orthant_core::backend::quant::Quant;
+use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS, least_squares};
 use orthant_core::backend::{Real, Reduction, activation};
 use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
@@ -25,6 +26,16 @@ pub const DECODING_THREADS: usize = 64;
 /// The threads in a workgroup that interprets a program. Their slots fill the memory that WebGPU promises it.
 pub fn program_threads(real: Real) -> usize {
     Room::Kib16.bytes() / (SLOTS * 16 * real.format().bytes())
+}
+
+/// The threads in a workgroup of [`Kernel::Jacobi`].
+pub const JACOBI_THREADS: usize = 32;
+/// The threads in a workgroup of [`Kernel::Secular`].
+pub const SECULAR_THREADS: usize = 64;
+
+/// The quads of columns that a workgroup of [`Kernel::Jacobi`] holds.
+pub fn jacobi_quads(real: Real) -> usize {
+    (Room::Kib16.bytes() - 1024) / (4 * real.format().bytes())
 }
 
 /// The widths of [`Kernel::LuRows`].
@@ -103,6 +114,12 @@ pub enum Kernel {
     Swap(Real),
     /// Adds pivots up to a permutation.
     Permutation,
+    /// Finds the eigenvalues or singular values of small matrices.
+    Jacobi(Real),
+    /// Takes one step of a reduction to tridiagonal or bidiagonal form.
+    Reflect(Real),
+    /// Solves secular equations.
+    Secular(Real),
     /// Stores a program's values.
     Map(Real),
     /// The same in `f32`, where every row is whole, aligned quads.
@@ -163,6 +180,9 @@ impl Kernel {
                     Self::Estimate,
                     Self::Check,
                     Self::Swap,
+                    Self::Jacobi,
+                    Self::Reflect,
+                    Self::Secular,
                     Self::Map,
                     Self::Reduce,
                     Self::Merge,
@@ -215,6 +235,9 @@ impl Kernel {
             | Self::Estimate(real)
             | Self::Check(real)
             | Self::Swap(real)
+            | Self::Jacobi(real)
+            | Self::Reflect(real)
+            | Self::Secular(real)
             | Self::Map(real)
             | Self::Reduce(real)
             | Self::Merge(real)
@@ -259,6 +282,9 @@ impl Kernel {
             Self::Check(_) => (CheckParams::LAYOUT, 2, 1),
             Self::Swap(_) => (SwapParams::LAYOUT, 1, 2),
             Self::Permutation => (PermutationParams::LAYOUT, 1, 1),
+            Self::Jacobi(_) => (JacobiParams::LAYOUT, 4, 1),
+            Self::Reflect(_) => (ReflectParams::LAYOUT, 3, 3),
+            Self::Secular(_) => (SecularParams::LAYOUT, 1, 1),
             Self::Sum => (ProgramParams::LAYOUT, 2, 1),
             Self::Map(_) | Self::AlignedMap => (ProgramParams::LAYOUT, 1, MOST_INPUTS),
             Self::Reduce(_) => (ProgramParams::LAYOUT, 2, MOST_INPUTS),
@@ -316,6 +342,19 @@ impl Kernel {
             Self::Check(_) => ("panels/check.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Swap(_) => ("panels/swap.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Jacobi(real) => (
+                "spectral/jacobi.wgsl",
+                context! { threads => JACOBI_THREADS, quads => jacobi_quads(real), most_sweeps => MOST_SWEEPS },
+            ),
+            Self::Reflect(real) => (
+                "spectral/reflect.wgsl",
+                context! {
+                    threads => ELEMENTWISE_THREADS,
+                    most_border_rows => MOST_BORDER_ROWS,
+                    least_squares => format!("{:e}", least_squares(real)),
+                },
+            ),
+            Self::Secular(_) => ("spectral/secular.wgsl", context! { threads => SECULAR_THREADS }),
             Self::Map(real) => ("elementwise/map.wgsl", program(real, program_threads(real), 2)),
             Self::Reduce(real) => ("elementwise/reduce.wgsl", program(real, program_threads(real), 3)),
             Self::AlignedMap => (

@@ -11,7 +11,7 @@ use crate::cuda::{Buffer, Driver, call};
 use crate::library::Library;
 use crate::{Factoring, Kind, Method};
 
-type Handle = *mut c_void;
+pub(crate) type Handle = *mut c_void;
 
 /// `CUBLAS_FILL_MODE_LOWER`, `CUBLAS_OP_N`, `CUBLAS_SIDE_LEFT` and `CUBLAS_DIAG_NON_UNIT`.
 const PLAIN: i32 = 0;
@@ -21,9 +21,9 @@ const OTHER: i32 = 1;
 /// A handle on the default stream.
 #[derive(Debug)]
 pub struct Cusolver {
-    library: Library,
-    handle: Handle,
-    options: Handle,
+    pub(crate) library: Library,
+    pub(crate) handle: Handle,
+    pub(crate) options: Handle,
 }
 
 impl Cusolver {
@@ -214,6 +214,6 @@ impl<'a> Solver<'a> {
 }
 
 /// `name` with the letter of `kind` for its question mark.
-fn named(kind: Kind, name: &str) -> String {
+pub(crate) fn named(kind: Kind, name: &str) -> String {
     name.replace('?', if kind == Kind::F64 { "D" } else { "S" })
 }

@@ -11,7 +11,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::{Factoring, Factorizer, Kind, Method, Product, Real};
 
-fn parallelism(threads: usize) -> Par {
+pub(crate) fn parallelism(threads: usize) -> Par {
     if threads == 1 { Par::Seq } else { Par::rayon(threads) }
 }
 

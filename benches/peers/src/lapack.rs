@@ -9,7 +9,7 @@ use crate::openblas::OpenBlas;
 use crate::{Factoring, Factorizer, Method, Real};
 
 /// Every argument is a pointer. C lets a function ignore those after its own, so one type serves all.
-type Routine = unsafe extern "C" fn(
+pub(crate) type Routine = unsafe extern "C" fn(
     Argument,
     Argument,
     Argument,
@@ -28,11 +28,11 @@ type Routine = unsafe extern "C" fn(
     usize,
     usize,
 );
-type Argument = *const c_void;
+pub(crate) type Argument = *const c_void;
 
 /// # Safety
 /// `arguments` are those of `routine`, without the lengths of its strings, each of which is one letter.
-unsafe fn run(routine: Routine, arguments: &[Argument]) {
+pub(crate) unsafe fn run(routine: Routine, arguments: &[Argument]) {
     let mut all = [std::ptr::without_provenance(1); 14];
     all[..arguments.len()].copy_from_slice(arguments);
     let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = all;

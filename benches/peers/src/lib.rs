@@ -12,6 +12,7 @@ pub mod ggml;
 pub mod lapack;
 mod library;
 pub mod openblas;
+pub mod spectral;
 
 /// An element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,6 +122,9 @@ pub trait Real: ::faer::traits::RealField + bytemuck::Pod + Into<f64> {
 
     /// faer's routine, compiled here so that its callers needn't.
     fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>>;
+
+    /// Likewise, for eigenvalues or singular values.
+    fn faer_spectral(problem: spectral::Problem, threads: usize) -> spectral::Routine<Self>;
 }
 
 macro_rules! real {
@@ -130,6 +134,10 @@ macro_rules! real {
 
             fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>> {
                 Box::new(faer::Faer::new::<Self>(factoring, threads))
+            }
+
+            fn faer_spectral(problem: spectral::Problem, threads: usize) -> spectral::Routine<Self> {
+                spectral::by_faer(problem, faer::parallelism(threads))
             }
         }
     )+};

@@ -27,7 +27,11 @@ fn random(device: &Device, shape @ [batch, rows, cols]: [usize; 3]) -> Matrix<f3
     matrix(device, shape, (0..batch * rows * cols).map(value))
 }
 
-const OPERATIONS: [Operation; 15] = [
+const OPERATIONS: [Operation; 16] = [
+    ([1, 50, 2], |device| {
+        let a = random(device, [1, 60, 50]);
+        Box::new(move |out| orthant::Svd::new(&a)?.solve_into(a.block(.., ..2)?, out))
+    }),
     ([1, 300, 170], |device| {
         let x = random(device, [1, 170, 300]);
         Box::new(move |out| {

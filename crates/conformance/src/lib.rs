@@ -30,6 +30,7 @@ mod memory;
 mod placed;
 mod printing;
 mod quant;
+mod spectral;
 mod suite;
 mod target;
 #[cfg(feature = "wgpu")]

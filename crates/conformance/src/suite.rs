@@ -3,7 +3,7 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{arguments, devices, expr, factor, faults, gemm, logging, memory, printing, quant};
+use crate::{arguments, devices, expr, factor, faults, gemm, logging, memory, printing, quant, spectral};
 
 /// What a check runs on.
 pub struct On {
@@ -140,6 +140,9 @@ const MODULES: &[&[Check]] = &[
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,
     factor::symmetry::CHECKS,
+    spectral::cases::CHECKS,
+    spectral::least_squares::CHECKS,
+    spectral::sweeps::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]

@@ -41,7 +41,10 @@ pub mod api {
     pub use crate::dtype::{DType, Element, Field};
     pub use crate::error::{Error, Result};
     pub use crate::expr::{Along, AlongOrExpr, Expr};
-    pub use crate::factor::{Cholesky, Lu, Qr, Status, Triangular, inverse, solve};
+    pub use crate::factor::{
+        Cholesky, Lu, PivotedQr, Qr, Status, Svd, SymmetricEigen, Triangular, inverse, lstsq, pinv, rank,
+        solve,
+    };
     pub use crate::gemm::{Activation, Gemm, Operand, Precision, Scalar, matmul};
     pub use crate::matrix::{Layout, MatMut, MatRef, Matrix, Shape};
     pub use crate::pending::Pending;

@@ -24,6 +24,7 @@ mod panels;
 mod quant;
 mod rows;
 mod simd;
+mod spectral;
 mod threads;
 
 use std::sync::LazyLock;

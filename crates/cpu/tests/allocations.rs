@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use orthant_cpu::{Activation, Along, Builder, Device, Gemm, Lu, Matrix, bf16};
+use orthant_cpu::{Activation, Along, Builder, Device, Gemm, Lu, Matrix, Svd, SymmetricEigen, bf16};
 
 struct Counting;
 
@@ -55,7 +55,10 @@ fn workspace_is_bounded_and_reused() {
     let (a, mut out) =
         (Matrix::<f32>::identity(&alone, 700).unwrap(), Matrix::zeros(&alone, [700, 700]).unwrap());
     let mut lu = Lu::new(&a).unwrap();
+    let corner = a.block(..150, ..150).unwrap();
+    let (mut eigen, mut svd) = (SymmetricEigen::new(corner).unwrap(), Svd::new(corner).unwrap());
     let mut job = || {
+        eigen.refactor(corner).and_then(|()| svd.refactor(corner))?;
         lu.refactor(&a)?;
         lu.solve_into(&a, &mut out)?;
         out.update(|own| (&own - a.expr().mean(Along::Cols)) / (own.norm(Along::Both) + 1.0) * &a + 2.0)

@@ -3,6 +3,7 @@
 use orthant_core::backend::panels::Method;
 use orthant_core::backend::program::Op;
 use orthant_core::backend::quant::Quant;
+use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS};
 use orthant_core::backend::{Format, Real, Reduction};
 use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
@@ -24,6 +25,9 @@ use crate::panels::params::{
 };
 use crate::panels::{CyclicKernel, RowKernel, columns};
 use crate::params::Operand;
+use crate::spectral::{
+    JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams, SECULAR_THREADS, SecularParams,
+};
 
 /// The threads in a block of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -99,6 +103,9 @@ pub const FILES: &[(&str, &str)] = &files![
     "quant/hopper.cu",
     "quant/permute.cu",
     "quant/prepare.cu",
+    "spectral/jacobi.cu",
+    "spectral/reflect.cu",
+    "spectral/secular.cu",
 ];
 
 /// One variant of a kernel, which is compiled on its own.
@@ -161,6 +168,12 @@ pub enum Kernel {
     Swap(Real),
     /// Adds pivots up to a permutation.
     Permutation,
+    /// Finds the eigenvalues or singular values of small matrices.
+    Jacobi(Real),
+    /// Takes one step of a reduction to tridiagonal or bidiagonal form.
+    Reflect(Real),
+    /// Solves secular equations.
+    Secular(Real),
     /// Stores a program's values.
     Map(Real),
     /// Reduces a program's values.
@@ -229,6 +242,9 @@ impl Kernel {
                 Self::Estimate,
                 Self::Check,
                 Self::Swap,
+                Self::Jacobi,
+                Self::Reflect,
+                Self::Secular,
                 Self::Map,
                 Self::Reduce,
                 Self::Merge,
@@ -480,6 +496,16 @@ impl Kernel {
                 ELEMENTWISE_THREADS,
                 Real::F32,
             ),
+            Self::Jacobi(real) => recipe! {
+                "spectral/jacobi.cu", "jacobi", JacobiParams::LAYOUT, JACOBI_THREADS; REAL = real.format().name(), MOST_SWEEPS = MOST_SWEEPS
+            },
+            Self::Reflect(real) => recipe! {
+                "spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS;
+                REAL = real.format().name(), MOST_BORDER_ROWS = MOST_BORDER_ROWS
+            },
+            Self::Secular(real) => {
+                of_real("spectral/secular.cu", "secular", SecularParams::LAYOUT, SECULAR_THREADS, real)
+            }
             Self::Map(real) => {
                 of_program("elementwise/map.cu", "map", MapParams::LAYOUT, ELEMENTWISE_THREADS, real)
             }

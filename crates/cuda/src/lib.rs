@@ -32,6 +32,7 @@ mod library;
 mod panels;
 mod params;
 mod recording;
+mod spectral;
 mod transfer;
 
 pub use builder::Builder;

@@ -107,3 +107,17 @@ fn ill_conditioning_can_be_allowed_and_units_are_mended() {
     let (succeeded, report) = folder.solve("units b --dtype f32 --out x");
     assert!(succeeded && folder.read("x").iter().all(|x| (x - 1.0).abs() < 1e-6), "{report}");
 }
+
+#[test]
+fn a_rank_deficient_problem_gets_its_shortest_solution_and_its_rank() {
+    let folder = Folder::with(&[
+        ("tall", "3 2, 1 1 1 1 1 1"),
+        ("b", "3 1, 1 2 3"),
+        ("square", "3 3, 1 1 1 1 1 1 0 0 0"),
+    ]);
+    for arguments in ["tall b", "tall b --method svd", "square b --method svd"] {
+        let (succeeded, report) = folder.solve(&format!("{arguments} --out x"));
+        assert!(succeeded && report.contains("method: svd\nrank: 1\n"), "{report}");
+        assert!(folder.read("x")[..2].iter().all(|x| (x - 1.0).abs() < 1e-12));
+    }
+}

@@ -1,6 +1,7 @@
 // Opens the devices, checks the GPU against the CPU, and times both.
 
 import init, { Backend } from "./orthant.js";
+import { offerPictures } from "./picture.js";
 import { plot } from "./plot.js";
 
 const SIZES = [32, 64, 128, 256, 512, 1024, 2048, 4096];
@@ -107,6 +108,7 @@ async function main() {
   await init();
   const [cpu, gpu] = [await Backend.open("cpu"), await openGpu()];
   if (!(await check(cpu, gpu))) throw new Error("a wrong result is not worth timing");
+  offerPictures(gpu ?? cpu);
   const backends = /** @type {[string, Backend][]} */ ([["WebGPU", gpu], ["CPU", cpu]].filter(([, backend]) => backend));
   byId("again").onclick = () => benchmark(backends).catch(fail);
   await benchmark(backends);

@@ -1,5 +1,7 @@
 //! The arithmetic behind `page/`. Every result is awaited, as a browser demands.
 
+mod picture;
+
 use orthant::{Activation, Device, Gemm, Lu, Matrix};
 use wasm_bindgen::prelude::*;
 

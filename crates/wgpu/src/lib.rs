@@ -22,6 +22,7 @@ mod panels;
 mod pieces;
 mod recorder;
 mod recording;
+mod spectral;
 mod storage;
 mod transfer;
 

@@ -3,6 +3,7 @@
 mod elementwise;
 mod gemm;
 mod panels;
+mod spectral;
 
 use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::{Format, Input, View};
@@ -11,6 +12,7 @@ use orthant_core::gpu::params::kernel_params;
 pub use self::elementwise::*;
 pub use self::gemm::*;
 pub use self::panels::*;
+pub use self::spectral::*;
 
 kernel_params! {
     /// Where a view's elements lie in its binding. The default is an absent one.

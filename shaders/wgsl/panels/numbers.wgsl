@@ -9,6 +9,7 @@ const EPSILON = Real({{ "0x1p-23" if real == "f32" else "0x1p-52" }});
 const NOT_FINITE = 0xffffffu;
 const NOT_SYMMETRIC = NOT_FINITE - 1u;
 const MOST_ILL_CONDITIONED = 2048u;
+const NO_CONVERGENCE = MOST_ILL_CONDITIONED + 1u;
 
 fn place(operand: Operand, output: u32, row: u32, col: u32) -> u32 {
     return matrix_start(operand, output) + row * operand.row_stride + col * operand.col_stride;
@@ -16,7 +17,7 @@ fn place(operand: Operand, output: u32, row: u32, col: u32) -> u32 {
 
 // WGSL has no constant for a NaN or an infinity, so they come from bits that are known only at run time.
 fn from_bits(bits: u32) -> Real {
-    return Real(bitcast<f32>(bits | params.info.zero));
+    return Real(bitcast<f32>(bits | params.{{ any_operand | default("info") }}.zero));
 }
 
 fn not_a_number() -> Real {
@@ -25,6 +26,13 @@ fn not_a_number() -> Real {
 
 fn is_finite(x: Real) -> bool {
     return (bitcast<u32>(f32(x{{ " * 0x1p-900lf" if real == "f64" else "" }})) & 0x7f800000u) != 0x7f800000u;
+}
+
+// WGSL allows its own several units of error. One step of Newton's method takes that to within rounding.
+fn root_of(value: Real) -> Real {
+    let inverse = inverseSqrt(max(value, TINY));
+    let near = value * inverse;
+    return fma(fma(-near, near, value), 0.5 * inverse, near);
 }
 
 fn failure_at(column: u32) -> u32 {

@@ -3,6 +3,7 @@
 mod chart;
 mod expressions;
 mod quant;
+mod spectral;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -42,7 +43,7 @@ struct Arguments {
     /// Only draws this file of saved tables, and prints the SVG
     #[arg(long, value_name = "TABLES")]
     chart: Option<PathBuf>,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, quant, expressions), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, spectra, cliffs, quant, expressions), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -141,6 +142,12 @@ impl Machine {
                 let ratios = self.devices().iter().map(|device| self.report(text, inputs.with_and_without_checks(device)?, (work, "GFLOP/s")));
                 Ok(ratios.collect::<Result<Vec<_>>>()?.concat())
             }),
+            Work::Spectral(problem) => {
+                with_real!(problem.kind, T => spectral::compare::<T>(self, text, problem))
+            }
+            Work::Truncated(kind, size) => {
+                with_real!(kind, T => spectral::compare_truncated::<T>(self, text, size))
+            }
             Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
             Work::Expressions(kind, shape) => {
                 with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))

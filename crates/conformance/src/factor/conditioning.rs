@@ -19,10 +19,6 @@ checks! {
     Scope::Large => [large_matrices_are_told_apart],
 }
 
-fn upload<T: Real>(device: &Device, all: &[Host]) -> Matrix<T> {
-    matrix(device, [all.len(), all[0].rows, all[0].cols], all.iter().flat_map(|a| a.values.clone()))
-}
-
 fn square(n: usize, values: &[f64]) -> Host {
     Host { rows: n, cols: n, values: values.to_vec() }
 }
@@ -53,7 +49,7 @@ fn assert_refused<T: Real>(device: &Device, method: Method, singular: &[Host]) {
     let (rows, cols) = (singular[0].rows, singular[0].cols);
     let all = [&[Host::from_fn(rows, cols, |row, col| f64::from(row == col))], singular].concat();
     let (waited, statuses, x) =
-        solve::<T>(method, &upload(device, &all), &matrix(device, [rows, 1], vec![1.0; rows]));
+        solve::<T>(method, &Host::upload(device, &all), &matrix(device, [rows, 1], vec![1.0; rows]));
     let context = format!("{method:?} of {rows}×{cols} in {}: {statuses:?}", T::DTYPE);
     assert!(matches!(waited, Err(Error::Numerical { index: 1.., .. })), "{context}");
     assert!(statuses[0].is_ok() && !statuses[1..].iter().any(Status::is_ok), "{context}");
@@ -68,7 +64,7 @@ fn assert_refused<T: Real>(device: &Device, method: Method, singular: &[Host]) {
 fn refusals<T: Real>(device: &Device, method: Method, a: &Host, x: &Host, tolerance: f64) -> [bool; 2] {
     let a = a.map(|_, _, value| T::of(value).get());
     let (waited, statuses, deferred) =
-        solve::<T>(method, &upload(device, std::slice::from_ref(&a)), &upload(device, &[&a * x]));
+        solve::<T>(method, &Host::upload(device, std::slice::from_ref(&a)), &Host::upload(device, &[&a * x]));
     [waited.ok().map(|got| values(&got)), statuses[0].is_ok().then(|| deferred[0].values.clone())]
         .map(|got| got.inspect(|got| assert_near(got, x, tolerance, method)).is_none())
 }
@@ -148,7 +144,7 @@ fn rank_deficiency_that_rounding_hides_is_refused(on: &On) {
         let (device, mut random) = (&on.device, fastrand::Rng::with_seed(1));
         let tenths = Host::from_fn(3, 3, |row, col| (3 * row + col + 1) as f64 / 10.0);
         let summed = square(3, &[3.0, 1.0, 4.0, 1.0, 7.0, 8.0, 5.0, 2.0, 7.0]);
-        assert!(orthant::inverse(&upload::<T>(device, std::slice::from_ref(&summed))).is_err());
+        assert!(orthant::inverse(&Host::upload::<T>(device, std::slice::from_ref(&summed))).is_err());
         assert_refused::<T>(device, Method::Lu, &[tenths, summed]);
         assert_refused::<T>(device, Method::Cholesky, &[square(2, &[2.0; 4])]);
         for (n, method) in sizes(on).into_iter().flat_map(|n| FACTORIZATIONS.map(|method| (n, method))) {
@@ -253,11 +249,12 @@ fn solve_mends_units_and_growth(on: &On) {
     let mut random = fastrand::Rng::with_seed(4);
     for a in swamped(on).into_iter().chain([growing(20), growing(140)]) {
         let x = unknowns(a.cols, &mut random);
-        let [on_device, b] = [a.clone(), &a * &x].map(|host| upload::<f32>(&on.device, &[host]));
+        let [on_device, b] = [a.clone(), &a * &x].map(|host| Host::upload::<f32>(&on.device, &[host]));
         assert_near(&values(&orthant::solve(&on_device, &b).unwrap()), &x, 1e-3, Method::Lu);
     }
-    let inverse =
-        values(&orthant::inverse(&upload::<f32>(&on.device, &[square(2, &[2.0, 2e8, 1.0, 1.0])])).unwrap());
+    let inverse = values(
+        &orthant::inverse(&Host::upload::<f32>(&on.device, &[square(2, &[2.0, 2e8, 1.0, 1.0])])).unwrap(),
+    );
     assert!((inverse[1] - 1.0).abs() < 1e-6 && (inverse[2] / 5e-9 - 1.0).abs() < 1e-6, "{inverse:?}");
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::{Index, Mul, Sub};
 
-use orthant::{DType, MatRef};
+use orthant::{DType, Device, MatRef, Matrix};
 
-use crate::placed::{Number, epsilon, values};
+use crate::placed::{Number, epsilon, matrix, values};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
@@ -24,6 +24,11 @@ impl Host {
 
     pub fn random(rows: usize, cols: usize, random: &mut fastrand::Rng) -> Self {
         Self::from_fn(rows, cols, |_, _| random.f64() * 2.0 - 1.0)
+    }
+
+    /// A batch on a device. There is at least one.
+    pub fn upload<T: Number>(device: &Device, all: &[Self]) -> Matrix<T> {
+        matrix(device, [all.len(), all[0].rows, all[0].cols], all.iter().flat_map(|a| a.values.clone()))
     }
 
     /// Each matrix of a batch, from its values in row-major order.

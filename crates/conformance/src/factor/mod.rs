@@ -3,7 +3,7 @@
 pub mod cases;
 pub mod conditioning;
 pub mod contract;
-mod host;
+pub mod host;
 pub mod rcond;
 pub mod refusals;
 mod residuals;
@@ -19,7 +19,7 @@ macro_rules! in_each_real {
         }
     }};
 }
-use in_each_real;
+pub(crate) use in_each_real;
 
 /// `f32` or `f64`.
 pub trait Real: crate::placed::Number + orthant::Field<Real = Self> {}

@@ -3,16 +3,17 @@
 use orthant::{Precision, cuda};
 
 use super::{
-    ELEMENTWISE_KERNELS, assert_launches, factor_kernels, named, reach_every_elementwise_kernel,
-    reach_every_ordinary_kernel,
+    ELEMENTWISE_KERNELS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
+    reach_every_elementwise_kernel, reach_every_ordinary_kernel,
 };
 use crate::factor::sweeps::{check_all, each_method};
 use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
+use crate::spectral::sweeps::check_smallest_reduction;
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_elementwise_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
 }
 
 fn every_quant_kernel(on: &On) {
@@ -51,4 +52,8 @@ fn every_factor_kernel(on: &On) {
         [2, 4100, 130],
     ]));
     assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));
+}
+
+fn every_spectral_kernel(on: &On) {
+    assert_launches(named(cuda::internals::Kernel::all(), SPECTRAL_KERNELS), || check_smallest_reduction(on));
 }

@@ -3,18 +3,19 @@
 use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
 
 use super::{
-    COLUMNS, ELEMENTWISE_KERNELS, ROWS, assert_launches, factor_kernels, named,
+    COLUMNS, ELEMENTWISE_KERNELS, ROWS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
     reach_every_elementwise_kernel, reach_every_gemv, reach_every_ordinary_kernel,
 };
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
 use crate::placed::{Number, matrix, values};
 use crate::quant::products::reach_every_kernel;
+use crate::spectral::sweeps::check_smallest_reduction;
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel, every_elementwise_kernel],
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
     // lavapipe takes minutes to compile each.
     Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel],
 }
@@ -114,4 +115,8 @@ fn every_factor_kernel(on: &On) {
             .for_each(|problem| check_in(device, wants_f64, problem));
         }
     });
+}
+
+fn every_spectral_kernel(on: &On) {
+    assert_launches(listed(wgpu::Builder::new(), SPECTRAL_KERNELS), || check_smallest_reduction(on));
 }

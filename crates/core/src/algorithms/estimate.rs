@@ -69,8 +69,9 @@ pub fn estimate_reflecting(
 }
 
 /// Numbers with no pattern, of mean 0 and variance 1.
-fn probes<'a>(rows: usize, cols: usize) -> Expr<'a> {
-    (Expr::iota([rows, cols], 1, [PROBES as isize, 1]).sin() * 2718.28).sin() * std::f64::consts::SQRT_2
+pub fn probes<'a>(rows: usize, cols: usize) -> Expr<'a> {
+    (Expr::iota([rows, cols], 1, [cols.max(PROBES) as isize, 1]).sin() * 2718.28).sin()
+        * std::f64::consts::SQRT_2
 }
 
 /// The typical size of each row of some solutions, whose squares might overflow.

@@ -10,18 +10,20 @@ mod estimate;
 pub mod evaluate;
 mod factor_products;
 mod lu;
+pub mod pivoting;
 mod qr;
 pub mod quant_gemm;
 mod rcond;
 pub mod rows;
 mod solve;
+pub mod spectral;
 mod sweep;
 pub mod triangles;
 
 use std::ops::Range;
 
 pub use checks::{check, check_r, clear_info, statuses};
-pub use estimate::{Reflections, estimate, estimate_reflecting};
+pub use estimate::{Reflections, estimate, estimate_reflecting, probes};
 pub use factor_products::Factor;
 pub use rcond::rcond;
 pub use solve::{solve, solve_reflecting, write_last, write_solution};

@@ -212,7 +212,13 @@ impl<'a> Epilogue<'a> {
 impl<'a> GemmOp<'a> {
     /// `out = alpha·A·B + beta·out`, in full precision.
     #[inline]
-    pub fn scaled(alpha: f64, a: impl Into<Input<'a>>, b: View<'a>, beta: f64, out: View<'a>) -> Self {
+    pub fn scaled(
+        alpha: f64,
+        a: impl Into<Input<'a>>,
+        b: impl Into<Input<'a>>,
+        beta: f64,
+        out: View<'a>,
+    ) -> Self {
         Self {
             a: a.into(),
             b: b.into(),

@@ -15,6 +15,7 @@ pub mod panels;
 pub mod program;
 pub mod quant;
 mod schedule;
+pub mod spectral;
 mod view;
 
 use std::any::Any;
@@ -29,13 +30,16 @@ pub use panels::PanelOps;
 pub use program::Program;
 use quant::QuantOps;
 pub use schedule::{Parallelism, SecondStream, ThreadPool};
+pub use spectral::SpectralOps;
 pub use view::{Part, View, chunks};
 
 use crate::runtime::Pool;
 use crate::{Pending, Result};
 
 /// Everything that a [`Device`](crate::Device) can do. Calls take effect in order, whichever thread makes them.
-pub trait Backend: MemoryOps + GemmOps + QuantOps + ElementwiseOps + PanelOps + Any + Send + Sync {
+pub trait Backend:
+    MemoryOps + GemmOps + QuantOps + ElementwiseOps + PanelOps + SpectralOps + Any + Send + Sync
+{
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;
 

@@ -250,6 +250,14 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Every `step`th matrix, row or column, from the first.
+    #[must_use]
+    pub fn step_by(mut self, axis: usize, step: usize) -> Self {
+        self.shape[axis] = self.shape[axis].div_ceil(step);
+        self.strides[axis] *= step as isize;
+        self
+    }
+
     /// The only matrix as a batch of `count` tiles of `rows`, and the rows below them.
     pub fn tiles(self, count: usize, rows: usize) -> (Self, Self) {
         assert_eq!(self.batch(), 1);

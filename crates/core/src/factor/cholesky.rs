@@ -35,7 +35,7 @@ use crate::{Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status,
 /// # Ok::<(), orthant::Error>(())
 /// ```
 pub struct Cholesky<T> {
-    common: Factorization<T, Packed>,
+    pub(super) common: Factorization<T, Packed>,
 }
 
 impl<T: Field> Cholesky<T> {

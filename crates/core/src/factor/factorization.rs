@@ -1,4 +1,4 @@
-//! What LU, Cholesky and QR share: the checks of their calls, their statuses, and their results.
+//! What all factorizations share: the checks of their calls, their statuses, and their results.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -35,8 +35,17 @@ pub trait Factors {
     /// Factors `a`, which is not empty.
     fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()>;
 
-    /// Writes [`EstimateOp::out`](panels::EstimateOp::out), for factors that can solve and are not empty.
-    fn estimate(&self, on: &dyn Backend, info_out: [View<'_>; 2], pool: &Pool, may_wait: bool) -> Result<()>;
+    /// Writes [`EstimateOp::out`](panels::EstimateOp::out), for factors that can solve and are not empty. Some kinds
+    /// are right at any condition, and need no estimate.
+    fn estimate(
+        &self,
+        on: &dyn Backend,
+        [info, out]: [View<'_>; 2],
+        _: &Pool,
+        _may_wait: bool,
+    ) -> Result<()> {
+        on.copy(info, out)
+    }
 }
 
 pub struct Factorization<T, F> {
@@ -59,9 +68,15 @@ pub struct Factorization<T, F> {
 impl<T: Field, F: Factors> Factorization<T, F> {
     /// Queues the factorization of `a` into `factors`.
     pub fn deferred(method: Method, a: MatRef<'_, T>, factors: F) -> Result<Self> {
+        let mut factorization = Self::holding(method, a, factors)?;
+        factorization.refactor(a).map(|()| factorization)
+    }
+
+    /// With `factors` as they are, and no failure.
+    pub fn holding(method: Method, a: MatRef<'_, T>, factors: F) -> Result<Self> {
         let (on, info_shape) = (&*a.device.0, [a.raw.batch(), 1, INFO_WORDS]);
         let solves = !a.raw.is_empty() && (method == Method::Qr || a.raw.rows() == a.raw.cols());
-        let mut factorization = Self {
+        Ok(Self {
             device: a.device.clone(),
             shape: a.raw.shape,
             factors,
@@ -72,8 +87,7 @@ impl<T: Field, F: Factors> Factorization<T, F> {
             refusals: [Ok(()), Ok(())],
             interruption: None,
             element: PhantomData,
-        };
-        factorization.refactor(a).map(|()| factorization)
+        })
     }
 
     /// Waits for the statuses. The first that `is_error` is an error now, and any other but `Ok` is one in a solve.
@@ -96,8 +110,8 @@ impl<T: Field, F: Factors> Factorization<T, F> {
         self.info.view()
     }
 
-    /// Checks that `a` can replace A, and factors it.
-    pub fn refactor(&mut self, a: MatRef<'_, T>) -> Result<()> {
+    /// Checks that `a` can replace A.
+    pub fn check_replaces(&self, a: MatRef<'_, T>) -> Result<()> {
         self.device.check_reaches("A", a.device)?;
         require!(
             a.raw.shape == self.shape,
@@ -105,11 +119,15 @@ impl<T: Field, F: Factors> Factorization<T, F> {
             a.shape(),
             Shape::from(self.shape)
         );
+        Ok(())
+    }
+
+    pub fn refactor(&mut self, a: MatRef<'_, T>) -> Result<()> {
+        self.check_replaces(a)?;
         if a.raw.is_empty() {
             return Ok(());
         }
-        self.refusals = [Ok(()), Ok(())];
-        self.estimates.iter_mut().for_each(Estimates::forget);
+        self.change(|_| {});
         let mut outcome = self.factors.factor(self.backend(), a.raw, self.info(), &self.pool);
         if self.backend().may_replay() {
             // A graph may factor again, or solve, with no call that would notice stale estimates.
@@ -119,12 +137,19 @@ impl<T: Field, F: Factors> Factorization<T, F> {
         outcome
     }
 
+    /// Changes the factors, and so what is known of their condition.
+    pub fn change(&mut self, change: impl FnOnce(&mut F)) {
+        change(&mut self.factors);
+        self.refusals = [Ok(()), Ok(())];
+        self.estimates.iter_mut().for_each(Estimates::forget);
+    }
+
     pub fn allow_ill_conditioned(&mut self) {
         self.estimates = None;
     }
 
     /// Calls `then` with the info that solves go by.
-    fn with_solve_info<R>(&self, may_wait: bool, then: impl FnOnce(View<'_>) -> Result<R>) -> Result<R> {
+    pub fn with_solve_info<R>(&self, may_wait: bool, then: impl FnOnce(View<'_>) -> Result<R>) -> Result<R> {
         let (on, pool) = (self.backend(), &self.pool);
         let Some(estimates) = &self.estimates else { return then(self.info()) };
         estimates.with(on, pool, |out| self.factors.estimate(on, [self.info(), out], pool, may_wait), then)
@@ -213,6 +238,15 @@ impl<T: Field, F: Factors> Factorization<T, F> {
         })
     }
 
+    /// A part of the factors, for the caller. Vectors are missing if only values were asked for.
+    pub fn shown<'a, U: Element>(&'a self, part: Option<View<'a>>) -> Result<MatRef<'a, U>> {
+        self.check_whole()?;
+        let part = part.ok_or_else(|| {
+            runtime::error::invalid("only the values were asked for, and this needs the vectors")
+        })?;
+        Ok(MatRef::new(&self.device, part))
+    }
+
     /// A new matrix for each of the batch, written by `write` unless it is empty.
     pub fn result<U: Element>(
         &self,
@@ -265,7 +299,13 @@ impl<T: Field, F: Factors> Factorization<T, F> {
 
 impl<T: Field, F> fmt::Debug for Factorization<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(&format!("{:?}", self.method))
+        self.describe(&format!("{:?}", self.method), f)
+    }
+}
+
+impl<T: Field, F> Factorization<T, F> {
+    pub fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
             .field("dtype", &T::DTYPE)
             .field("shape", &Shape::from(self.shape))
             .field("device", &self.device.name())

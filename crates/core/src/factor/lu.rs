@@ -2,13 +2,12 @@ use std::fmt;
 
 use super::factorization::{Factorization, is_failure, listed};
 use super::packed::Packed;
-use crate::algorithms::evaluate::assign;
-use crate::algorithms::{Factor, determinant, triangles, write_solution};
+use crate::algorithms::{Factor, determinant, pivoting, triangles, write_solution};
 use crate::backend::panels::{Method, System};
 use crate::backend::{Backend, Format, Input, View};
 use crate::error::call;
 use crate::matrix::transfer;
-use crate::{Along, Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
+use crate::{Element, Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
 
 /// `P·A = L·U` with partial pivoting, for each m×n matrix of a batch. Below, r is min(m, n).
 ///
@@ -183,8 +182,7 @@ impl<T: Field> Lu<T> {
                 (pool.lend(on, x.raw.format, x.raw.shape)?, pool.lend(on, Format::U32, sources.shape)?);
             let in_place = self.common.factors.solve_op(System::LuTransposed, shuffled.view(), pool);
             self.common.solve_from(b.raw, in_place, |op| write_solution(on, op))?;
-            let is_source = Expr::iota([sources.rows(), 1], 0, [1, 0]).eq(Expr::of(sources.t()));
-            assign(on, &is_source.argmax(Along::Rows), places.view())?;
+            pivoting::invert(on, sources, places.view())?;
             on.gather_rows(shuffled.view().into(), Input::new(places.view(), x.raw.batch()), x.raw)
         })
     }

@@ -6,20 +6,20 @@ use crate::{Along, Error, Field, Gemm, Lu, MatRef, Matrix, Qr, Result};
 fn factor_square<T: Field>(a: MatRef<'_, T>) -> Result<Lu<T>> {
     require!(
         a.raw.rows() == a.raw.cols(),
-        "A is {}, but must be square; for least squares, use Qr",
+        "A is {}, but must be square; for least squares, use lstsq or Qr",
         a.shape()
     );
     Lu::new(a)
 }
 
 /// What `solve` makes of B, after one step of iterative refinement.
-fn refined<T: Field>(
+pub(super) fn refined<T: Field>(
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
     solve: impl Fn(MatRef<'_, T>) -> Result<Matrix<T>>,
 ) -> Result<Matrix<T>> {
     let mut x = solve(b)?;
-    let mut residual = Matrix::zeros(a.device, x.shape())?;
+    let mut residual = Matrix::zeros(a.device, [x.shape().batch(), b.raw.rows(), b.raw.cols()])?;
     Gemm::new(a, &x).alpha(-1.0).residual(b).run(&mut residual)?;
     let correction = solve(residual.view())?;
     // A residual can overflow where the solution doesn't.

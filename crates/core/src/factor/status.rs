@@ -27,8 +27,10 @@ pub enum Status {
     },
     /// The input holds a NaN or an infinity, or the factors overflowed.
     NotFinite,
-    /// Cholesky found values only above the diagonal, or two triangles that differ by more than rounding explains.
+    /// The matrix must be symmetric, but has values only above the diagonal, or two triangles that differ by more than rounding explains.
     NotSymmetric,
+    /// The iteration for eigenvalues or singular values reached its bound.
+    NoConvergence,
     /// The factors are complete, but their solutions would have no right digit. A is singular to working
     /// precision, whatever its units, or else growth or very unequal rows have swamped some of its equations.
     #[non_exhaustive]
@@ -59,7 +61,11 @@ impl Status {
             Self::Singular { column }
             | Self::NotPositiveDefinite { column }
             | Self::RankDeficient { column } => Some(column),
-            Self::Ok | Self::NotFinite | Self::NotSymmetric | Self::IllConditioned { .. } => None,
+            Self::Ok
+            | Self::NotFinite
+            | Self::NotSymmetric
+            | Self::NoConvergence
+            | Self::IllConditioned { .. } => None,
         }
     }
 }
@@ -73,6 +79,7 @@ impl fmt::Display for Status {
                 write!(f, "not positive definite at column {column}")
             }
             Self::RankDeficient { column } => write!(f, "rank deficient at column {column}"),
+            Self::NoConvergence => write!(f, "one whose iteration did not converge"),
             Self::NotFinite => write!(f, "not finite"),
             Self::NotSymmetric => {
                 write!(f, "not symmetric; `Cholesky::from_lower` reads its lower triangle alone")

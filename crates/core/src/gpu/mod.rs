@@ -4,4 +4,5 @@ pub mod elementwise;
 pub mod panels;
 pub mod params;
 pub mod quant;
+pub mod spectral;
 pub mod tiling;

@@ -139,6 +139,12 @@ impl<'a, T: Element> MatMut<'a, T> {
     }
 }
 
+impl<'a, T: Element> From<&MatRef<'a, T>> for MatRef<'a, T> {
+    fn from(view: &Self) -> Self {
+        *view
+    }
+}
+
 impl<'a, T: Element> From<&'a MatMut<'_, T>> for MatRef<'a, T> {
     fn from(view: &'a MatMut<'_, T>) -> Self {
         view.view()

@@ -19,6 +19,11 @@ pub(crate) fn read<T: Element>(device: &Device, from: View<'_>) -> Result<Pendin
     Ok(read_values(device, from)?.then(|values| values.map(HostValues::into_vec)))
 }
 
+/// Waits for the elements, as `f64`.
+pub(crate) fn read_widened<T: Element>(from: crate::MatRef<'_, T>) -> Result<Vec<f64>> {
+    Ok(read_values(from.device, from.raw)?.wait()?.converted(crate::backend::Format::F64)?.into_vec())
+}
+
 pub(crate) fn read_values(device: &Device, from: View<'_>) -> Result<Pending<HostValues>> {
     let values = HostValues::zeros(from.format, from.shape)?;
     if from.is_empty() {

@@ -2,8 +2,8 @@
 
 mod columns;
 mod finite;
-mod info;
-mod interleaved;
+pub mod info;
+pub mod interleaved;
 mod panel;
 mod substitute;
 mod swap;
@@ -26,7 +26,7 @@ const TRIANGLE_ROWS: usize = 32;
 
 impl Cpu {
     /// Calls `run(worker, range)` on ranges that cover `0..len` in multiples of `unit`.
-    fn share(&self, workers: usize, len: usize, unit: usize, run: &(dyn Fn(usize, Range<usize>) + Sync)) {
+    pub fn share(&self, workers: usize, len: usize, unit: usize, run: &(dyn Fn(usize, Range<usize>) + Sync)) {
         let share = len.div_ceil(if workers == 1 { 1 } else { 8 * workers }).next_multiple_of(unit);
         self.threads.for_each(workers, len.div_ceil(share), &|worker, task| {
             run(worker, task * share..len.min((task + 1) * share));
@@ -34,7 +34,7 @@ impl Cpu {
     }
 
     /// Shares a batch among lanes and threads. `run` is given room for `vectors`, all of which is taken first.
-    fn share_lanes(
+    pub fn share_lanes(
         &self,
         work: f64,
         batch: usize,

@@ -8,7 +8,7 @@ constexpr bool IS_F32 = sizeof(Real) == 4;
 constexpr Real TINY = IS_F32 ? 0x1p-126 : 0x1p-1022;
 constexpr Real HUGE = IS_F32 ? 0x1p126 : 0x1p1022;
 constexpr Real EPSILON = IS_F32 ? 0x1p-23 : 0x1p-52;
-constexpr u32 NOT_FINITE = 0xffffff, NOT_SYMMETRIC = NOT_FINITE - 1, MOST_ILL_CONDITIONED = 2048;
+constexpr u32 NOT_FINITE = 0xffffff, NOT_SYMMETRIC = NOT_FINITE - 1, MOST_ILL_CONDITIONED = 2048, NO_CONVERGENCE = MOST_ILL_CONDITIONED + 1;
 
 constexpr int PACK = 16 / sizeof(Real);
 

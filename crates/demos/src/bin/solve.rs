@@ -53,7 +53,7 @@ fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, dtype_bytes: usize)
     system.refresh_memory();
     let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     let available = system.available_memory().min(limit) as f64;
-    // Each is held in f64, and up to three times in the dtype.
+    // Each is held in f64, and up to three times in the dtype. An SVD that needs more fails as it allocates.
     let needed = (m as f64 * n as f64 + (m as f64 + n as f64) * (2.0 * right_hand_sides as f64 + 8.0))
         * (8 + 3 * dtype_bytes) as f64;
     let [needed_gib, available_gib] = [needed, available].map(|bytes| bytes / f64::from(1 << 30));
@@ -106,6 +106,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     output.map_or(Ok(()), |output| output.write(&solution.x)).with_context(cant_write)?;
     let (mut out, method) = (std::io::stdout().lock(), format!("{:?}", solution.method).to_lowercase());
     writeln!(out, "device: {}\nmatrix: {m}×{n} in {dtype}\nmethod: {method}", device.name())?;
+    solution.rank.map_or(Ok(()), |rank| writeln!(out, "rank: {rank}"))?;
     writeln!(
         out,
         "time: {:.3} ms\nscaled residual: {:.3e}",

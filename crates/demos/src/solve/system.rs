@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use orthant::{Cholesky, DType, Device, Error, Field, Lu, Matrix, Qr, Status};
+use orthant::{Along, Cholesky, DType, Device, Error, Field, Lu, Matrix, Qr, Status, Svd};
 
 use super::Dense;
 
 /// A factorization to solve with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
-    /// QR unless A is square, Cholesky if it is symmetric and positive definite, and otherwise LU
+    /// Cholesky if A is symmetric and positive definite, LU if it is square, QR if it has full rank, and otherwise the SVD
     Auto,
     /// LU with partial pivoting
     Lu,
@@ -18,6 +18,8 @@ pub enum Method {
     Cholesky,
     /// QR: least squares for a tall A, and the shortest solution for a wide one
     Qr,
+    /// The SVD: the shortest least-squares solution, at any rank
+    Svd,
 }
 
 /// An answer, and how well it fits.
@@ -25,6 +27,8 @@ pub enum Method {
 pub struct Solution {
     /// The method that gave it.
     pub method: Method,
+    /// A's rank, if the SVD was taken.
+    pub rank: Option<usize>,
     /// X.
     pub x: Dense,
     /// From having A on the device to having X on the host.
@@ -53,27 +57,48 @@ pub fn solve(device: &Device, options: Options, a: &Dense, b: &Dense) -> Result<
     }
 }
 
-type Solver<T> = Box<dyn Fn(&Matrix<T>) -> orthant::Result<Matrix<T>>>;
+/// The method that answers, X, and A's rank if that was worked out.
+type Answer<T> = (Method, Matrix<T>, Option<usize>);
 
-fn factor<T: Field>(options: Options, a: &Matrix<T>) -> orthant::Result<(Method, Solver<T>)> {
-    macro_rules! solver {
+/// By `method`. Where the user left the choice open, a refusal leads to the next method.
+fn answer<T: Field>(
+    method: Method,
+    options: Options,
+    a: &Matrix<T>,
+    b: &Matrix<T>,
+) -> orthant::Result<Answer<T>> {
+    macro_rules! solved {
         ($type:ident) => {
-            $type::new(a).map(|mut factors| {
+            $type::new(a).and_then(|mut factors| {
                 if options.allows_ill_conditioned {
                     factors.allow_ill_conditioned();
                 }
-                (Method::$type, Box::new(move |b: &Matrix<T>| factors.solve(b)) as Solver<T>)
+                Ok((Method::$type, factors.solve(b)?, None))
             })
         };
     }
-    match options.method {
-        Method::Lu => solver!(Lu),
-        Method::Cholesky => solver!(Cholesky),
-        Method::Qr => solver!(Qr),
-        Method::Auto => match solver!(Cholesky) {
-            Err(Error::Numerical { .. }) => solver!(Lu),
-            outcome => outcome,
-        },
+    let outcome = match method {
+        Method::Lu => solved!(Lu),
+        Method::Auto | Method::Cholesky => solved!(Cholesky),
+        Method::Qr => solved!(Qr),
+        Method::Svd => Svd::new(a).and_then(|svd| Ok((method, svd.solve(b)?, Some(svd.rank().wait()?[0])))),
+    };
+    if options.method != Method::Auto || !matches!(outcome, Err(Error::Numerical { .. })) {
+        return outcome;
+    }
+    match method {
+        Method::Auto => answer(Method::Lu, options, a, b),
+        // This can mend growth, and equations in other units.
+        Method::Lu => Ok((Method::Qr, orthant::solve(a, b)?, None)),
+        _ => {
+            let (x, by_svd) = (
+                orthant::lstsq(a, b)?,
+                answer(Method::Svd, Options { method: Method::Svd, ..options }, a, b)?,
+            );
+            // They differ only if weighted rows, and not a loss of rank, made QR refuse.
+            let differs = x.expr().ne(&by_svd.1).max(Along::Both).to_matrix::<u32>()?.to_vec()? == [1];
+            Ok(if differs { (Method::Qr, x, None) } else { by_svd })
+        }
     }
 }
 
@@ -98,18 +123,9 @@ fn solve_in<T: Field + Into<f64>>(
     device.finish().wait()?;
 
     let start = Instant::now();
-    let (mut method, solver) =
-        factor(Options { method, ..options }, &on_device).map_err(|error| explain(error, a))?;
-    let b_on_device = upload("B", b)?;
-    let x = match solver(&b_on_device) {
-        // This can mend growth, and equations in other units.
-        Err(Error::Numerical { .. }) if (options.method, method) == (Method::Auto, Method::Lu) => {
-            method = Method::Qr;
-            orthant::solve(&on_device, &b_on_device)
-        }
-        outcome => outcome,
-    };
-    let values = x.map_err(|error| explain(error, a))?.to_vec()?.into_iter().map(T::into).collect();
+    let (method, x, rank) =
+        answer(method, options, &on_device, &upload("B", b)?).map_err(|error| explain(error, a))?;
+    let values = x.to_vec()?.into_iter().map(T::into).collect();
     let x = Dense { rows: a.cols, cols: b.cols, values };
     let time = start.elapsed();
     ensure!(x.values.iter().all(|value| value.is_finite()), "the answer overflows {}", T::DTYPE);
@@ -118,18 +134,18 @@ fn solve_in<T: Field + Into<f64>>(
     let residuals = a.times(&x).minus(b).column_norms().into_iter().zip(x.column_norms());
     let scaled_residual =
         residuals.map(|(residual, size)| residual / norm / size / epsilon).fold(0.0, f64::max);
-    Ok(Solution { method, x, time, scaled_residual })
+    Ok(Solution { method, rank, x, time, scaled_residual })
 }
 
 /// `method`, if it applies to `a`. `Auto` is left only where Cholesky is worth a try.
 fn applicable(method: Method, a: &Dense) -> Result<Method> {
     let Dense { rows, cols, .. } = a;
     ensure!(
-        rows == cols || matches!(method, Method::Auto | Method::Qr),
-        "A is {rows}×{cols}, and only qr takes a matrix that is not square"
+        rows == cols || matches!(method, Method::Auto | Method::Qr | Method::Svd),
+        "A is {rows}×{cols}, and only qr and svd take a matrix that is not square"
     );
     match (method, if rows == cols { a.asymmetry() } else { None }) {
-        _ if rows != cols => Ok(Method::Qr),
+        (Method::Auto, _) if rows != cols => Ok(Method::Qr),
         (Method::Auto, Some(_)) => Ok(Method::Lu),
         (Method::Cholesky, Some([row, col])) => Err(anyhow!(
             "cholesky needs a symmetric A, but row {}, column {} differs from its mirror image",
@@ -157,6 +173,7 @@ fn explain(error: Error, a: &Dense) -> anyhow::Error {
             "A is singular to working precision, with a condition number of about {:.0e}, so the answer would have no right digit; to get it anyway, use --allow-ill-conditioned",
             1.0 / rcond
         ),
+        Status::NoConvergence => anyhow!("the SVD of A did not converge"),
         _ => anyhow!("the factors of A overflow"),
     }
 }

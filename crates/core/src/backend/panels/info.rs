@@ -16,7 +16,9 @@ pub const NOT_FINITE: u32 = (1 << 24) - 1;
 pub const NOT_SYMMETRIC: u32 = NOT_FINITE - 1;
 /// The largest status that is a condition estimate.
 pub const MOST_ILL_CONDITIONED: u32 = 2048;
-/// Such a status grows by this much when the estimate doubles.
+/// The status of an iteration that gave up.
+pub const NO_CONVERGENCE: u32 = MOST_ILL_CONDITIONED + 1;
+/// An estimate's status grows by this much when it doubles.
 pub const STEPS_AN_OCTAVE: f64 = 16.0;
 /// A matrix with this many steps would have 2⁴⁶ elements.
 const LAST_COLUMN: u32 = (1 << 23) - 2;
@@ -40,6 +42,7 @@ pub fn status(method: Method, word: u32) -> Status {
         _ if word <= MOST_ILL_CONDITIONED => {
             Status::IllConditioned { rcond: (-f64::from(word) / STEPS_AN_OCTAVE).exp2() }
         }
+        _ if word == NO_CONVERGENCE => Status::NoConvergence,
         _ if word == NOT_SYMMETRIC => Status::NotSymmetric,
         _ if word & 1 == 1 => Status::NotFinite,
         Method::Lu => Status::Singular { column },

@@ -40,15 +40,15 @@ pub fn takes_estimate(op: &EstimateOp<'_>) -> bool {
 }
 
 /// A matrix of vectors, with contiguous rows. Every method needs to be inlined into `V::enable`.
-struct Lanes<V> {
-    start: *mut V,
+pub struct Lanes<V> {
+    pub start: *mut V,
     rows: usize,
     cols: usize,
 }
 
 impl<V: Simd> Lanes<V> {
     /// Matrices of these sizes, one after another in the memory at `start`.
-    fn carve<const N: usize>(mut start: *mut V, sizes: [[usize; 2]; N]) -> [Self; N] {
+    pub fn carve<const N: usize>(mut start: *mut V, sizes: [[usize; 2]; N]) -> [Self; N] {
         sizes.map(|[rows, cols]| {
             start = start.wrapping_add(rows * cols);
             Self { start: start.wrapping_sub(rows * cols), rows, cols }
@@ -56,7 +56,7 @@ impl<V: Simd> Lanes<V> {
     }
 
     #[inline(always)]
-    fn at(&self, row: usize, col: usize) -> *mut V {
+    pub fn at(&self, row: usize, col: usize) -> *mut V {
         self.start.wrapping_add(row * self.cols + col)
     }
 }

@@ -12,7 +12,7 @@ use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
 impl<V: Simd> Lanes<V> {
     /// Copies at least the `band` of the matrices for `count` outputs to the top left. Spare lanes get zeros.
     #[inline(always)]
-    pub(super) unsafe fn load(&self, from: Input<'_>, count: usize, band: Band) {
+    pub unsafe fn load(&self, from: Input<'_>, count: usize, band: Band) {
         // SAFETY: the caller's promise that they fit, and that `V` can run.
         unsafe {
             if from.group == 1 && from.view.has_contiguous_rows() {

@@ -1,0 +1,234 @@
+//! The eigenvalues of symmetric tridiagonal matrices, by Cuppen's divide and conquer (1981), with the eigenvectors of Gu
+//! and Eisenstat (1995).
+//!
+//! The matrix is padded, and torn into equal leaves, so that each level of merges is one batch. A merge is a diagonal
+//! matrix plus one of rank one, and LAPACK deflates its equal poles and its tiny weights, which needs a serial scan and
+//! gives shapes that only the device would know. Here they are moved apart instead, by less than rounding does:
+//!
+//! - The poles are rounded to a grid of ε/16 or coarser, and pole k then gains k spacings, which add up to half a step.
+//!   The two parts are kept apart, so every difference of poles is known to full relative accuracy, and none is zero.
+//! - No weight is less than about ε².
+//!
+//! So a merge is one kernel for the roots, a few expressions, and two products. Nothing is sorted until the top.
+
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::{fill, triangles};
+use crate::backend::spectral::{JacobiOp, LEAF_ORDER, SecularOp};
+use crate::backend::{Backend, Format, GemmOp, View};
+use crate::runtime::{Loan, Pool, padded_row};
+use crate::{Along, Expr, Result};
+
+/// Each part is one row. The elements are finite.
+pub struct Tridiagonal<'a> {
+    /// Without it, the diagonal is zeros.
+    pub diagonal: Option<View<'a>>,
+    pub beside: View<'a>,
+}
+
+/// Some of the eigenvalues, with some elements of their vectors.
+pub struct Wanted<'a> {
+    /// Counting from the smallest.
+    pub first_rank: usize,
+    /// From one rank to the next.
+    pub direction: isize,
+    /// From one element of a vector to the next.
+    pub every: usize,
+    /// One row. It is NaN if the iteration failed.
+    pub values: View<'a>,
+    /// In columns.
+    pub vectors: Option<View<'a>>,
+}
+
+/// The same memory as other matrices, with no gaps.
+fn dense<'a>(loan: &'a Loan<'_>, shape: [usize; 3]) -> View<'a> {
+    View::dense(loan.view().memory, loan.view().format, shape)
+}
+
+/// The same memory as other matrices, with rows as a product likes them.
+fn padded<'a>(loan: &'a Loan<'_>, shape: [usize; 3]) -> View<'a> {
+    let View { memory, format, .. } = loan.view();
+    View::padded(memory, format, shape, padded_row(format, shape[2]))
+}
+
+/// The matrices with even numbers, and those with odd ones.
+fn pairs(all: View<'_>) -> [View<'_>; 2] {
+    [0, 1].map(|first| all.batches(first..all.batch()).step_by(0, 2))
+}
+
+pub fn eigen(on: &dyn Backend, matrix: &Tridiagonal<'_>, wanted: &Wanted<'_>, pool: &Pool) -> Result<()> {
+    let (batch, n, format) = (matrix.beside.batch(), matrix.beside.cols() + 1, matrix.beside.format);
+    let leaves = n.div_ceil(LEAF_ORDER).next_power_of_two().max(2);
+    let (leaf, order) = (n.div_ceil(leaves), n.div_ceil(leaves) * leaves);
+    let lend = |rows, cols| pool.lend(on, format, [batch, rows, cols]);
+    let (bound, values, beside) = (lend(1, 1)?, lend(1, order)?, lend(1, order)?);
+    write_normalised(
+        on,
+        matrix,
+        bound.view(),
+        [&values, &beside].map(|loan| dense(loan, [batch, 1, order])),
+    )?;
+
+    let width = if wanted.vectors.is_some() { order } else { leaf };
+    let (mut vectors, mut spare) = (lend(order, width)?, lend(order, width)?);
+    let merges = Merges {
+        on,
+        values: &values,
+        beside: &beside,
+        rotations: lend(order, order)?,
+        poles: lend(3, order)?,
+        roots: lend(3, order)?,
+    };
+    let mut shape = [batch * leaves, leaf, leaf];
+    merges.solve_leaves(padded(&vectors, shape))?;
+    loop {
+        let [blocks, size, cols] = shape;
+        let halves = pairs(padded(&vectors, shape));
+        let mut rotation = merges.merge(halves)?;
+        // Without vectors, a block keeps only their first elements and their last, which the next merge needs.
+        let kept = if wanted.vectors.is_some() { cols } else { 1 };
+        shape = [blocks / 2, 2 * size, 2 * kept];
+        let chosen =
+            (shape[0] == batch).then(|| pool.lend(on, Format::U32, wanted.values.t().shape)).transpose()?;
+        let sorted =
+            chosen.as_ref().and(wanted.vectors).map(|_| lend(wanted.values.cols(), order)).transpose()?;
+        if let Some(chosen) = &chosen {
+            choose(on, dense(&values, [batch, 1, order]), bound.view(), wanted, chosen.view())?;
+            let Some(sorted) = &sorted else { return Ok(()) };
+            on.gather_rows(rotation.into(), chosen.view().into(), sorted.view())?;
+            (rotation, shape[1]) = (sorted.view(), wanted.values.cols());
+        }
+        let merged = padded(&spare, shape);
+        for (half, own) in
+            [halves[0].columns(0..kept), halves[1].columns(cols - kept..cols)].into_iter().enumerate()
+        {
+            let to = merged.columns(half * kept..(half + 1) * kept);
+            on.gemm(&GemmOp::scaled(1.0, rotation.columns(half * size..(half + 1) * size), own, 0.0, to))?;
+        }
+        if let Some(out) = chosen.as_ref().and(wanted.vectors) {
+            return on.copy(merged.columns(0..n).step_by(2, wanted.every).t(), out);
+        }
+        std::mem::swap(&mut vectors, &mut spare);
+    }
+}
+
+/// Writes the matrix over a `bound` on its norm. The padding has eigenvalues of 1, which rank above all the others.
+fn write_normalised(
+    on: &dyn Backend,
+    matrix: &Tridiagonal<'_>,
+    bound: View<'_>,
+    [diagonal, beside]: [View<'_>; 2],
+) -> Result<()> {
+    let (n, order) = (matrix.beside.cols() + 1, diagonal.cols());
+    let own = || matrix.diagonal.map_or(0.0.into(), Expr::of);
+    let row_sums = own().abs().max(Along::Both) + Expr::of(matrix.beside).abs().max(Along::Both) * 2.0;
+    assign(on, &(row_sums * 1.0625), bound)?;
+    let divisor = || Expr::of(bound).select(Expr::of(bound), 1.0);
+    assign(on, &(own() / divisor()), diagonal.columns(0..n))?;
+    assign(on, &(Expr::of(matrix.beside) / divisor()), beside.columns(0..n - 1))?;
+    fill(on, 1.0, diagonal.columns(n..order)).and_then(|()| fill(on, 0.0, beside.columns(n - 1..order)))
+}
+
+/// Writes the wanted values, and where each is among `all`.
+fn choose(
+    on: &dyn Backend,
+    all: View<'_>,
+    bound: View<'_>,
+    wanted: &Wanted<'_>,
+    places: View<'_>,
+) -> Result<()> {
+    let (order, [own, other]) = (all.cols(), [all.t(), all].map(Expr::of));
+    let is_earlier = triangles::past_diagonal([order; 2], 0).lt(0.0);
+    let ranks = on.workspace().lend(on, all.format, all.shape)?;
+    let is_below = is_earlier.select(other.clone().le(&own), other.lt(own));
+    assign(on, &is_below.sum(Along::Rows), ranks.view().t())?;
+    let rank = Expr::iota([places.rows(), 1], wanted.first_rank as isize, [wanted.direction, 0]);
+    assign(on, &rank.eq(Expr::of(ranks.view())).argmax(Along::Rows), places)?;
+    on.gather_rows(all.t().into(), places.into(), wanted.values.t())?;
+    // Zero times the sum keeps a NaN, which the ranks would lose.
+    let scale = Expr::of(all).sum(Along::Both) * 0.0 + Expr::of(bound);
+    assign(on, &(Expr::of(wanted.values) * scale), wanted.values)
+}
+
+/// Roots, as [`SecularOp::roots`] has them, less a row of poles.
+fn gaps<'a>([origins, offsets, distances]: [View<'a>; 3], poles: View<'a>, spacing: f64) -> Expr<'a> {
+    let own_offsets = Expr::iota([1, poles.cols()], 0, [0, 1]) * spacing;
+    Expr::of(offsets) - own_offsets + (Expr::of(origins) - Expr::of(poles)) + Expr::of(distances)
+}
+
+/// What every level shares. A block's eigenvectors are its rows.
+struct Merges<'a> {
+    on: &'a dyn Backend,
+    /// At first the diagonal, and then each block's eigenvalues.
+    values: &'a Loan<'a>,
+    beside: &'a Loan<'a>,
+    rotations: Loan<'a>,
+    poles: Loan<'a>,
+    roots: Loan<'a>,
+}
+
+impl Merges<'_> {
+    fn solve_leaves(&self, vectors: View<'_>) -> Result<()> {
+        let (on, [blocks, leaf, _]) = (self.on, vectors.shape);
+        let [diagonal, beside] = [self.values, self.beside].map(|loan| dense(loan, [blocks, 1, leaf]));
+        let (joints, next) =
+            (beside.batches(0..blocks - 1).columns(leaf - 1..leaf), diagonal.batches(1..blocks));
+        for corner in [diagonal.batches(0..blocks - 1).columns(leaf - 1..leaf), next.columns(0..1)] {
+            assign(on, &(Expr::of(corner) - Expr::of(joints).abs()), corner)?;
+        }
+        let (past, source) =
+            (|| triangles::past_diagonal([leaf; 2], 0), dense(&self.rotations, vectors.shape));
+        assign(on, &past().select(past().eq(-1.0) * Expr::of(beside), Expr::of(diagonal)), source)?;
+        let op = JacobiOp {
+            is_symmetric: true,
+            source,
+            values: diagonal,
+            vectors: Some(vectors.t()),
+            images: None,
+            info: None,
+        };
+        on.try_jacobi(&op).expect("a backend takes every leaf")
+    }
+
+    /// Replaces the eigenvalues of each pair of blocks with those of the two together. It gives the new eigenvectors in
+    /// terms of the old.
+    fn merge(&self, [left, right]: [View<'_>; 2]) -> Result<View<'_>> {
+        let (on, [blocks, half, cols], epsilon) = (self.on, left.shape, left.format.real().epsilon());
+        let (size, [given, found]) =
+            (2 * half, [&self.poles, &self.roots].map(|loan| dense(loan, [blocks, 3, 2 * half])));
+        let [[poles, weights, exact], roots @ [origins, offsets, distances]] =
+            [given, found].map(|rows| [0, 1, 2].map(|row| rows.row_range(row..row + 1)));
+        let values = dense(self.values, [blocks, 1, size]);
+        let rounded = Expr::of(values) + 0.1875 - 0.1875;
+        assign(on, &Expr::of(values).abs().lt(0.0625).select(rounded, Expr::of(values)), poles)?;
+        let joint = || Expr::of(dense(self.beside, [blocks, 1, size]).columns(half - 1..half));
+        let [last, first] = [left.columns(cols - 1..cols), right.columns(0..1)]
+            .map(|end| Expr::of(end.t()) * joint().abs().sqrt());
+        assign(on, &last, weights.columns(0..half))?;
+        assign(on, &(first * joint().lt(0.0).select(-1.0, 1.0)), weights.columns(half..size))?;
+
+        let spacing = epsilon / (32 * size.next_power_of_two()) as f64;
+        let least_weight = epsilon * epsilon / (16 * size) as f64;
+        on.solve_secular(&SecularOp { poles: given.row_range(0..2), roots: found, spacing, least_weight })?;
+
+        // In these matrices each row is a root, and each column a pole.
+        let own_offsets = || Expr::iota([1, size], 0, [0, 1]) * spacing;
+        // Löwner's formula gives the weights for which these roots are exact. A pole's own quotient is infinite, and is
+        // capped at a power of two that is then divided out.
+        let cap = epsilon.powi(-3) / 256.0;
+        assign(on, &own_offsets(), values)?;
+        let all_gaps = || gaps(roots.map(View::t), poles, spacing);
+        let apart = Expr::of(values.t()) - own_offsets() + (Expr::of(poles.t()) - Expr::of(poles));
+        assign(on, &(all_gaps() / apart).min(cap).product(Along::Cols), exact)?;
+        let signs = Expr::of(weights).lt(0.0).select(-1.0, 1.0);
+        assign(on, &((Expr::of(exact) / cap * gaps(roots, poles, spacing)).sqrt() * signs), exact)?;
+        let rotation = padded(&self.rotations, [blocks, size, size]);
+        assign(on, &(Expr::of(distances.t()) / all_gaps() * Expr::of(exact)), rotation)?;
+        // What is below ε² becomes zero, since its products would be slow subnormals.
+        assign(
+            on,
+            &(Expr::of(rotation) / Expr::of(rotation).norm(Along::Rows) + epsilon - epsilon),
+            rotation,
+        )?;
+        assign(on, &(Expr::of(offsets) + Expr::of(distances) + Expr::of(origins)), values).map(|()| rotation)
+    }
+}

@@ -1,0 +1,167 @@
+//! Householder reduction of a square matrix to tridiagonal or upper bidiagonal form, blocked as in LAPACK's `sytrd` and
+//! `gebrd` (Dongarra, Hammarling and Sorensen, 1989).
+//!
+//! Each reflector takes two calls. The vectors of the update that is put off are stored along A's edge, so that one
+//! plain GEMV multiplies the reflector by A and by them. `ReflectOp` does the rest. A bidiagonal form takes columns and
+//! rows in turn, which are the same step on the transpose.
+
+use super::{SpectralOp, mirrored};
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::qr::Reflectors;
+use crate::algorithms::{statuses, subtraction, triangles};
+use crate::backend::spectral::{MOST_BORDER_ROWS, ReflectOp};
+use crate::backend::{Backend, GemmOp, View};
+use crate::runtime::{Loan, Pool, error};
+use crate::{Along, Expr, Result};
+
+/// A product starts on a multiple of this, so that its loads are aligned. The reflector is zero before its own start.
+const ALIGNMENT: usize = 16;
+
+/// A matrix over its largest element, as `Q·T·Qᵀ` or `P·B·Qᵀ`. A matrix that had failed is taken as zeros.
+pub struct Reduction<'a> {
+    scale: Loan<'a>,
+    /// A column of `ReflectOp::scalars` for each step, after one that is not used.
+    scalars: Loan<'a>,
+    /// Q's, one in each row, if vectors are wanted.
+    reflectors: Option<Loan<'a>>,
+    is_symmetric: bool,
+}
+
+impl<'a> Reduction<'a> {
+    pub fn new(on: &dyn Backend, op: &SpectralOp<'a>, is_symmetric: bool) -> Result<Self> {
+        let ([batch, n, _], format) = (op.source.shape, op.source.format);
+        let lend = |rows, cols| op.pool.lend(on, format, [batch, rows, cols]);
+        let fitting = on.most_step_elements(format.real()) / n.next_multiple_of(4);
+        if fitting < 8 {
+            return Err(error::unsupported(format_args!(
+                "a matrix of order {n} is too large for this device's buffers"
+            )));
+        }
+        // A step reads all the vectors so far, which in a small matrix would be most of its work.
+        let slots = (n / 8).clamp(18, MOST_BORDER_ROWS).min(fitting) & !1;
+        let reduction = Self {
+            scale: lend(1, 1)?,
+            scalars: lend(3, if is_symmetric { n + 1 } else { 2 * n })?,
+            reflectors: op.right.map(|_| lend(n, n)).transpose()?,
+            is_symmetric,
+        };
+        let work = lend(n + slots, if is_symmetric { n } else { n + slots })?;
+        let band = if is_symmetric { triangles::lower(op.source) } else { Expr::of(op.source) };
+        assign(on, &band.abs().max(Along::Both), reduction.scale.view())?;
+        let whole = if is_symmetric { mirrored(op.source) } else { Expr::of(op.source) };
+        let scaled = whole / reduction.scale().select(reduction.scale(), 1.0);
+        assign(on, &statuses(op.info).select(0.0, scaled), work.view().block(0..n, 0..n))?;
+        let (of_rows, of_columns) = (lend(slots, n)?, (!is_symmetric).then(|| lend(slots, n)).transpose()?);
+        let rows = Side { whole: work.view(), border: of_rows.view() };
+        let columns =
+            of_columns.as_ref().map_or(rows, |border| Side { whole: work.view().t(), border: border.view() });
+        reduction.run(on, [columns, rows], lend(1, n + slots)?.view())?;
+        Ok(reduction)
+    }
+
+    fn run(&self, on: &dyn Backend, sides: [Side<'_>; 2], products: View<'_>) -> Result<()> {
+        let (is_symmetric, [_, slots, n]) = (self.is_symmetric, sides[0].border.shape);
+        let (steps, shift) = (self.scalars.view().cols() - 1, usize::from(is_symmetric));
+        let (mut pending, mut kept) = (None::<usize>, 0);
+        for step in 0..steps {
+            let (own, other) = (sides[step % 2], sides[1 - step % 2]);
+            let (at, first) = if is_symmetric { (step, step + 1) } else { (step / 2, step.div_ceil(2)) };
+            let corner = at / ALIGNMENT * ALIGNMENT;
+            if let Some(count) = pending {
+                let reflector = other.border.block(count + shift..count + shift + 1, corner..n);
+                let stack = other.whole.block(corner..n + count, corner..n);
+                on.gemm(&GemmOp::scaled(
+                    1.0,
+                    reflector,
+                    stack.t(),
+                    0.0,
+                    products.columns(corner..n + count),
+                ))?;
+            }
+            let op = ReflectOp {
+                is_symmetric,
+                pending,
+                at,
+                first,
+                row: own.whole.block(at..at + 1, 0..n),
+                products,
+                weights: (!is_symmetric).then(|| other.border.columns(at..at + 1).t()),
+                border: own.border,
+                stacked: own.stacked(),
+                scalars: self.scalars.view().columns(step..step + 2),
+            };
+            on.reflect(&op)?;
+            let ([in_border, count], is_last) = (op.reflector_rows(), step + 1 == steps);
+            pending = Some(count);
+            if count + 2 < slots && !is_last {
+                continue;
+            }
+            if let Some(reflectors) = self.reflectors.as_ref().filter(|_| count > 0) {
+                let newest = sides[1].border.row_range(1..count).step_by(1, 2);
+                on.copy(newest, reflectors.view().row_range(kept..kept + count / 2))?;
+                kept += count / 2;
+            }
+            if !is_last {
+                let [p, q] = [if is_symmetric { own.stacked() } else { own.border }, other.border]
+                    .map(|vectors| vectors.block(0..count, corner..n));
+                on.gemm(&subtraction(p.t(), q, other.whole.block(corner..n, corner..n)))?;
+                on.copy(
+                    own.border.row_range(in_border..in_border + 1),
+                    own.border.row_range(shift..shift + 1),
+                )?;
+                on.copy(own.border.row_range(in_border..in_border + 1), own.stacked().row_range(0..1))?;
+                pending = Some(0);
+            }
+        }
+        Ok(())
+    }
+
+    /// What the matrix was divided by.
+    pub fn scale(&self) -> Expr<'_> {
+        Expr::of(self.scale.view())
+    }
+
+    /// T's diagonal, as a row.
+    pub fn diagonal(&self) -> View<'_> {
+        self.scalars.view().block(1..2, 1..self.scalars.view().cols())
+    }
+
+    /// What lies beside T's diagonal; or the elements of B's diagonal and those beside it, in turn.
+    pub fn beside(&self) -> View<'_> {
+        self.scalars.view().block(0..1, 1..self.scalars.view().cols() - usize::from(self.is_symmetric))
+    }
+
+    /// Multiplies `x` by Q.
+    pub fn transform_back(&self, on: &dyn Backend, x: View<'_>, pool: &Pool) -> Result<()> {
+        let (all, [batch, n, cols]) =
+            (self.reflectors.as_ref().expect("vectors were wanted").view(), x.shape);
+        let width = (n / 8).next_power_of_two().clamp(32, 256);
+        let (t_factors, sums) =
+            (pool.lend(on, x.format, [batch, width, width])?, pool.lend(on, x.format, [batch, width, cols])?);
+        for start in (0..(n - 1).div_ceil(width)).rev().map(|block| block * width) {
+            let (count, rows) = (width.min(n - 1 - start), start..n);
+            let (vectors, t_factor) =
+                (all.block(start..start + count, rows.clone()), t_factors.view().block(0..count, 0..count));
+            on.gemm(&GemmOp::scaled(1.0, vectors, vectors.t(), 0.0, t_factor))?;
+            assign(on, &(Expr::of(t_factor.diagonal()) * 0.5), t_factor.diagonal())?;
+            let reflectors = Reflectors { vectors: vectors.t().into(), t_factor: t_factor.into() };
+            reflectors.apply(on, false, x.row_range(rows), sums.view().row_range(0..count), pool)?;
+        }
+        Ok(())
+    }
+}
+
+/// The matrix, turned so that the vectors of a step are rows.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    /// A, with a copy of such vectors below it.
+    whole: View<'a>,
+    border: View<'a>,
+}
+
+impl<'a> Side<'a> {
+    fn stacked(&self) -> View<'a> {
+        let [_, slots, n] = self.border.shape;
+        self.whole.block(n..n + slots, 0..n)
+    }
+}

@@ -1,0 +1,45 @@
+//! Subspace iteration for a few of the largest singular values.
+
+use crate::algorithms::evaluate::assign;
+use crate::algorithms::probes;
+use crate::matrix::transfer;
+use crate::{Along, Field, Gemm, MatRef, Matrix, Qr, Result, Svd, matmul};
+
+/// An orthonormal basis Q that holds the `k` leading left singular vectors of `a`, after the SVD of `Aᵀ·Q`. It gives
+/// nothing if the whole SVD would be about as quick, or must say what is wrong with A.
+pub fn dominant<T: Field>(a: MatRef<'_, T>, k: usize) -> Result<Option<(Svd<T>, Matrix<T>)>> {
+    let [batch, m, n] = a.raw.shape;
+    let width = (2 * k).max(k + 16).next_multiple_of(16);
+    // A round takes about as long as the whole SVD does for each `width` of its values.
+    let most_rounds = m.min(n) / width;
+    if most_rounds < 4 || batch == 0 {
+        return Ok(None);
+    }
+    let start = Matrix::<T>::zeros(a.device, [n, width])?;
+    assign(&*a.device.0, &(probes(n, width) / (n as f64).sqrt()), start.view().raw)?;
+    let tolerance = 4.0 * (m.max(n) as f64).sqrt() * a.raw.format.real().epsilon();
+    let basis_of = |vectors: &Matrix<T>| Qr::deferred(vectors)?.thin_q();
+    let (mut images, mut last_error) = (matmul(a, &start)?, f64::INFINITY);
+    for rounds_left in (0..most_rounds).rev() {
+        let basis = basis_of(&matmul(a, &basis_of(&matmul(a.t(), &basis_of(&images)?)?)?)?)?;
+        let svd = Svd::deferred(&matmul(a.t(), &basis)?)?;
+        Gemm::new(a, svd.u()?).run(&mut images)?;
+        let (left, values) = (matmul(&basis, svd.vt()?.block(..k, ..)?.t())?, svd.values()?.block(.., ..k)?);
+        let residuals = (images.block(.., ..k)? - &left * values).norm(Along::Cols).max(Along::Both);
+        let errors: Matrix<T> =
+            residuals.clone().select(residuals / values.block(.., ..1)?, 0.0).to_matrix()?;
+        let errors = transfer::read_widened(errors.view())?;
+        let error = errors
+            .into_iter()
+            .fold(0.0, |most: f64, own| if own.is_nan() { f64::INFINITY } else { most.max(own) });
+        if error <= tolerance {
+            return Ok(Some((svd, basis)));
+        }
+        let foreseen = error * (error / last_error).powi(rounds_left as i32);
+        if foreseen.is_nan() || foreseen > tolerance {
+            break;
+        }
+        last_error = error;
+    }
+    Ok(None)
+}

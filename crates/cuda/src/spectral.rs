@@ -1,0 +1,148 @@
+//! Launches the kernels under eigenvalues and singular values.
+
+use orthant_core::backend::SpectralOps;
+use orthant_core::backend::spectral::{JacobiOp, ReflectOp, SecularOp, least_squares, most_iterations};
+use orthant_core::gpu::params::kernel_params;
+use orthant_core::gpu::spectral::{Players, threads_a_root};
+
+use crate::Result;
+use crate::backend::Cuda;
+use crate::driver::{Grid, Start};
+use crate::kernel::Kernel;
+use crate::params::Operand;
+
+/// A block of Jacobi's method is one warp.
+pub const JACOBI_THREADS: usize = 32;
+/// The most threads of a step of a reduction.
+pub const REFLECTING_THREADS: usize = 1024;
+/// Few, so that a small equation is spread wide.
+pub const SECULAR_THREADS: usize = 128;
+
+kernel_params! {
+    pub struct JacobiParams {
+        source: Operand,
+        values: Operand,
+        vectors: Operand,
+        images: Operand,
+        info: Operand,
+        batch: u32,
+        rows: u32,
+        cols: u32,
+        pairs: u32,
+        pitch: u32,
+        matrices: u32,
+        is_symmetric: u32,
+    }
+
+    pub struct ReflectParams {
+        row: Operand,
+        products: Operand,
+        weights: Operand,
+        border: Operand,
+        stacked: Operand,
+        scalars: Operand,
+        least_squares: f64,
+        len: u32,
+        at: u32,
+        first: u32,
+        /// The rows of the border so far.
+        count: u32,
+        /// The one that takes the new reflector.
+        border_row: u32,
+        is_first: u32,
+        is_symmetric: u32,
+    }
+
+    pub struct SecularParams {
+        poles: Operand,
+        roots: Operand,
+        spacing: f64,
+        least_weight: f64,
+        batch: u32,
+        size: u32,
+        lanes: u32,
+        most_iterations: u32,
+    }
+}
+
+impl SpectralOps for Cuda {
+    fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>> {
+        let JacobiOp { is_symmetric, source, values, vectors, images, info } = *op;
+        let ([batch, rows, cols], quad_bytes) = (source.shape, 4 * source.format.bytes());
+        let players = Players::new(op, JACOBI_THREADS, (self.card.shared_bytes - 1024) / quad_bytes)?;
+        let params = JacobiParams {
+            source: source.into(),
+            values: values.into(),
+            vectors: vectors.into(),
+            images: images.into(),
+            info: info.into(),
+            batch: batch as u32,
+            rows: rows as u32,
+            cols: cols as u32,
+            pairs: players.pairs as u32,
+            pitch: players.pitch as u32,
+            matrices: players.matrices as u32,
+            is_symmetric: is_symmetric.into(),
+        };
+        let grid = Grid {
+            blocks: batch.div_ceil(players.matrices),
+            threads: JACOBI_THREADS,
+            shared_bytes: players.quads() * quad_bytes,
+            start: Start::ProgrammaticDependent,
+        };
+        // SAFETY: the warps were planned for these views.
+        Some(self.launcher().and_then(|mut launcher| unsafe {
+            launcher.launch_grid(Kernel::Jacobi(source.format.real()), &grid, &params)
+        }))
+    }
+
+    fn reflect(&self, op: &ReflectOp<'_>) -> Result<()> {
+        let ReflectOp { is_symmetric, pending, at, first, row, products, weights, border, stacked, scalars } =
+            *op;
+        let ([batch, _, len], real) = (row.shape, row.format.real());
+        let params = ReflectParams {
+            row: row.into(),
+            products: products.into(),
+            weights: weights.into(),
+            border: border.into(),
+            stacked: stacked.into(),
+            scalars: scalars.into(),
+            least_squares: least_squares(real),
+            len: len as u32,
+            at: at as u32,
+            first: first as u32,
+            count: pending.unwrap_or(0) as u32,
+            border_row: op.reflector_rows()[0] as u32,
+            is_first: pending.is_none().into(),
+            is_symmetric: is_symmetric.into(),
+        };
+        let threads = (len - op.start()).next_multiple_of(32).min(REFLECTING_THREADS);
+        let grid = Grid { blocks: batch, threads, shared_bytes: 0, start: Start::ProgrammaticDependent };
+        // SAFETY: these are the kernel's parameters.
+        unsafe { self.launcher()?.launch_grid(Kernel::Reflect(real), &grid, &params) }
+    }
+
+    fn solve_secular(&self, op: &SecularOp<'_>) -> Result<()> {
+        let SecularOp { poles, roots, spacing, least_weight } = *op;
+        let ([batch, _, size], real, lanes) =
+            (poles.shape, poles.format.real(), threads_a_root(poles.shape, 32));
+        let params = SecularParams {
+            poles: poles.into(),
+            roots: roots.into(),
+            spacing,
+            least_weight,
+            batch: batch as u32,
+            size: size as u32,
+            lanes: lanes as u32,
+            most_iterations: most_iterations(real) as u32,
+        };
+        // SAFETY: these are the kernel's parameters.
+        unsafe {
+            self.launcher()?.launch(
+                Kernel::Secular(real),
+                (batch * size * lanes).div_ceil(SECULAR_THREADS),
+                &params,
+            )
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Dispatches the kernels under eigenvalues and singular values.
+
+use orthant_core::backend::spectral::{JacobiOp, ReflectOp, SecularOp, most_iterations};
+use orthant_core::backend::{Real, SpectralOps, View};
+use orthant_core::gpu::params::Scalar;
+use orthant_core::gpu::spectral::{Players, threads_a_root};
+use orthant_shaders::params::{JacobiParams, ReflectParams, SecularParams};
+use orthant_shaders::{JACOBI_THREADS, Kernel, SECULAR_THREADS, jacobi_quads};
+
+use crate::Result;
+use crate::backend::WebGpu;
+use crate::pieces::Access::{self, Read, ReadEitherWay, Write};
+use crate::pieces::Role;
+
+fn whole<const N: usize>(operands: [(Access, Option<View<'_>>); N]) -> [Option<Role<'_>>; N] {
+    operands.map(|(access, view)| view.map(|view| Role::whole(access, view)))
+}
+
+impl SpectralOps for WebGpu {
+    fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>> {
+        let JacobiOp { is_symmetric, source, values, vectors, images, info } = *op;
+        let (shape @ [all, rows, cols], real) = (source.shape, source.format.real());
+        let Players { pairs, pitch, matrices } = Players::new(op, JACOBI_THREADS, jacobi_quads(real))
+            .filter(|_| rows * cols <= self.most_step_elements(real))?;
+        let roles = whole([
+            (Write, Some(values)),
+            (Write, vectors),
+            (Write, images),
+            (Write, info),
+            (Read, Some(source)),
+        ]);
+        let work = op.work() / all as f64;
+        Some(self.record(|recorder| {
+            recorder.in_short_pieces(shape, (work, cols), roles, &|recorder, [batch, _, _], pieces| {
+                let [values, vectors, images, info, source] = pieces.map(|piece| piece.operand);
+                let params = JacobiParams {
+                    source,
+                    values,
+                    vectors,
+                    images,
+                    info,
+                    batch: batch.len() as u32,
+                    rows: rows as u32,
+                    cols: cols as u32,
+                    pairs: pairs as u32,
+                    pitch: pitch as u32,
+                    matrices: matrices as u32,
+                    is_symmetric: is_symmetric.into(),
+                };
+                let (buffers, workgroups) =
+                    (pieces.map(|piece| piece.buffer), batch.len().div_ceil(matrices));
+                recorder.dispatch(
+                    Kernel::Jacobi(real),
+                    &params,
+                    &buffers,
+                    workgroups,
+                    batch.len() as f64 * work,
+                )
+            })
+        }))
+    }
+
+    fn most_step_elements(&self, real: Real) -> usize {
+        self.workspace_bytes / real.format().bytes()
+    }
+
+    fn reflect(&self, op: &ReflectOp<'_>) -> Result<()> {
+        let ReflectOp { is_symmetric, pending, at, first, row, products, weights, border, stacked, scalars } =
+            *op;
+        let roles = whole([
+            (Write, Some(border)),
+            (Write, Some(stacked)),
+            (Write, Some(scalars)),
+            (ReadEitherWay, Some(row)),
+            (Read, Some(products)),
+            (Read, weights),
+        ]);
+        let (real, len) = (row.format.real(), row.cols());
+        self.recorder()?.in_pieces(row.shape, roles, &|recorder, [batch, _, _], pieces| {
+            let [border, stacked, scalars, row, products, weights] = pieces.map(|piece| piece.operand);
+            let mut buffers = pieces.map(|piece| piece.buffer);
+            let shares_buffer = buffers[3] == buffers[1];
+            buffers[3] = buffers[3].filter(|_| !shares_buffer);
+            let params = ReflectParams {
+                row,
+                products,
+                weights,
+                border,
+                stacked,
+                scalars,
+                batch: batch.len() as u32,
+                len: len as u32,
+                at: at as u32,
+                first: first as u32,
+                count: pending.unwrap_or(0) as u32,
+                border_row: op.reflector_rows()[0] as u32,
+                is_first: pending.is_none().into(),
+                is_symmetric: is_symmetric.into(),
+                shares_buffer: shares_buffer.into(),
+            };
+            let work = 16.0 * (batch.len() * len * op.border.rows()) as f64;
+            recorder.dispatch(Kernel::Reflect(real), &params, &buffers, batch.len(), work)
+        })
+    }
+
+    fn solve_secular(&self, op: &SecularOp<'_>) -> Result<()> {
+        let SecularOp { poles, roots, spacing, least_weight } = *op;
+        let (shape @ [all, _, size], real) = (poles.shape, poles.format.real());
+        let (lanes, work) = (threads_a_root(shape, SECULAR_THREADS), op.work() / all as f64);
+        let roles = whole([(Write, Some(roots)), (Read, Some(poles))]);
+        self.recorder()?.in_short_pieces(shape, (work, size), roles, &|recorder, [batch, _, _], pieces| {
+            let [roots, poles] = pieces.map(|piece| piece.operand);
+            let params = SecularParams {
+                poles,
+                roots,
+                spacing: Scalar::new(spacing, real),
+                least_weight: Scalar::new(least_weight, real),
+                batch: batch.len() as u32,
+                size: size as u32,
+                lanes: lanes as u32,
+                most_iterations: most_iterations(real) as u32,
+            };
+            let (buffers, workgroups) =
+                (pieces.map(|piece| piece.buffer), (batch.len() * size * lanes).div_ceil(SECULAR_THREADS));
+            recorder.dispatch(Kernel::Secular(real), &params, &buffers, workgroups, batch.len() as f64 * work)
+        })
+    }
+}
