@@ -26,7 +26,8 @@ use crate::panels::params::{
 use crate::panels::{CyclicKernel, RowKernel, columns};
 use crate::params::Operand;
 use crate::spectral::{
-    JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams, SECULAR_THREADS, SecularParams,
+    CondenseParams, JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams, SECULAR_THREADS,
+    SecularParams,
 };
 
 /// The threads in a block of a kernel that gives each thread its own elements.
@@ -103,9 +104,11 @@ pub const FILES: &[(&str, &str)] = &files![
     "quant/hopper.cu",
     "quant/permute.cu",
     "quant/prepare.cu",
+    "spectral/condense.cu",
     "spectral/jacobi.cu",
     "spectral/reflect.cu",
     "spectral/secular.cu",
+    "spectral/step.cuh",
 ];
 
 /// One variant of a kernel, which is compiled on its own.
@@ -172,6 +175,8 @@ pub enum Kernel {
     Jacobi(Real),
     /// Takes one step of a reduction to tridiagonal or bidiagonal form.
     Reflect(Real),
+    /// Takes all the steps of such a reduction, in shared memory.
+    Condense(Real),
     /// Solves secular equations.
     Secular(Real),
     /// Stores a program's values.
@@ -244,6 +249,7 @@ impl Kernel {
                 Self::Swap,
                 Self::Jacobi,
                 Self::Reflect,
+                Self::Condense,
                 Self::Secular,
                 Self::Map,
                 Self::Reduce,
@@ -503,6 +509,9 @@ impl Kernel {
                 "spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS;
                 REAL = real.format().name(), MOST_BORDER_ROWS = MOST_BORDER_ROWS
             },
+            Self::Condense(real) => {
+                of_real("spectral/condense.cu", "condense", CondenseParams::LAYOUT, REFLECTING_THREADS, real)
+            }
             Self::Secular(real) => {
                 of_real("spectral/secular.cu", "secular", SecularParams::LAYOUT, SECULAR_THREADS, real)
             }

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::factor::sweeps::{check_all, each_method};
 use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
-use crate::spectral::sweeps::check_smallest_reduction;
+use crate::spectral::matrices::Kind;
+use crate::spectral::sweeps::check_reductions;
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
@@ -55,5 +56,10 @@ fn every_factor_kernel(on: &On) {
 }
 
 fn every_spectral_kernel(on: &On) {
-    assert_launches(named(cuda::internals::Kernel::all(), SPECTRAL_KERNELS), || check_smallest_reduction(on));
+    assert_launches(named(cuda::internals::Kernel::all(), SPECTRAL_KERNELS), || {
+        check_reductions(on, &[211, 333], &[Kind::Random, Kind::Geometric], true);
+        // So little shared memory holds only the last rows of the larger ones.
+        let small = On { device: cuda_as(75, 3).unwrap(), target: on.target };
+        check_reductions(&small, &[90, 131, 230], &Kind::ALL, true);
+    });
 }

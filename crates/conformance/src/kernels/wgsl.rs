@@ -10,7 +10,8 @@ use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
 use crate::placed::{Number, matrix, values};
 use crate::quant::products::reach_every_kernel;
-use crate::spectral::sweeps::check_smallest_reduction;
+use crate::spectral::matrices::Kind;
+use crate::spectral::sweeps::check_reductions;
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
@@ -118,5 +119,7 @@ fn every_factor_kernel(on: &On) {
 }
 
 fn every_spectral_kernel(on: &On) {
-    assert_launches(listed(wgpu::Builder::new(), SPECTRAL_KERNELS), || check_smallest_reduction(on));
+    assert_launches(listed(wgpu::Builder::new(), SPECTRAL_KERNELS), || {
+        check_reductions(on, &[49], &[Kind::Random], false)
+    });
 }

@@ -10,7 +10,7 @@ use crate::suite::{On, Scope, checks};
 
 checks! {
     Scope::Roomy => [the_shortest_solution_at_any_rank, pivoted_qr_shows_the_rank],
-    Scope::Defaults => [one_to_nine_has_rank_two, units_and_weights_are_no_loss_of_rank, pivoted_qr_refuses_what_it_cannot_show],
+    Scope::Defaults => [one_to_nine_has_rank_two, units_and_weights_are_no_loss_of_rank, heavy_rows_that_repeat_hide_the_rest, pivoted_qr_refuses_what_it_cannot_show],
 }
 
 /// A batch with ranks of 0, 1, about a half, and the most.
@@ -133,6 +133,15 @@ fn units_and_weights_are_no_loss_of_rank(on: &On) {
             x.values
         );
     }
+}
+
+fn heavy_rows_that_repeat_hide_the_rest(on: &On) {
+    let light = Host::random(20, 4, &mut fastrand::Rng::with_seed(4));
+    let a =
+        light.map(|row, col, value| if row < 3 { [3e8, 7e8, 11e8][row] * light.values[col] } else { value });
+    let [a, b] = [a.clone(), &a * &Host::from_fn(4, 1, |_, _| 1.0)]
+        .map(|host| Host::upload::<f32>(&on.device, &[host]));
+    assert_eq!(values(&orthant::lstsq(&a, &b).unwrap()), values(&Svd::new(&a).unwrap().solve(&b).unwrap()));
 }
 
 fn pivoted_qr_refuses_what_it_cannot_show(on: &On) {

@@ -2,6 +2,6 @@
 
 pub mod cases;
 pub mod least_squares;
-mod matrices;
+pub mod matrices;
 mod ratios;
 pub mod sweeps;

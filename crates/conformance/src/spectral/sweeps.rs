@@ -55,10 +55,14 @@ fn check_sizes(on: &On, sizes: &[[usize; 2]], is_svd: bool) {
     }
 }
 
-/// It takes every kernel that eigenvalues have.
+/// A few matrices of each order, which take more kernels as they grow.
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
-pub fn check_smallest_reduction(on: &On) {
-    in_each_real!(on, check(on, &[Kind::Random], [49, 49], None, Arrangement::ROWS));
+pub fn check_reductions(on: &On, orders: &[usize], kinds: &[Kind], has_svd: bool) {
+    for &n in orders {
+        for svd in [None, Some(false)].into_iter().take(1 + usize::from(has_svd)) {
+            in_each_real!(on, check(on, kinds, [n, n], svd, Arrangement::ROWS));
+        }
+    }
 }
 
 fn eigenpairs_of_every_type(on: &On) {

@@ -1,4 +1,4 @@
-//! The three kernels under eigenvalues and singular values. Matrices are `f32` or `f64`, and no view is empty.
+//! The kernels under eigenvalues and singular values. Matrices are `f32` or `f64`, and no view is empty.
 
 use crate::Result;
 use crate::backend::{Real, View};
@@ -22,6 +22,16 @@ pub trait SpectralOps {
 
     /// Runs `op`.
     fn reflect(&self, op: &ReflectOp<'_>) -> Result<()>;
+
+    /// The largest order of a [`CondenseOp`]. It is 0 for a backend that has no such kernel.
+    fn most_condensed_order(&self, _real: Real, _is_symmetric: bool) -> usize {
+        0
+    }
+
+    /// Runs `op`.
+    fn condense(&self, op: &CondenseOp<'_>) -> Result<()> {
+        unreachable!("this backend condenses no matrix of order {}", op.matrix.rows())
+    }
 
     /// Runs `op`.
     fn solve_secular(&self, op: &SecularOp<'_>) -> Result<()>;
@@ -119,6 +129,20 @@ impl ReflectOp<'_> {
         let row = self.pending.map_or(0, |pending| pending + 1 + usize::from(self.is_symmetric));
         [row + usize::from(self.is_symmetric), row]
     }
+}
+
+/// A whole reduction to tridiagonal or upper bidiagonal form, for a matrix that fits fast memory. It takes the steps of
+/// [`ReflectOp`], but no update is put off for long: one pass applies the last step's, and multiplies by this step's v.
+#[derive(Clone, Copy, Debug)]
+pub struct CondenseOp<'a> {
+    /// Whether the form is tridiagonal.
+    pub is_symmetric: bool,
+    /// Square, with both triangles and contiguous rows. It may be overwritten.
+    pub matrix: View<'a>,
+    /// The first two rows of [`ReflectOp::scalars`], with a column for each step.
+    pub scalars: View<'a>,
+    /// (n − 1)×n, with contiguous rows: the reflectors that act on the right.
+    pub reflectors: Option<View<'a>>,
 }
 
 /// See [`ReflectOp`]. It is far below ε², and far above underflow.

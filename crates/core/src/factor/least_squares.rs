@@ -1,10 +1,12 @@
 //! Least squares, pseudoinverses and ranks in one call.
 
 use super::one_call::refined;
+use crate::algorithms::probes;
 use crate::backend::joint_batch;
+use crate::backend::panels::PROBES;
 use crate::error::call;
 use crate::matrix::transfer;
-use crate::{Along, Error, Field, MatRef, Matrix, PivotedQr, Qr, Result, Status, Svd};
+use crate::{Along, Error, Field, MatRef, Matrix, PivotedQr, Qr, Result, Status, Svd, matmul};
 
 /// The shortest X that minimises `‖A·X − B‖`, column by column, for an A of any shape and any rank.
 ///
@@ -44,14 +46,15 @@ pub fn lstsq<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, 
             let largest = a.expr().abs().max(Along::Rows);
             let sizes: Matrix<T> = largest.clone().select(largest, 1.0).to_matrix()?;
             let of_scaled = Qr::deferred(&(a.expr() / &sizes).to_matrix::<T>()?)?.status().wait()?;
-            let is_weighted: Vec<_> =
-                is_left.iter().zip(of_scaled).map(|(is_left, status)| *is_left && status.is_ok()).collect();
-            if is_weighted.contains(&true) {
-                replace(&is_weighted, with_sorted_rows(a, b, &sizes)?)?;
-                is_left
-                    .iter_mut()
-                    .zip(is_weighted)
-                    .for_each(|(is_left, is_weighted)| *is_left &= !is_weighted);
+            if is_left.iter().zip(of_scaled).any(|(is_left, status)| *is_left && status.is_ok()) {
+                let (weighted, errors) = with_sorted_rows(a, b, &sizes)?;
+                let is_solved: Vec<_> = is_left
+                    .iter()
+                    .zip(errors)
+                    .map(|(is_left, error)| *is_left && error < 1.0 / 32.0)
+                    .collect();
+                replace(&is_solved, weighted)?;
+                is_left.iter_mut().zip(is_solved).for_each(|(is_left, is_solved)| *is_left &= !is_solved);
             }
         }
         if is_left.contains(&true) {
@@ -62,8 +65,15 @@ pub fn lstsq<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, 
 }
 
 /// With its largest rows first, and with column pivoting, QR keeps each row's own digits (Cox and Higham, 1998).
-fn with_sorted_rows<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, sizes: &Matrix<T>) -> Result<Matrix<T>> {
-    let [batch, m, _] = a.raw.shape;
+///
+/// Rounding can still hide the light rows, behind heavy ones that depend on each other. So beside X it gives each
+/// matrix's error on a few solutions that are known.
+fn with_sorted_rows<T: Field>(
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+    sizes: &Matrix<T>,
+) -> Result<(Matrix<T>, Vec<f64>)> {
+    let [batch, m, n] = a.raw.shape;
     let order = transfer::read_widened(sizes.view())?
         .chunks(m)
         .flat_map(|sizes| {
@@ -79,7 +89,13 @@ fn with_sorted_rows<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, sizes: &Matrix
         sorted.gather_rows(rows, &order).map(|()| sorted)
     };
     let mut qr = PivotedQr::deferred(&sorted(a)?)?;
-    qr.allow_ill_conditioned().set_tolerance(0.0)?.solve(&sorted(b)?)
+    qr.allow_ill_conditioned().set_tolerance(0.0)?;
+    let solve = |b: MatRef<'_, T>| refined(a, b, |b| qr.solve(&sorted(b)?));
+    let units: Matrix<T> = (a.expr() / sizes).norm(Along::Cols).to_matrix()?;
+    let known: Matrix<T> = (probes(n, PROBES) / units.t()).to_matrix()?;
+    let found = solve(matmul(a, &known)?.view())?;
+    let errors: Matrix<T> = ((&found - &known) * units.t()).abs().max(Along::Both).to_matrix()?;
+    Ok((solve(b)?, transfer::read_widened(errors.view())?))
 }
 
 /// The pseudoinverse, by [`Svd::pinv`] with its default tolerance.

@@ -2,25 +2,7 @@
 //
 // A block takes one matrix, and a thread every `blockDim.x`th column. One pass over the border gives both y and the row
 // to reduce. They are built where the border will keep them, so a thread reads back only what it wrote.
-#include "panels/numbers.cuh"
-
-struct Pair {
-    Real first, second;
-};
-
-// Over the whole block. Each call needs its own `of_warps`.
-INLINE Pair totals(Pair own, Pair (&of_warps)[32]) {
-    auto over_warp = [](Pair all) {
-#pragma unroll
-        for (int apart = 16; apart > 0; apart /= 2) {
-            all = {all.first + __shfl_xor_sync(WHOLE_WARP, all.first, apart), all.second + __shfl_xor_sync(WHOLE_WARP, all.second, apart)};
-        }
-        return all;
-    };
-    of_warps[threadIdx.x / 32] = over_warp(own);
-    __syncthreads();
-    return over_warp(threadIdx.x % 32 < blockDim.x / 32 ? of_warps[threadIdx.x % 32] : Pair{});
-}
+#include "spectral/step.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) reflect(const __grid_constant__ ReflectParams p) {
     __shared__ Pair weights[MOST_BORDER_ROWS], of_warps[2][32];
@@ -59,10 +41,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) reflect(const __grid_const
         if (col == start) *p.scalars.at<Real>(matrix, 1, 1) = own;
         if (col >= p.first) sums = {fma(own, own, sums.first), col == p.first ? own : sums.second};
     }
-    const auto [squares, head] = totals(sums, of_warps[1]);
-    const bool is_zero = squares < p.least_squares;
-    const Real beside = is_zero ? 0 : head < 0 ? sqrt(squares) : -sqrt(squares), inverse = is_zero ? 0 : 1 / (head - beside);
-    if (threadIdx.x == 0) *p.scalars.at<Real>(matrix, 0, 1) = beside, *p.scalars.at<Real>(matrix, 2, 1) = is_zero ? 2 : (beside - head) / beside;
+    const auto [beside, inverse, next_tau] = Reflection(totals(sums, of_warps[1]), p.least_squares);
+    if (threadIdx.x == 0) *p.scalars.at<Real>(matrix, 0, 1) = beside, *p.scalars.at<Real>(matrix, 2, 1) = next_tau;
     for (int col = threadIdx.x; col < p.len; col += blockDim.x) {
         *p.stacked.at<Real>(matrix, p.border_row - p.is_symmetric, col) = c[col] = col < p.first ? 0 : col == p.first ? 1 : c[col] * inverse;
         if (!p.is_first) *p.stacked.at<Real>(matrix, count + p.is_symmetric, col) = y[col] = col < start ? 0 : y[col];

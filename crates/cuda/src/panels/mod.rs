@@ -4,7 +4,7 @@ mod chain;
 mod check;
 pub mod columns;
 mod cyclic;
-mod exchange;
+pub mod exchange;
 pub mod params;
 mod rows;
 mod solve;

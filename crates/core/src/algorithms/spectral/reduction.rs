@@ -4,12 +4,14 @@
 //! Each reflector takes two calls. The vectors of the update that is put off are stored along A's edge, so that one
 //! plain GEMV multiplies the reflector by A and by them. `ReflectOp` does the rest. A bidiagonal form takes columns and
 //! rows in turn, which are the same step on the transpose.
+//!
+//! Once what is left fits a backend's fast memory, `CondenseOp` finishes it in one call.
 
 use super::{SpectralOp, mirrored};
 use crate::algorithms::evaluate::assign;
 use crate::algorithms::qr::Reflectors;
-use crate::algorithms::{statuses, subtraction, triangles};
-use crate::backend::spectral::{MOST_BORDER_ROWS, ReflectOp};
+use crate::algorithms::{fill, statuses, subtraction, triangles};
+use crate::backend::spectral::{CondenseOp, MOST_BORDER_ROWS, ReflectOp};
 use crate::backend::{Backend, GemmOp, View};
 use crate::runtime::{Loan, Pool, error};
 use crate::{Along, Expr, Result};
@@ -37,8 +39,9 @@ impl<'a> Reduction<'a> {
                 "a matrix of order {n} is too large for this device's buffers"
             )));
         }
+        let is_small = n <= on.most_condensed_order(format.real(), is_symmetric);
         // A step reads all the vectors so far, which in a small matrix would be most of its work.
-        let slots = (n / 8).clamp(18, MOST_BORDER_ROWS).min(fitting) & !1;
+        let slots = if is_small { 0 } else { (n / 8).clamp(18, MOST_BORDER_ROWS).min(fitting) & !1 };
         let reduction = Self {
             scale: lend(1, 1)?,
             scalars: lend(3, if is_symmetric { n + 1 } else { 2 * n })?,
@@ -51,6 +54,9 @@ impl<'a> Reduction<'a> {
         let whole = if is_symmetric { mirrored(op.source) } else { Expr::of(op.source) };
         let scaled = whole / reduction.scale().select(reduction.scale(), 1.0);
         assign(on, &statuses(op.info).select(0.0, scaled), work.view().block(0..n, 0..n))?;
+        if is_small {
+            return reduction.finish(on, work.view(), 0).map(|()| reduction);
+        }
         let (of_rows, of_columns) = (lend(slots, n)?, (!is_symmetric).then(|| lend(slots, n)).transpose()?);
         let rows = Side { whole: work.view(), border: of_rows.view() };
         let columns =
@@ -105,6 +111,10 @@ impl<'a> Reduction<'a> {
                 let [p, q] = [if is_symmetric { own.stacked() } else { own.border }, other.border]
                     .map(|vectors| vectors.block(0..count, corner..n));
                 on.gemm(&subtraction(p.t(), q, other.whole.block(corner..n, corner..n)))?;
+                // The count is even, so a bidiagonal form is at a column. That step is taken again.
+                if n - at <= on.most_condensed_order(products.format.real(), is_symmetric) {
+                    return self.finish(on, sides[1].whole.block(0..n, 0..n), at);
+                }
                 on.copy(
                     own.border.row_range(in_border..in_border + 1),
                     own.border.row_range(shift..shift + 1),
@@ -114,6 +124,19 @@ impl<'a> Reduction<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Takes all the steps from row and column `at`.
+    fn finish(&self, on: &dyn Backend, whole: View<'_>, at: usize) -> Result<()> {
+        let (is_symmetric, n, scalars) = (self.is_symmetric, whole.rows(), self.scalars.view());
+        let reflectors = self.reflectors.as_ref().map(|all| all.view().row_range(at..n - 1));
+        reflectors.map_or(Ok(()), |rest| fill(on, 0.0, rest.columns(0..at)))?;
+        on.condense(&CondenseOp {
+            is_symmetric,
+            matrix: whole.block(at..n, at..n),
+            scalars: scalars.block(0..2, 1 + if is_symmetric { at } else { 2 * at }..scalars.cols()),
+            reflectors: reflectors.map(|rest| rest.columns(at..n)),
+        })
     }
 
     /// What the matrix was divided by.

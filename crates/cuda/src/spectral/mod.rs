@@ -1,10 +1,15 @@
 //! Launches the kernels under eigenvalues and singular values.
 
-use orthant_core::backend::SpectralOps;
-use orthant_core::backend::spectral::{JacobiOp, ReflectOp, SecularOp, least_squares, most_iterations};
+mod condense;
+
+use orthant_core::backend::spectral::{
+    CondenseOp, JacobiOp, ReflectOp, SecularOp, least_squares, most_iterations,
+};
+use orthant_core::backend::{Real, SpectralOps};
 use orthant_core::gpu::params::kernel_params;
 use orthant_core::gpu::spectral::{Players, threads_a_root};
 
+pub use self::condense::CondenseParams;
 use crate::Result;
 use crate::backend::Cuda;
 use crate::driver::{Grid, Start};
@@ -120,6 +125,14 @@ impl SpectralOps for Cuda {
         let grid = Grid { blocks: batch, threads, shared_bytes: 0, start: Start::ProgrammaticDependent };
         // SAFETY: these are the kernel's parameters.
         unsafe { self.launcher()?.launch_grid(Kernel::Reflect(real), &grid, &params) }
+    }
+
+    fn most_condensed_order(&self, real: Real, is_symmetric: bool) -> usize {
+        condense::most_order(&self.card, real, is_symmetric)
+    }
+
+    fn condense(&self, op: &CondenseOp<'_>) -> Result<()> {
+        self.launcher()?.condense(op)
     }
 
     fn solve_secular(&self, op: &SecularOp<'_>) -> Result<()> {

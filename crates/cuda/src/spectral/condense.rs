@@ -1,0 +1,137 @@
+//! Launches the reduction of matrices that fit the card's shared memory.
+
+use orthant_core::backend::spectral::{CondenseOp, least_squares};
+use orthant_core::backend::{Real, chunks};
+use orthant_core::gpu::params::{Pointer, kernel_params};
+
+use super::REFLECTING_THREADS;
+use crate::Result;
+use crate::driver::{Card, Grid, Start};
+use crate::kernel::Kernel;
+use crate::launcher::Launcher;
+use crate::params::Operand;
+
+/// What the kernel declares for itself, and more.
+const STATIC_BYTES: usize = 2 << 10;
+/// Up to this many bytes, one block's step is quicker than an exchange among several.
+const LONE_BYTES: usize = 160 << 10;
+/// With fewer rows to a block, a step is no quicker, and the messages have more readers.
+const FEWEST_ROWS: usize = 8;
+
+kernel_params! {
+    pub struct CondenseParams {
+        matrix: Operand,
+        scalars: Operand,
+        reflectors: Operand,
+        exchange: Pointer,
+        least_squares: f64,
+        tag: u32,
+        order: u32,
+        tiles: u32,
+        tile_rows: u32,
+        lanes: u32,
+        is_symmetric: u32,
+    }
+}
+
+/// A matrix as the kernel keeps it.
+#[derive(Clone, Copy)]
+struct Layout {
+    order: usize,
+    row_bytes: usize,
+    /// The matrix, and its transpose if that differs.
+    sides: usize,
+}
+
+impl Layout {
+    fn new(order: usize, real: Real, is_symmetric: bool) -> Self {
+        let row_bytes = (order * real.format().bytes()).next_multiple_of(16);
+        Self { order, row_bytes, sides: if is_symmetric { 1 } else { 2 } }
+    }
+
+    /// With the vectors of the last steps.
+    fn block_bytes(&self, tiles: usize) -> usize {
+        (3 + self.sides * (2 + self.order.div_ceil(tiles))) * self.row_bytes
+    }
+
+    fn fits(&self, card: &Card, tiles: usize) -> bool {
+        self.block_bytes(tiles) + STATIC_BYTES <= card.shared_bytes
+    }
+
+    /// The blocks of each matrix, and the matrices of each launch.
+    fn plan(&self, card: &Card, batch: usize) -> (usize, usize) {
+        let fewest = (1..card.sms).find(|&tiles| self.fits(card, tiles)).unwrap_or(card.sms);
+        if fewest == 1 && (self.block_bytes(1) <= LONE_BYTES || 2 * batch > card.sms) {
+            return (1, batch);
+        }
+        let together = batch.div_ceil(batch.div_ceil(card.sms / fewest));
+        ((card.sms / together).min(self.order / FEWEST_ROWS).max(fewest), together)
+    }
+}
+
+pub fn most_order(card: &Card, real: Real, is_symmetric: bool) -> usize {
+    let fits = |order: &usize| Layout::new(*order, real, is_symmetric).fits(card, card.sms);
+    (1..).map(|sixteens| 16 * sixteens).take_while(fits).last().unwrap_or(0)
+}
+
+impl Launcher {
+    pub(super) fn condense(&mut self, op: &CondenseOp<'_>) -> Result<()> {
+        let CondenseOp { is_symmetric, matrix, scalars, reflectors } = *op;
+        let ([batch, order, _], real) = (matrix.shape, matrix.format.real());
+        let layout = Layout::new(order, real, is_symmetric);
+        let ((tiles, together), packs) = (layout.plan(&self.card, batch), layout.row_bytes / 16);
+        let tile_rows = order.div_ceil(tiles);
+        // Eight lanes read whole rows of the banks. Blocks that share an SM hide one another's waits, and need fewer threads.
+        let packs_a_thread = if batch * tiles > self.card.sms { 16 } else { 4 };
+        let threads = (tile_rows * packs / packs_a_thread).next_power_of_two().clamp(64, REFLECTING_THREADS);
+        let lanes = (threads / tile_rows.next_power_of_two()).clamp(8, 32);
+        for matrices in chunks(batch, together) {
+            let (exchange, tag) = if tiles > 1 { self.mailbox_for(scalars.cols())? } else { (0, 0) };
+            let params = CondenseParams {
+                matrix: matrix.batches(matrices.clone()).into(),
+                scalars: scalars.batches(matrices.clone()).into(),
+                reflectors: reflectors.map(|all| all.batches(matrices.clone())).into(),
+                exchange: exchange.into(),
+                least_squares: least_squares(real),
+                tag,
+                order: order as u32,
+                tiles: tiles as u32,
+                tile_rows: tile_rows as u32,
+                lanes: lanes as u32,
+                is_symmetric: is_symmetric.into(),
+            };
+            let grid = Grid {
+                blocks: matrices.len() * tiles,
+                threads,
+                shared_bytes: layout.block_bytes(tiles),
+                start: if tiles > 1 { Start::Cooperative } else { Start::Late },
+            };
+            // SAFETY: the blocks were planned for these views, and their messages fit the mailbox.
+            unsafe { self.launch_grid(Kernel::Condense(real), &grid, &params) }?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::panels::exchange::mailbox_bytes;
+
+    #[test]
+    fn every_plan_fits_the_card_and_the_mailbox() {
+        for (sms, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
+            let card = Card { sms, shared_bytes, ..Card::default() };
+            for (real, is_symmetric) in Real::ALL.into_iter().flat_map(|real| [(real, false), (real, true)]) {
+                for order in 1..=most_order(&card, real, is_symmetric) {
+                    let layout = Layout::new(order, real, is_symmetric);
+                    for (tiles, together) in [1, 7, 66, 1000].map(|batch| layout.plan(&card, batch)) {
+                        let messages = together * 2 * (2 * order + 36) * 2 * real.format().bytes();
+                        assert!(layout.fits(&card, tiles) && tiles <= order);
+                        assert!(tiles == 1 || (tiles * together <= sms && messages <= mailbox_bytes(sms)));
+                    }
+                }
+            }
+        }
+    }
+}
