@@ -193,7 +193,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
                 .collect()
         }
         // Either side of each change of method, and of each doubling of the leaves.
-        "cliffs" => [2, 4, 8, 16, 32, 40, 48, 64, 128, 256, 512]
+        "cliffs" => [2, 4, 8, 16, 32, 40, 62, 64, 128, 256, 512]
             .into_iter()
             .flat_map(|n| {
                 [n, n + 1].map(|order| {

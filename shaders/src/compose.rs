@@ -59,6 +59,7 @@ const FILES: &[(&str, &str)] = &files![
     "quant/gemv.wgsl",
     "quant/group.wgsl",
     "quant/prepare.wgsl",
+    "spectral/condense.wgsl",
     "spectral/jacobi.wgsl",
     "spectral/reflect.wgsl",
     "spectral/secular.wgsl",

@@ -33,9 +33,17 @@ pub const JACOBI_THREADS: usize = 32;
 /// The threads in a workgroup of [`Kernel::Secular`].
 pub const SECULAR_THREADS: usize = 64;
 
-/// The quads of columns that a workgroup of [`Kernel::Jacobi`] holds.
-pub fn jacobi_quads(real: Real) -> usize {
-    (Room::Kib16.bytes() - 1024) / (4 * real.format().bytes())
+/// The workgroup memory of each [`Kernel::Jacobi`]. With less, more workgroups run at once.
+pub const JACOBI_BYTES: [usize; 2] = [10 << 10, 16 << 10];
+
+/// The quads of columns that such a workgroup holds.
+pub fn jacobi_quads(real: Real, bytes: usize) -> usize {
+    (bytes - 1024) / (4 * real.format().bytes())
+}
+
+/// The largest order that [`Kernel::Condense`] holds.
+pub fn condensed_order(real: Real) -> usize {
+    if real == Real::F32 { 62 } else { 43 }
 }
 
 /// The widths of [`Kernel::LuRows`].
@@ -115,9 +123,16 @@ pub enum Kernel {
     /// Adds pivots up to a permutation.
     Permutation,
     /// Finds the eigenvalues or singular values of small matrices.
-    Jacobi(Real),
+    Jacobi {
+        /// The matrices' type.
+        real: Real,
+        /// One of [`JACOBI_BYTES`].
+        bytes: usize,
+    },
     /// Takes one step of a reduction to tridiagonal or bidiagonal form.
     Reflect(Real),
+    /// Takes all the steps of such a reduction, in workgroup memory.
+    Condense(Real),
     /// Solves secular equations.
     Secular(Real),
     /// Stores a program's values.
@@ -172,6 +187,7 @@ impl Kernel {
                     .into_iter()
                     .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, real, room })),
             );
+            all.extend(JACOBI_BYTES.map(|bytes| Self::Jacobi { real, bytes }));
             all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
                 [
@@ -180,8 +196,8 @@ impl Kernel {
                     Self::Estimate,
                     Self::Check,
                     Self::Swap,
-                    Self::Jacobi,
                     Self::Reflect,
+                    Self::Condense,
                     Self::Secular,
                     Self::Map,
                     Self::Reduce,
@@ -235,8 +251,9 @@ impl Kernel {
             | Self::Estimate(real)
             | Self::Check(real)
             | Self::Swap(real)
-            | Self::Jacobi(real)
+            | Self::Jacobi { real, .. }
             | Self::Reflect(real)
+            | Self::Condense(real)
             | Self::Secular(real)
             | Self::Map(real)
             | Self::Reduce(real)
@@ -282,8 +299,9 @@ impl Kernel {
             Self::Check(_) => (CheckParams::LAYOUT, 2, 1),
             Self::Swap(_) => (SwapParams::LAYOUT, 1, 2),
             Self::Permutation => (PermutationParams::LAYOUT, 1, 1),
-            Self::Jacobi(_) => (JacobiParams::LAYOUT, 4, 1),
+            Self::Jacobi { .. } => (JacobiParams::LAYOUT, 4, 1),
             Self::Reflect(_) => (ReflectParams::LAYOUT, 3, 3),
+            Self::Condense(_) => (CondenseParams::LAYOUT, 2, 1),
             Self::Secular(_) => (SecularParams::LAYOUT, 1, 1),
             Self::Sum => (ProgramParams::LAYOUT, 2, 1),
             Self::Map(_) | Self::AlignedMap => (ProgramParams::LAYOUT, 1, MOST_INPUTS),
@@ -342,9 +360,13 @@ impl Kernel {
             Self::Check(_) => ("panels/check.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Swap(_) => ("panels/swap.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Jacobi(real) => (
+            Self::Jacobi { real, bytes } => (
                 "spectral/jacobi.wgsl",
-                context! { threads => JACOBI_THREADS, quads => jacobi_quads(real), most_sweeps => MOST_SWEEPS },
+                context! { threads => JACOBI_THREADS, quads => jacobi_quads(real, bytes), most_sweeps => MOST_SWEEPS },
+            ),
+            Self::Condense(real) => (
+                "spectral/condense.wgsl",
+                context! { order => condensed_order(real), least_squares => format!("{:e}", least_squares(real)) },
             ),
             Self::Reflect(real) => (
                 "spectral/reflect.wgsl",

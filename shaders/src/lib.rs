@@ -11,8 +11,8 @@ mod room;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{
-    Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_THREADS, Kernel, PREPARING_THREADS, ROW_WIDTHS,
-    SECULAR_THREADS, TINY_QR, jacobi_quads, program_threads,
+    Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,
+    ROW_WIDTHS, SECULAR_THREADS, TINY_QR, condensed_order, jacobi_quads, program_threads,
 };
 pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;

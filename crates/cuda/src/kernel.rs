@@ -26,8 +26,8 @@ use crate::panels::params::{
 use crate::panels::{CyclicKernel, RowKernel, columns};
 use crate::params::Operand;
 use crate::spectral::{
-    CondenseParams, JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams, SECULAR_THREADS,
-    SecularParams,
+    CONDENSING_THREADS, CondenseParams, JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams,
+    SECULAR_THREADS, SecularParams,
 };
 
 /// The threads in a block of a kernel that gives each thread its own elements.
@@ -104,8 +104,10 @@ pub const FILES: &[(&str, &str)] = &files![
     "quant/hopper.cu",
     "quant/permute.cu",
     "quant/prepare.cu",
+    "spectral/border.cu",
     "spectral/condense.cu",
     "spectral/jacobi.cu",
+    "spectral/messages.cuh",
     "spectral/reflect.cu",
     "spectral/secular.cu",
     "spectral/step.cuh",
@@ -173,7 +175,9 @@ pub enum Kernel {
     Permutation,
     /// Finds the eigenvalues or singular values of small matrices.
     Jacobi(Real),
-    /// Takes one step of a reduction to tridiagonal or bidiagonal form.
+    /// Starts one step of a reduction to tridiagonal or bidiagonal form, with the update that is put off.
+    Border(Real),
+    /// Ends that step, with its reflector.
     Reflect(Real),
     /// Takes all the steps of such a reduction, in shared memory.
     Condense(Real),
@@ -248,6 +252,7 @@ impl Kernel {
                 Self::Check,
                 Self::Swap,
                 Self::Jacobi,
+                Self::Border,
                 Self::Reflect,
                 Self::Condense,
                 Self::Secular,
@@ -505,12 +510,15 @@ impl Kernel {
             Self::Jacobi(real) => recipe! {
                 "spectral/jacobi.cu", "jacobi", JacobiParams::LAYOUT, JACOBI_THREADS; REAL = real.format().name(), MOST_SWEEPS = MOST_SWEEPS
             },
-            Self::Reflect(real) => recipe! {
-                "spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS;
+            Self::Reflect(real) => {
+                of_real("spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS, real)
+            }
+            Self::Border(real) => recipe! {
+                "spectral/border.cu", "border", ReflectParams::LAYOUT, REFLECTING_THREADS;
                 REAL = real.format().name(), MOST_BORDER_ROWS = MOST_BORDER_ROWS
             },
             Self::Condense(real) => {
-                of_real("spectral/condense.cu", "condense", CondenseParams::LAYOUT, REFLECTING_THREADS, real)
+                of_real("spectral/condense.cu", "condense", CondenseParams::LAYOUT, CONDENSING_THREADS, real)
             }
             Self::Secular(real) => {
                 of_real("spectral/secular.cu", "secular", SecularParams::LAYOUT, SECULAR_THREADS, real)

@@ -32,6 +32,8 @@ pub enum Slot {
     SplitK,
     /// A panel that is too tall for shared memory.
     Spill,
+    /// What the blocks of a reduction to tridiagonal or bidiagonal form tell one another.
+    Messages,
     /// A piece of a read or a write whose view has gaps.
     Transfer,
 }

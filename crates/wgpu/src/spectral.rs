@@ -1,11 +1,11 @@
 //! Dispatches the kernels under eigenvalues and singular values.
 
-use orthant_core::backend::spectral::{JacobiOp, ReflectOp, SecularOp, most_iterations};
+use orthant_core::backend::spectral::{CondenseOp, JacobiOp, ReflectOp, SecularOp, most_iterations};
 use orthant_core::backend::{Real, SpectralOps, View};
 use orthant_core::gpu::params::Scalar;
 use orthant_core::gpu::spectral::{Players, threads_a_root};
-use orthant_shaders::params::{JacobiParams, ReflectParams, SecularParams};
-use orthant_shaders::{JACOBI_THREADS, Kernel, SECULAR_THREADS, jacobi_quads};
+use orthant_shaders::params::{CondenseParams, JacobiParams, ReflectParams, SecularParams};
+use orthant_shaders::{JACOBI_BYTES, JACOBI_THREADS, Kernel, SECULAR_THREADS, condensed_order, jacobi_quads};
 
 use crate::Result;
 use crate::backend::WebGpu;
@@ -20,7 +20,9 @@ impl SpectralOps for WebGpu {
     fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>> {
         let JacobiOp { is_symmetric, source, values, vectors, images, info } = *op;
         let (shape @ [all, rows, cols], real) = (source.shape, source.format.real());
-        let Players { pairs, pitch, matrices } = Players::new(op, JACOBI_THREADS, jacobi_quads(real))
+        let (Players { pairs, pitch, matrices }, bytes) = JACOBI_BYTES
+            .into_iter()
+            .find_map(|bytes| Some((Players::new(op, JACOBI_THREADS, jacobi_quads(real, bytes), 4)?, bytes)))
             .filter(|_| rows * cols <= self.most_step_elements(real))?;
         let roles = whole([
             (Write, Some(values)),
@@ -50,7 +52,7 @@ impl SpectralOps for WebGpu {
                 let (buffers, workgroups) =
                     (pieces.map(|piece| piece.buffer), batch.len().div_ceil(matrices));
                 recorder.dispatch(
-                    Kernel::Jacobi(real),
+                    Kernel::Jacobi { real, bytes },
                     &params,
                     &buffers,
                     workgroups,
@@ -101,6 +103,41 @@ impl SpectralOps for WebGpu {
             let work = 16.0 * (batch.len() * len * op.border.rows()) as f64;
             recorder.dispatch(Kernel::Reflect(real), &params, &buffers, batch.len(), work)
         })
+    }
+
+    fn most_condensed_order(&self, real: Real, _: bool) -> usize {
+        condensed_order(real).min(self.most_step_elements(real).isqrt() / 4 * 4)
+    }
+
+    fn condense(&self, op: &CondenseOp<'_>) -> Result<()> {
+        let CondenseOp { is_symmetric, matrix, scalars, reflectors } = *op;
+        let (real, order) = (matrix.format.real(), matrix.rows());
+        let roles = whole([(Write, Some(scalars)), (Write, reflectors), (Read, Some(matrix))]);
+        let work = 32.0 * (order as f64).powi(3);
+        self.recorder()?.in_short_pieces(
+            matrix.shape,
+            (work, order),
+            roles,
+            &|recorder, [batch, _, _], pieces| {
+                let [scalars, reflectors, matrix] = pieces.map(|piece| piece.operand);
+                let params = CondenseParams {
+                    matrix,
+                    scalars,
+                    reflectors,
+                    batch: batch.len() as u32,
+                    order: order as u32,
+                    is_symmetric: is_symmetric.into(),
+                };
+                let buffers = pieces.map(|piece| piece.buffer);
+                recorder.dispatch(
+                    Kernel::Condense(real),
+                    &params,
+                    &buffers,
+                    batch.len(),
+                    batch.len() as f64 * work,
+                )
+            },
+        )
     }
 
     fn solve_secular(&self, op: &SecularOp<'_>) -> Result<()> {

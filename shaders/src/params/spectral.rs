@@ -45,6 +45,16 @@ kernel_params! {
     }
 
     #[derive(Pod, Zeroable)]
+    pub struct CondenseParams {
+        matrix: Operand,
+        scalars: Operand,
+        reflectors: Operand,
+        batch: u32,
+        order: u32,
+        is_symmetric: u32,
+    }
+
+    #[derive(Pod, Zeroable)]
     pub struct SecularParams {
         poles: Operand,
         roots: Operand,

@@ -72,11 +72,18 @@ fn rotate(first: u32, second: u32, tolerance: Real) -> bool {
     let secant = root_of(1.0 + tangent * tangent);
     let sine = Quad(tangent / secant);
     let half_tangent = Quad(tangent / (1.0 + secant));
-    for (var i = 0u; i < height + (params.cols + 3u) / 4u; i++) {
-        let x = room[first + i];
-        let y = room[second + i];
-        room[first + i] = fma(-sine, fma(half_tangent, x, y), x);
-        room[second + i] = fma(sine, fma(-half_tangent, y, x), y);
+    let last = height + (params.cols - 1u) / 4u;
+    for (var i = 0u; i <= last; i += 4u) {
+        // Several loads start before any store. Past the end, the last quad is repeated.
+{% for i in range(4) %}
+        let at{{ i }} = min(i + {{ i }}u, last);
+        let x{{ i }} = room[first + at{{ i }}];
+        let y{{ i }} = room[second + at{{ i }}];
+{% endfor %}
+{% for i in range(4) %}
+        room[first + at{{ i }}] = fma(-sine, fma(half_tangent, x{{ i }}, y{{ i }}), x{{ i }});
+        room[second + at{{ i }}] = fma(sine, fma(-half_tangent, y{{ i }}, x{{ i }}), y{{ i }});
+{% endfor %}
     }
     return abs(twice) > 4.0 * limit;
 }

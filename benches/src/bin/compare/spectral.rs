@@ -119,11 +119,12 @@ impl<T: Scalar> Inputs<T> {
         let mut peer = Decomposer::new(driver, cusolver, self.problem)?;
         let (original, copy) = (driver.upload(cast_slice(&self.a))?, driver.upload(cast_slice(&self.a))?);
         peer.run(&copy)?;
-        self.check_values(
-            peer.name(),
-            &peer.values.download()?[(self.problem.batch - 1) * self.problem.size[1]..],
-        )?;
-        let name = peer.name().into();
+        let values = &peer.values.download()?[(self.problem.batch - 1) * self.problem.size[1]..];
+        // Xgesvdp fails on large random matrices in `f32`. It is timed anyway, since `gesvd` would be a weak peer.
+        let name = match self.check_values(peer.name(), values) {
+            Err(_) if peer.name() == "Xgesvdp" => "Xgesvdp, with wrong values".into(),
+            outcome => outcome.map(|()| peer.name().into())?,
+        };
         let run = move |repeats| {
             (0..repeats).try_fold(Duration::ZERO, |total, _| {
                 copy.restore(&original).and_then(|()| driver.finish())?;

@@ -41,7 +41,7 @@ fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
     named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Estimate", "Check", "Swap", "Permutation"])
 }
 
-const SPECTRAL_KERNELS: &[&str] = &["Jacobi", "Reflect", "Condense", "Secular"];
+const SPECTRAL_KERNELS: &[&str] = &["Jacobi", "Border", "Reflect", "Condense", "Secular"];
 
 const ELEMENTWISE_KERNELS: &[&str] = &["Map", "AlignedMap", "Reduce", "Sum", "Merge", "Gather", "Scatter"];
 

@@ -120,6 +120,6 @@ fn every_factor_kernel(on: &On) {
 
 fn every_spectral_kernel(on: &On) {
     assert_launches(listed(wgpu::Builder::new(), SPECTRAL_KERNELS), || {
-        check_reductions(on, &[49], &[Kind::Random], false)
+        check_reductions(on, &[24, 40, 63], &[Kind::Random], false)
     });
 }

@@ -74,7 +74,12 @@ fn order_and_signs_of_zero(on: &On) {
     let a = Host::upload::<f32>(&on.device, &[diagonal(3, &[-3.0, -0.0, 2.0])]);
     assert_eq!(values(SymmetricEigen::new(&a).unwrap().values().unwrap()), [-3.0, 0.0, 2.0]);
     let singular = values(Svd::values_only(&a).unwrap().values().unwrap());
-    assert!(singular == [3.0, 2.0, 0.0] && singular[2].is_sign_positive());
+    // They are square roots, which WGSL doesn't round exactly.
+    let is_near = |(got, exact): (&f64, f64)| (got - exact).abs() <= exact * f64::from(f32::EPSILON);
+    assert!(
+        singular.iter().zip([3.0, 2.0, 0.0]).all(is_near) && singular[2].is_sign_positive(),
+        "{singular:?}"
+    );
     // Zeros above the diagonal stand for its mirror image.
     let lower = matrix::<f32>(&on.device, [2, 2], [2.0, 0.0, 1.0, 2.0]);
     assert!((values(SymmetricEigen::values_only(&lower).unwrap().values().unwrap())[1] - 3.0).abs() < 1e-6);

@@ -65,6 +65,8 @@ impl Kind {
         let (epsilon, last, noise) =
             (epsilon(dtype), (m.min(n).max(2) - 1) as f64, Host::random(m, n, random));
         let far = 2f64.powi(if dtype == DType::F64 { 1000 } else { 110 });
+        // LAPACK scales by this over ε, so that any value which is not lost in rounding is a normal number.
+        let least_normal = if dtype == DType::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
         let spectrum = |at: usize| match self {
             Self::Even => 1.0 - at as f64 / last,
             Self::Clustered => {
@@ -98,7 +100,7 @@ impl Kind {
             Self::Graded { is_reversed: true } => value * spectrum(m + n - 2 - row - col).sqrt(),
             Self::Gappy => value * f64::from(col % 3 > 0 && (row % 3 > 0 || !is_symmetric)),
             Self::NearOverflow => value * far,
-            Self::NearUnderflow => value / far,
+            Self::NearUnderflow => value * least_normal / epsilon,
             Self::Wilkinson => wilkinson(m.max(n), row, col),
             Self::Glued => wilkinson(21, row, col),
             _ => {

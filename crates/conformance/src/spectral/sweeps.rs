@@ -68,14 +68,16 @@ pub fn check_reductions(on: &On, orders: &[usize], kinds: &[Kind], has_svd: bool
 fn eigenpairs_of_every_type(on: &On) {
     let orders: &[_] = match on.is_brief() {
         true => &[1, 3, 16, 17, 33, 49, 70],
-        false => &[1, 2, 3, 4, 5, 8, 15, 16, 17, 28, 29, 32, 33, 40, 41, 48, 49, 64, 65, 100, 129, 170],
+        false => {
+            &[1, 2, 3, 4, 5, 8, 15, 16, 17, 28, 29, 32, 33, 40, 41, 43, 44, 62, 63, 64, 65, 100, 129, 170]
+        }
     };
     check_sizes(on, &Vec::from_iter(orders.iter().map(|&n| [n; 2])), false);
 }
 
 fn singular_triplets_of_every_type(on: &On) {
     let sizes: &[_] = match on.is_brief() {
-        true => &[[3, 3], [9, 5], [4, 17], [33, 33], [50, 20], [3, 700], [52, 52], [1, 6]],
+        true => &[[3, 3], [9, 5], [4, 17], [33, 33], [50, 20], [3, 700], [65, 65], [1, 6]],
         false => &[
             [1, 1],
             [2, 2],
@@ -94,6 +96,8 @@ fn singular_triplets_of_every_type(on: &On) {
             [41, 41],
             [48, 48],
             [49, 49],
+            [62, 62],
+            [63, 63],
             [50, 20],
             [81, 40],
             [128, 9],

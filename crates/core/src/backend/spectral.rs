@@ -132,14 +132,14 @@ impl ReflectOp<'_> {
 }
 
 /// A whole reduction to tridiagonal or upper bidiagonal form, for a matrix that fits fast memory. It takes the steps of
-/// [`ReflectOp`], but no update is put off for long: one pass applies the last step's, and multiplies by this step's v.
+/// [`ReflectOp`], with no border.
 #[derive(Clone, Copy, Debug)]
 pub struct CondenseOp<'a> {
     /// Whether the form is tridiagonal.
     pub is_symmetric: bool,
     /// Square, with both triangles and contiguous rows. It may be overwritten.
     pub matrix: View<'a>,
-    /// The first two rows of [`ReflectOp::scalars`], with a column for each step.
+    /// The first two rows of [`ReflectOp::scalars`], which are contiguous, with a column for each step.
     pub scalars: View<'a>,
     /// (n − 1)×n, with contiguous rows: the reflectors that act on the right.
     pub reflectors: Option<View<'a>>,

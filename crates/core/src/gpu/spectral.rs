@@ -6,12 +6,12 @@ use crate::backend::spectral::JacobiOp;
 const MOST_ROWS: usize = 128;
 const MOST_COLUMNS: usize = 48;
 
-/// How a workgroup holds matrices for Jacobi's method: a thread for each pair of columns, and each column in quads.
+/// How a workgroup holds matrices for Jacobi's method: a thread for each pair of columns, and each column in packs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Players {
     /// The threads of one matrix.
     pub pairs: usize,
-    /// The quads from one column to the next: W's, then V's, and one more if that makes an odd number, so that
+    /// The packs from one column to the next: W's, then V's, and one more if that makes an odd number, so that
     /// neighbouring columns use other banks.
     pub pitch: usize,
     /// The matrices of a workgroup.
@@ -19,16 +19,16 @@ pub struct Players {
 }
 
 impl Players {
-    /// For a workgroup of `threads` that has room for `quads`, if a matrix fits it.
-    pub fn new(op: &JacobiOp<'_>, threads: usize, quads: usize) -> Option<Self> {
+    /// For a workgroup of `threads` that has room for `packs` of `len` elements, if a matrix fits it.
+    pub fn new(op: &JacobiOp<'_>, threads: usize, packs: usize, len: usize) -> Option<Self> {
         let [batch, m, n] = op.source.shape;
-        let (pairs, pitch) = (n.div_ceil(2), (m.div_ceil(4) + n.div_ceil(4)) | 1);
-        let matrices = (threads / pairs).min(quads / (2 * pairs * pitch)).min(batch);
+        let (pairs, pitch) = (n.div_ceil(2), (m.div_ceil(len) + n.div_ceil(len)) | 1);
+        let matrices = (threads / pairs).min(packs / (2 * pairs * pitch)).min(batch);
         (m <= MOST_ROWS && n <= MOST_COLUMNS && matrices > 0).then_some(Self { pairs, pitch, matrices })
     }
 
-    /// The quads that a workgroup uses.
-    pub fn quads(&self) -> usize {
+    /// The packs that a workgroup uses.
+    pub fn packs(&self) -> usize {
         self.matrices * 2 * self.pairs * self.pitch
     }
 }

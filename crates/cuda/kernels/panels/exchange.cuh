@@ -29,11 +29,12 @@ struct Exchange : Mailbox {
         // Each group takes every `groups`-th message, and then the groups are merged through shared memory.
         const int reading = min(tile.groups, tiles);
         for (int other = tile.group; other < tiles; other += tile.groups) {
-            const int start = other * MESSAGE_LEN, row = tiles * MESSAGE_LEN;
+            // Only the first group needs the heads. If all read them, they would queue for one line of the cache.
+            const int start = other * MESSAGE_LEN, row = other == 0 ? tiles * MESSAGE_LEN : start;
             Real got[5];
             get({start + col, start + MESSAGE_SIZE, start + MESSAGE_OTHER, row + col, row + step}, got);
             message = other == tile.group ? Message{got[0], got[1], got[2]} : merge(message, {got[0], got[1], got[2]});
-            heads = {got[3], got[4]};
+            if (other == 0) heads = {got[3], got[4]};
         }
         __shared__ Heads shared_heads[MESSAGE_SIZE];
         __shared__ Message merged[MESSAGE_SIZE];

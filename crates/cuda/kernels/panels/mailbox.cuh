@@ -4,7 +4,6 @@
 // travel with the step's tag in one 64-bit word, so a reader that sees the tag has the value, and no
 // fence is needed. The block with the diagonal also publishes that row. Steps alternate between two
 // sets of messages, which is enough, because no block gets two steps ahead of another.
-// A reduction numbers its values straight through the messages.
 #pragma once
 #include "panels/numbers.cuh"
 

@@ -2,14 +2,29 @@
 //
 // `tiles` blocks share a matrix, and each keeps every `tiles`th row, in packs. For a bidiagonal form it keeps those of
 // the transpose too, so that every product is along rows. `lanes` threads share a row. In a step, a block passes over its
-// rows once and publishes two numbers for each: its product with v, and its element of the next column. Every block reads
-// them all and makes the same reflector, so there is one exchange. A cooperative launch keeps the blocks running.
-#include "panels/mailbox.cuh"
-#include "spectral/step.cuh"
+// rows once, to apply the last step's update and multiply by v. It publishes two numbers for each row: that product,
+// and its element of the next column. Every block reads them all and makes the same reflector, so there is one exchange.
+// A cooperative launch keeps the blocks running.
+#include "spectral/messages.cuh"
+
+// A sum over the block, beside one element that a thread leaves in `head`.
+struct alignas(16) Gathering {
+    Real of_warps[THREADS / 32], head;
+
+    INLINE Pair with(Real own) {
+        of_warps[threadIdx.x / 32] = warp_total(own);
+        __syncthreads();
+        Real sums[4] = {};
+#pragma unroll
+        for (int warp = 0; warp < THREADS / 32; warp++) sums[warp % 4] += of_warps[warp];
+        return {(sums[0] + sums[1]) + (sums[2] + sums[3]), head};
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(THREADS) condense(const __grid_constant__ CondenseParams p) {
     extern __shared__ Pack room[];
-    __shared__ Pair of_warps[2][32];
+    __shared__ Gathering of_y, of_row;
+    if (threadIdx.x == 0) of_y = of_row = {};
     follow_last_kernel();
     const int n = p.order, tiles = p.tiles, lanes = p.lanes, packs = (n + PACK - 1) / PACK, pitch = packs * PACK;
     const int matrix = blockIdx.x / tiles, tile = blockIdx.x % tiles, own_rows = (n - tile + tiles - 1) / tiles;
@@ -28,70 +43,74 @@ extern "C" __global__ void __launch_bounds__(THREADS) condense(const __grid_cons
     }
     __syncthreads();
 
-    Real tau = 0;
-    for (int step = 0; step < steps; step++) {
+    Real *const scalars = p.scalars.at<Real>(matrix, 0, 0), *const reflectors = p.reflectors.format == ABSENT ? nullptr : p.reflectors.at<Real>(matrix, 0, 0), tau = 0;
+    for (int step = 0, first_own = 0; step < steps; step++) {
         const int at = p.is_symmetric ? step : step / 2, first = p.is_symmetric ? step + 1 : (step + 1) / 2;
         const int start = p.is_symmetric ? at : first, side = step & (sides - 1);
-        const Mailbox mailbox(p.exchange, p.tag, matrix, 2 * n / MESSAGE_LEN, step);
+        const Messages messages(p.messages, matrix, n, step);
+        first_own += tile + first_own * tiles < start;
         Real *const older_y = p.is_symmetric ? y[1] : y[2], *const older_v = p.is_symmetric ? v[2] : v[3];
         const int lane = threadIdx.x & (lanes - 1), together = blockDim.x / lanes;
         // The bounds are the same for a whole warp, which shuffles.
-        for (int of_warp = (start - tile + tiles - 1) / tiles + threadIdx.x / 32 * (32 / lanes); of_warp < own_rows; of_warp += together) {
+        for (int of_warp = first_own + threadIdx.x / 32 * (32 / lanes); of_warp < own_rows; of_warp += together) {
             const int own = of_warp + threadIdx.x % 32 / lanes, row = min(tile + own * tiles, n - 1);
             Pack* const elements = reinterpret_cast<Pack*>(rows + (side * p.tile_rows + own) * pitch);
-            const Real of_y = -v[2][row], of_v = -older_y[row];
+            const Real times_y = -v[2][row], times_v = -older_y[row];
             Real sums[PACK] = {};
 #pragma unroll 2
             for (int pack = at / PACK + lane; pack < (own < own_rows ? packs : 0); pack += lanes) {
                 auto read = [&](const Real* vector) { return reinterpret_cast<const Pack*>(vector)[pack]; };
                 Pack held = elements[pack], own_y = read(y[1]), own_v = read(older_v), newest = read(v[1]);
 #pragma unroll
-                for (int i = 0; i < PACK; i++) held[i] = fma(of_y, own_y[i], fma(of_v, own_v[i], held[i])), sums[i] = fma(held[i], newest[i], sums[i]);
+                for (int i = 0; i < PACK; i++) held[i] = fma(times_y, own_y[i], fma(times_v, own_v[i], held[i])), sums[i] = fma(held[i], newest[i], sums[i]);
                 elements[pack] = held;
             }
 #pragma unroll
             for (int i = 1; i < PACK; i++) sums[0] += sums[i];
             for (int apart = lanes / 2; apart > 0; apart /= 2) sums[0] += __shfl_xor_sync(WHOLE_WARP, sums[0], apart);
+            // The row's next element was stored by another lane.
+            __syncwarp();
             if (lane > 0 || own >= own_rows) continue;
             const Real next = reinterpret_cast<Real*>(elements)[at];
             if (tiles == 1) {
                 y[0][row] = tau * sums[0], v[0][row] = next;
             } else {
-                mailbox.put(0, 2 * row, tau * sums[0]), mailbox.put(0, 2 * row + 1, next);
+                messages.put(row, {tau * sums[0], next});
             }
         }
         // A block that has no more to say could fall behind, and miss a message. The one with the last row writes results.
         const bool writes = last_row == n - 1;
         if (!writes && last_row < at + 1) return;
-        if (tiles == 1) __syncthreads();
+        // Polling would hold up this block's own messages.
+        __syncthreads();
 
         // From here a thread has every `blockDim.x`th column, and `v[0]` becomes the row to reduce.
         const int first_col = start + ((threadIdx.x - start) & (blockDim.x - 1));
-        for (int col = first_col; col < n && tiles > 1; col += 2 * blockDim.x) {
-            const int other = col + blockDim.x < n ? col + blockDim.x : col;
-            Real got[4];
-            mailbox.get({2 * col, 2 * col + 1, 2 * other, 2 * other + 1}, got);
-            y[0][col] = got[0], v[0][col] = got[1], y[0][other] = got[2], v[0][other] = got[3];
+        for (int col = first_col; col < n && tiles > 1; col += 5 * blockDim.x) {
+            messages.get<5>(col, blockDim.x, [&](int own, Pair got) { y[0][own] = got.first, v[0][own] = got.second; });
         }
-        Pair along = {}, sums = {};
+        Pair along = {};
         if (p.is_symmetric) {
-            for (int col = first_col; col < n; col += blockDim.x) along = {fma(y[0][col], v[1][col], along.first), col == at ? y[0][col] : along.second};
-            along = totals(along, of_warps[0]);
+            for (int col = first_col; col < n; col += blockDim.x) along.first = fma(y[0][col], v[1][col], along.first);
+            if (first_col == at) of_y.head = y[0][at];
+            along = of_y.with(along.first);
         }
         const Real share = along.first * tau / 2;
+        Real squares = 0;
         for (int col = first_col; col < n; col += blockDim.x) {
             const Real own = fma(2 * share - along.second, v[1][col], v[0][col] - y[0][col]);
             y[0][col] = fma(-share, v[1][col], y[0][col]), v[0][col] = own;
-            if (writes && col == start) *p.scalars.at<Real>(matrix, 1, step) = own;
-            if (col >= first) sums = {fma(own, own, sums.first), col == first ? own : sums.second};
+            squares = col >= first ? fma(own, own, squares) : 0;
+            if (col == first) of_row.head = own;
         }
-        const Reflection reflection(totals(sums, of_warps[1]), p.least_squares);
+        if (writes && first_col == start && start < n) scalars[p.scalars.row_stride + step] = v[0][start];
+        const Reflection reflection(of_row.with(squares), p.least_squares);
         tau = reflection.tau;
-        if (writes && threadIdx.x == 0) *p.scalars.at<Real>(matrix, 0, step) = reflection.beside;
-        const bool is_kept = writes && p.reflectors.format != ABSENT && first > at && first < n;
+        if (writes && threadIdx.x == 0) scalars[step] = reflection.beside;
+        const bool is_kept = writes && reflectors && first > at && first < n;
         for (int col = threadIdx.x; col < n; col += blockDim.x) {
             v[0][col] = col < first ? 0 : col == first ? 1 : v[0][col] * reflection.inverse;
-            if (is_kept) *p.reflectors.at<Real>(matrix, at, col) = v[0][col];
+            if (is_kept) reflectors[at * p.reflectors.row_stride + col] = v[0][col];
         }
         __syncthreads();
         y[2] = y[1], y[1] = y[0], y[0] = older_y, v[3] = v[2], v[2] = v[1], v[1] = v[0], v[0] = older_v;

@@ -1,22 +1,25 @@
 // Jacobi's method for whole small matrices, as `JacobiOp` describes it.
 //
 // A block is one warp, and holds as many matrices as fit it in shared memory. Each column of W is followed by that of V,
-// both in quads. A thread takes one pair of columns in each round of a tournament, so a round needs no reduction and
-// one barrier. An odd number of columns is padded with zeros, which are never rotated.
+// both in packs. A thread takes one pair of columns in each round of a tournament, so a round needs no reduction and
+// one barrier. An odd number of columns is padded with zeros, which are never rotated. The matrices take turns, both among
+// the threads and in memory, so that neighbouring threads use other banks.
 #include "panels/reflector.cuh"
 
-using Quad = Four<Real>;
-
-INLINE Real dot(Quad a, Quad b, Real sum) { return fma(a[0], b[0], fma(a[1], b[1], fma(a[2], b[2], fma(a[3], b[3], sum)))); }
+INLINE Real dot(Pack a, Pack b, Real sum) {
+#pragma unroll
+    for (int i = 0; i < PACK; i++) sum = fma(a[i], b[i], sum);
+    return sum;
+}
 
 // Says whether the pair was far from done.
-INLINE bool rotate(const JacobiParams& p, Quad* first, Quad* second, Real tolerance) {
-    const int height = (p.rows + 3) / 4, quads = height + (p.cols + 3) / 4;
+INLINE bool rotate(const JacobiParams& p, Pack* first, Pack* second, Real tolerance) {
+    const int height = (p.rows + PACK - 1) / PACK, packs = height + (p.cols + PACK - 1) / PACK;
     Real pp = 0, pq = 0, qp = 0, qq = 0;
 #pragma unroll 2
     for (int i = 0; i < height; i++) {
-        const Quad wp = first[i], wq = second[i];
-        const Quad vp = p.is_symmetric ? first[height + i] : wp, vq = p.is_symmetric ? second[height + i] : wq;
+        const Pack wp = first[i], wq = second[i];
+        const Pack vp = p.is_symmetric ? first[height + i] : wp, vq = p.is_symmetric ? second[height + i] : wq;
         pp = dot(vp, wp, pp), pq = dot(vp, wq, pq), qp = dot(vq, wp, qp), qq = dot(vq, wq, qq);
     }
     const Real limit = 2 * tolerance * (p.is_symmetric ? Real(1) : fmax(Real(sqrtf(fmax(pp, qq))), tolerance));
@@ -26,11 +29,10 @@ INLINE bool rotate(const JacobiParams& p, Quad* first, Quad* second, Real tolera
     // In Rutishauser's form, a small rotation has a small error.
     const Real cosine = rsqrt(fma(tangent, tangent, Real(1))), sine = tangent * cosine, half_tangent = sine / (1 + cosine);
 #pragma unroll 4
-    for (int i = 0; i < quads; i++) {
-        const Quad x = first[i], y = second[i];
-        Quad new_x, new_y;
+    for (int i = 0; i < packs; i++) {
+        Pack x = first[i], y = second[i], new_x, new_y;
 #pragma unroll
-        for (int j = 0; j < 4; j++) {
+        for (int j = 0; j < PACK; j++) {
             new_x[j] = fma(-sine, fma(half_tangent, x[j], y[j]), x[j]);
             new_y[j] = fma(sine, fma(-half_tangent, y[j], x[j]), y[j]);
         }
@@ -40,18 +42,19 @@ INLINE bool rotate(const JacobiParams& p, Quad* first, Quad* second, Real tolera
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) jacobi(const __grid_constant__ JacobiParams p) {
-    extern __shared__ Quad room[];
+    extern __shared__ Pack room[];
     __shared__ Real keys[2 * THREADS];
     follow_last_kernel();
-    const int player = threadIdx.x % p.pairs, own_matrix = threadIdx.x / p.pairs, even = 2 * p.pairs, height = (p.rows + 3) / 4;
+    const int player = threadIdx.x / p.matrices, own_matrix = threadIdx.x % p.matrices, even = 2 * p.pairs, height = (p.rows + PACK - 1) / PACK;
     const i64 matrix = i64(blockIdx.x) * p.matrices + own_matrix;
-    const bool exists = own_matrix < p.matrices && matrix < p.batch;
-    const u32 all = __ballot_sync(WHOLE_WARP, exists), own_threads = WHOLE_WARP >> (32 - p.pairs) << (threadIdx.x - player);
+    const bool exists = player < p.pairs && matrix < p.batch;
+    const u32 all = __ballot_sync(WHOLE_WARP, exists), own_threads = __match_any_sync(WHOLE_WARP, own_matrix);
     if (!exists) return;
     const u32 has_info = p.info.format != ABSENT, earlier = has_info ? *p.info.at<u32>(matrix, 0, 0) : 0;
-    Quad* const columns = room + own_matrix * even * p.pitch;
+    Pack* const columns = room + own_matrix * p.pitch;
+    const int apart = p.matrices * p.pitch;
     Real* const own_keys = keys + own_matrix * even;
-    auto column = [&](int col) { return reinterpret_cast<Real*>(columns + col * p.pitch); };
+    auto column = [&](int col) { return reinterpret_cast<Real*>(columns + col * apart); };
     // Calls `use` with the number that each of the matrix's threads gives.
     auto gather = [&](Real own, auto use) {
         own_keys[player] = own;
@@ -62,10 +65,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) jacobi(const __grid_consta
 
     Real largest = TINY, squares = 0, norm = 0;
     for (int col = player; col < even; col += p.pairs) {
-        for (int row = 0; row < 4 * p.pitch; row++) {
+#pragma unroll 4
+        for (int row = 0; row < PACK * p.pitch; row++) {
             const bool is_mirrored = p.is_symmetric && col > row, is_given = row < p.rows && col < p.cols && earlier == 0;
             const Real value = is_given ? *p.source.at<Real>(matrix, is_mirrored ? col : row, is_mirrored ? row : col) : 0;
-            column(col)[row] = col < p.cols && row == 4 * height + col ? 1 : value;
+            column(col)[row] = col < p.cols && row == PACK * height + col ? 1 : value;
             largest = fmax(largest, fabs(value));
         }
     }
@@ -83,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) jacobi(const __grid_consta
         for (int round = 0; round < even - 1; round++) {
             auto wrapped = [&](int col) { return col >= even - 1 ? col - (even - 1) : col; };
             const int first = wrapped(round + player), second = player == 0 ? even - 1 : wrapped(round + even - 1 - player);
-            if (is_open) was_far |= rotate(p, columns + first * p.pitch, columns + second * p.pitch, tolerance);
+            if (is_open) was_far |= rotate(p, columns + first * apart, columns + second * apart, tolerance);
             __syncwarp(all);
         }
         is_open = __ballot_sync(all, was_far) & own_threads;
@@ -91,7 +95,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) jacobi(const __grid_consta
 
     bool overflows = false;
     for (int col = player; col < p.cols; col += p.pairs) {
-        const Quad* const own = columns + col * p.pitch;
+        const Pack* const own = columns + col * apart;
         Real sum = 0;
         for (int i = 0; i < height; i++) sum = dot(own[p.is_symmetric ? height + i : i], own[i], sum);
         own_keys[col] = (p.is_symmetric ? sum : sqrt(sum)) / scale;
@@ -110,6 +114,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) jacobi(const __grid_consta
         }
         *p.values.at<Real>(matrix, 0, place) = result(key);
         for (int row = 0; row < p.rows && p.images.format != ABSENT; row++) *p.images.at<Real>(matrix, row, place) = result(column(col)[row]);
-        for (int row = 0; row < p.cols && p.vectors.format != ABSENT; row++) *p.vectors.at<Real>(matrix, row, place) = result(column(col)[4 * height + row]);
+        for (int row = 0; row < p.cols && p.vectors.format != ABSENT; row++) *p.vectors.at<Real>(matrix, row, place) = result(column(col)[PACK * height + row]);
     }
 }

@@ -4,20 +4,14 @@
 
 struct Pair {
     Real first, second;
+
+    INLINE Pair operator+(Pair other) const { return {first + other.first, second + other.second}; }
 };
 
-// Over the whole block. Each call needs its own `of_warps`.
-INLINE Pair totals(Pair own, Pair (&of_warps)[32]) {
-    auto over_warp = [](Pair all) {
+INLINE Real warp_total(Real own) {
 #pragma unroll
-        for (int apart = 16; apart > 0; apart /= 2) {
-            all = {all.first + __shfl_xor_sync(WHOLE_WARP, all.first, apart), all.second + __shfl_xor_sync(WHOLE_WARP, all.second, apart)};
-        }
-        return all;
-    };
-    of_warps[threadIdx.x / 32] = over_warp(own);
-    __syncthreads();
-    return over_warp(threadIdx.x % 32 < blockDim.x / 32 ? of_warps[threadIdx.x % 32] : Pair{});
+    for (int apart = 16; apart > 0; apart /= 2) own += __shfl_xor_sync(WHOLE_WARP, own, apart);
+    return own;
 }
 
 // The reflector that zeroes a row past its head, from the row's sum of squares and that head.

@@ -1,4 +1,4 @@
-//! The memory through which the blocks of a tall panel, a chained solve or a reduction pass messages.
+//! The memory through which the blocks of a tall panel, or of a chained solve, pass messages.
 
 use orthant_core::backend::Contents;
 
@@ -7,11 +7,11 @@ use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::launcher::Launcher;
 
-/// A reduction has the most to say: two sets of two tagged numbers for each row that a block holds.
-const BLOCK_BYTES: usize = 12 << 10;
+/// `MESSAGE_LEN` in `panels/mailbox.cuh`, in the words of an `f64`.
+const MESSAGE_BYTES: usize = 36 * 16;
 
 /// The tags under this are for graphs, which use the same ones at each replay, and so clear the messages first.
-const FIRST_TAG: u32 = 1 << 16;
+const FIRST_TAG: u32 = 1024;
 
 /// No other tag is used twice, so old messages do no harm.
 #[derive(Debug)]
@@ -20,14 +20,11 @@ pub struct Exchange {
     next_tag: u32,
 }
 
-pub fn mailbox_bytes(sms: usize) -> usize {
-    (sms * BLOCK_BYTES).max(CHAINED_ROWS * 4 * 16)
-}
-
 impl Launcher {
     /// The address of the messages, and the first of `steps` unused tags.
-    pub(crate) fn mailbox_for(&mut self, steps: usize) -> Result<(u64, u32)> {
-        let bytes = mailbox_bytes(self.card.sms);
+    pub(super) fn mailbox_for(&mut self, steps: usize) -> Result<(u64, u32)> {
+        // Each matrix has at least two blocks, and two sets of a message for each block and one more.
+        let bytes = (3 * self.card.sms * MESSAGE_BYTES).max(CHAINED_ROWS * 4 * 16);
         let exchange = match &mut self.exchange {
             Some(exchange) => exchange,
             none => none.insert(Exchange {

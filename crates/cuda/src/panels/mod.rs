@@ -4,7 +4,7 @@ mod chain;
 mod check;
 pub mod columns;
 mod cyclic;
-pub mod exchange;
+mod exchange;
 pub mod params;
 mod rows;
 mod solve;
@@ -33,6 +33,7 @@ impl Cuda {
 impl PanelOps for Cuda {
     fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
         let blocks = self.limits(real).blocks(method, shape);
+        let fits_card = |cols| shape[1] <= self.card.sms * self.limits(real).tile_rows(cols);
         match method {
             Method::Cholesky => {
                 let fits =
@@ -41,6 +42,8 @@ impl PanelOps for Cuda {
                 let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.sms);
                 Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
             }
+            // A narrower panel that fits the card's shared memory beats one that is spilled.
+            Method::Qr if !fits_card(blocks.panel) && fits_card(16) => Blocks { panel: 16, ..blocks },
             Method::Lu | Method::Qr => blocks,
         }
     }

@@ -4,11 +4,11 @@ use orthant_core::backend::spectral::{CondenseOp, least_squares};
 use orthant_core::backend::{Real, chunks};
 use orthant_core::gpu::params::{Pointer, kernel_params};
 
-use super::REFLECTING_THREADS;
+use super::{CONDENSING_THREADS, PACK_BYTES};
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::Kernel;
-use crate::launcher::Launcher;
+use crate::launcher::{Launcher, Slot};
 use crate::params::Operand;
 
 /// What the kernel declares for itself, and more.
@@ -23,9 +23,8 @@ kernel_params! {
         matrix: Operand,
         scalars: Operand,
         reflectors: Operand,
-        exchange: Pointer,
+        messages: Pointer,
         least_squares: f64,
-        tag: u32,
         order: u32,
         tiles: u32,
         tile_rows: u32,
@@ -45,7 +44,7 @@ struct Layout {
 
 impl Layout {
     fn new(order: usize, real: Real, is_symmetric: bool) -> Self {
-        let row_bytes = (order * real.format().bytes()).next_multiple_of(16);
+        let row_bytes = (order * real.format().bytes()).next_multiple_of(PACK_BYTES);
         Self { order, row_bytes, sides: if is_symmetric { 1 } else { 2 } }
     }
 
@@ -79,21 +78,22 @@ impl Launcher {
         let CondenseOp { is_symmetric, matrix, scalars, reflectors } = *op;
         let ([batch, order, _], real) = (matrix.shape, matrix.format.real());
         let layout = Layout::new(order, real, is_symmetric);
-        let ((tiles, together), packs) = (layout.plan(&self.card, batch), layout.row_bytes / 16);
+        let ((tiles, together), packs) = (layout.plan(&self.card, batch), layout.row_bytes / PACK_BYTES);
         let tile_rows = order.div_ceil(tiles);
         // Eight lanes read whole rows of the banks. Blocks that share an SM hide one another's waits, and need fewer threads.
-        let packs_a_thread = if batch * tiles > self.card.sms { 16 } else { 4 };
-        let threads = (tile_rows * packs / packs_a_thread).next_power_of_two().clamp(64, REFLECTING_THREADS);
+        let packs_a_thread = if batch * tiles > self.card.sms { 16 } else { 8 };
+        let threads = (tile_rows * packs / packs_a_thread).next_power_of_two().clamp(64, CONDENSING_THREADS);
         let lanes = (threads / tile_rows.next_power_of_two()).clamp(8, 32);
+        let message_bytes = together * 2 * 2 * layout.row_bytes;
+        let messages = (tiles > 1).then(|| self.workspace(Slot::Messages, message_bytes)).transpose()?;
         for matrices in chunks(batch, together) {
-            let (exchange, tag) = if tiles > 1 { self.mailbox_for(scalars.cols())? } else { (0, 0) };
+            messages.clone().map_or(Ok(()), |messages| self.clear(messages))?;
             let params = CondenseParams {
                 matrix: matrix.batches(matrices.clone()).into(),
                 scalars: scalars.batches(matrices.clone()).into(),
                 reflectors: reflectors.map(|all| all.batches(matrices.clone())).into(),
-                exchange: exchange.into(),
+                messages: messages.as_ref().map_or(0, |messages| messages.address()).into(),
                 least_squares: least_squares(real),
-                tag,
                 order: order as u32,
                 tiles: tiles as u32,
                 tile_rows: tile_rows as u32,
@@ -106,7 +106,7 @@ impl Launcher {
                 shared_bytes: layout.block_bytes(tiles),
                 start: if tiles > 1 { Start::Cooperative } else { Start::Late },
             };
-            // SAFETY: the blocks were planned for these views, and their messages fit the mailbox.
+            // SAFETY: the blocks were planned for these views, and their messages fit the workspace.
             unsafe { self.launch_grid(Kernel::Condense(real), &grid, &params) }?;
         }
         Ok(())
@@ -116,19 +116,17 @@ impl Launcher {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::panels::exchange::mailbox_bytes;
 
     #[test]
-    fn every_plan_fits_the_card_and_the_mailbox() {
+    fn every_plan_fits_the_card() {
         for (sms, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
             let card = Card { sms, shared_bytes, ..Card::default() };
             for (real, is_symmetric) in Real::ALL.into_iter().flat_map(|real| [(real, false), (real, true)]) {
                 for order in 1..=most_order(&card, real, is_symmetric) {
                     let layout = Layout::new(order, real, is_symmetric);
                     for (tiles, together) in [1, 7, 66, 1000].map(|batch| layout.plan(&card, batch)) {
-                        let messages = together * 2 * (2 * order + 36) * 2 * real.format().bytes();
                         assert!(layout.fits(&card, tiles) && tiles <= order);
-                        assert!(tiles == 1 || (tiles * together <= sms && messages <= mailbox_bytes(sms)));
+                        assert!(tiles == 1 || tiles * together <= sms);
                     }
                 }
             }

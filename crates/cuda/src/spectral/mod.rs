@@ -6,7 +6,7 @@ use orthant_core::backend::spectral::{
     CondenseOp, JacobiOp, ReflectOp, SecularOp, least_squares, most_iterations,
 };
 use orthant_core::backend::{Real, SpectralOps};
-use orthant_core::gpu::params::kernel_params;
+use orthant_core::gpu::params::{Pointer, kernel_params};
 use orthant_core::gpu::spectral::{Players, threads_a_root};
 
 pub use self::condense::CondenseParams;
@@ -14,12 +14,19 @@ use crate::Result;
 use crate::backend::Cuda;
 use crate::driver::{Grid, Start};
 use crate::kernel::Kernel;
+use crate::launcher::Slot;
 use crate::params::Operand;
 
+/// What one load of shared memory moves.
+const PACK_BYTES: usize = 16;
+/// Past this, `condense` finds eigenvalues sooner.
+const MOST_JACOBI_ORDER: usize = 40;
 /// A block of Jacobi's method is one warp.
 pub const JACOBI_THREADS: usize = 32;
-/// The most threads of a step of a reduction.
-pub const REFLECTING_THREADS: usize = 1024;
+/// The threads of a block, in both halves of a step of a reduction.
+pub const REFLECTING_THREADS: usize = 256;
+/// The most of a whole reduction. Each warp repeats the step's scalar work.
+pub const CONDENSING_THREADS: usize = 512;
 /// Few, so that a small equation is spread wide.
 pub const SECULAR_THREADS: usize = 128;
 
@@ -46,6 +53,7 @@ kernel_params! {
         border: Operand,
         stacked: Operand,
         scalars: Operand,
+        partials: Pointer,
         least_squares: f64,
         len: u32,
         at: u32,
@@ -73,8 +81,9 @@ kernel_params! {
 impl SpectralOps for Cuda {
     fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>> {
         let JacobiOp { is_symmetric, source, values, vectors, images, info } = *op;
-        let ([batch, rows, cols], quad_bytes) = (source.shape, 4 * source.format.bytes());
-        let players = Players::new(op, JACOBI_THREADS, (self.card.shared_bytes - 1024) / quad_bytes)?;
+        let ([batch, rows, cols], packs) = (source.shape, (self.card.shared_bytes - 1024) / PACK_BYTES);
+        let players = Players::new(op, JACOBI_THREADS, packs, PACK_BYTES / source.format.bytes())
+            .filter(|_| !is_symmetric || cols <= MOST_JACOBI_ORDER)?;
         let params = JacobiParams {
             source: source.into(),
             values: values.into(),
@@ -92,7 +101,7 @@ impl SpectralOps for Cuda {
         let grid = Grid {
             blocks: batch.div_ceil(players.matrices),
             threads: JACOBI_THREADS,
-            shared_bytes: players.quads() * quad_bytes,
+            shared_bytes: players.packs() * PACK_BYTES,
             start: Start::ProgrammaticDependent,
         };
         // SAFETY: the warps were planned for these views.
@@ -105,6 +114,8 @@ impl SpectralOps for Cuda {
         let ReflectOp { is_symmetric, pending, at, first, row, products, weights, border, stacked, scalars } =
             *op;
         let ([batch, _, len], real) = (row.shape, row.format.real());
+        let (mut launcher, strips) = (self.launcher()?, len.div_ceil(32));
+        let partials = launcher.workspace(Slot::SplitK, batch * (strips + 1) * row.format.bytes())?;
         let params = ReflectParams {
             row: row.into(),
             products: products.into(),
@@ -112,6 +123,7 @@ impl SpectralOps for Cuda {
             border: border.into(),
             stacked: stacked.into(),
             scalars: scalars.into(),
+            partials: partials.address().into(),
             least_squares: least_squares(real),
             len: len as u32,
             at: at as u32,
@@ -121,10 +133,12 @@ impl SpectralOps for Cuda {
             is_first: pending.is_none().into(),
             is_symmetric: is_symmetric.into(),
         };
-        let threads = (len - op.start()).next_multiple_of(32).min(REFLECTING_THREADS);
-        let grid = Grid { blocks: batch, threads, shared_bytes: 0, start: Start::ProgrammaticDependent };
-        // SAFETY: these are the kernel's parameters.
-        unsafe { self.launcher()?.launch_grid(Kernel::Reflect(real), &grid, &params) }
+        launcher.function(Kernel::Reflect(real))?;
+        // SAFETY: these are both kernels' parameters.
+        unsafe {
+            launcher.launch(Kernel::Border(real), batch * strips, &params)?;
+            launcher.launch(Kernel::Reflect(real), batch * len.div_ceil(REFLECTING_THREADS), &params)
+        }
     }
 
     fn most_condensed_order(&self, real: Real, is_symmetric: bool) -> usize {
