@@ -50,6 +50,7 @@ fn every_factor_kernel(on: &On) {
         [1, 1100, 20],
         [1, 1000, 130],
         [1, 5000, 130],
+        [1, 7500, 130],
         [2, 4100, 130],
     ]));
     assert_launches(factor_kernels(cuda::internals::Kernel::all()), || check_all(&on, problems));

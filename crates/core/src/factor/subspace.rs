@@ -10,18 +10,27 @@ use crate::{Along, Field, Gemm, MatRef, Matrix, Qr, Result, Svd, matmul};
 pub fn dominant<T: Field>(a: MatRef<'_, T>, k: usize) -> Result<Option<(Svd<T>, Matrix<T>)>> {
     let [batch, m, n] = a.raw.shape;
     let width = (2 * k).max(k + 16).next_multiple_of(16);
-    // A round takes about as long as the whole SVD does for each `width` of its values.
-    let most_rounds = m.min(n) / width;
-    if most_rounds < 4 || batch == 0 {
+    // Two steps take about as long as the whole SVD does for each `width` of its values.
+    let mut steps_left = 2 * (m.min(n) / width);
+    if steps_left < 8 || batch == 0 {
         return Ok(None);
     }
     let start = Matrix::<T>::zeros(a.device, [n, width])?;
     assign(&*a.device.0, &(probes(n, width) / (n as f64).sqrt()), start.view().raw)?;
     let tolerance = 4.0 * (m.max(n) as f64).sqrt() * a.raw.format.real().epsilon();
     let basis_of = |vectors: &Matrix<T>| Qr::deferred(vectors)?.thin_q();
-    let (mut images, mut last_error) = (matmul(a, &start)?, f64::INFINITY);
-    for rounds_left in (0..most_rounds).rev() {
-        let basis = basis_of(&matmul(a, &basis_of(&matmul(a.t(), &basis_of(&images)?)?)?)?)?;
+    let (mut images, mut last_error, mut steps) = (matmul(a, &start)?, None, 1);
+    loop {
+        // A test costs more than a step, so there is one only when the error should have fallen enough.
+        for _ in 1..steps {
+            // Each column is near a singular vector, so its own rounding is all that it suffers, and one QR is enough.
+            images.update(|images| {
+                let largest = images.clone().abs().max(Along::Both);
+                images / largest.clone().select(largest, 1.0)
+            })?;
+            Gemm::new(a, &basis_of(&matmul(a.t(), &images)?)?).run(&mut images)?;
+        }
+        let basis = basis_of(&images)?;
         let svd = Svd::deferred(&matmul(a.t(), &basis)?)?;
         Gemm::new(a, svd.u()?).run(&mut images)?;
         let (left, values) = (matmul(&basis, svd.vt()?.block(..k, ..)?.t())?, svd.values()?.block(.., ..k)?);
@@ -35,11 +44,12 @@ pub fn dominant<T: Field>(a: MatRef<'_, T>, k: usize) -> Result<Option<(Svd<T>, 
         if error <= tolerance {
             return Ok(Some((svd, basis)));
         }
-        let foreseen = error * (error / last_error).powi(rounds_left as i32);
-        if foreseen.is_nan() || foreseen > tolerance {
-            break;
+        steps_left = steps_left.saturating_sub(steps);
+        let needed =
+            last_error.map_or(2.0, |last: f64| steps as f64 * (tolerance / error).ln() / (error / last).ln());
+        if !(0.0..steps_left as f64).contains(&needed) || error.is_infinite() {
+            return Ok(None);
         }
-        last_error = error;
+        (last_error, steps) = (Some(error), (needed.ceil() as usize).max(2));
     }
-    Ok(None)
 }

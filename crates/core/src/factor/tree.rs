@@ -13,8 +13,6 @@ use crate::backend::{Backend, Format, Input, View, chunks};
 use crate::runtime::Pool;
 use crate::{Result, algorithms};
 
-/// With more columns, the blocked QR's products fill a device, and the levels would outgrow workspace.
-const MOST_COLUMNS: usize = 128;
 /// With fewer tiles, the top level is too near the first to gain anything.
 const FEWEST_TILES: usize = 4;
 
@@ -36,8 +34,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(on: &dyn Backend, format: Format, [batch, m, n]: [usize; 3]) -> Result<Self> {
-        let tile_rows =
-            if (1..=MOST_COLUMNS).contains(&n) { on.tree_tile_rows(format.real(), n) } else { usize::MAX };
+        let tile_rows = (n > 0).then(|| on.tree_tile_rows(format.real(), n)).flatten().unwrap_or(usize::MAX);
         let (mut rows, mut levels) = (m, Vec::new());
         // Matrices take turns, so a batch that fills the device by itself is better off with no tree.
         if batch > 0 && m / tile_rows >= FEWEST_TILES.max(2 * batch) {

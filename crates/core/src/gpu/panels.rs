@@ -107,9 +107,11 @@ impl Limits {
     }
 
     /// See [`PanelOps::tree_tile_rows`](crate::backend::PanelOps::tree_tile_rows).
-    pub fn tree_tile_rows(&self, cols: usize) -> usize {
+    pub fn tree_tile_rows(&self, cols: usize) -> Option<usize> {
         let fitting = self.tile_rows(cols).min(SOLVED_ROWS);
-        if fitting >= 2 * cols { fitting } else { self.tile_rows(16).clamp(3 * cols, 8 * cols) }
+        // With more columns, the blocked QR's products fill a device, and the levels would outgrow workspace.
+        (cols <= 128)
+            .then(|| if fitting >= 2 * cols { fitting } else { self.tile_rows(16).clamp(3 * cols, 8 * cols) })
     }
 
     /// See [`PanelOps::triangle_rows`](crate::backend::PanelOps::triangle_rows).
@@ -201,7 +203,7 @@ mod tests {
             }
             let rows = limits.triangle_rows([1, 1000, 1]);
             assert!(rows * (rows + 4) <= elements);
-            assert!((1..=128).all(|cols| limits.tree_tile_rows(cols) >= 2 * cols));
+            assert!((1..=128).all(|cols| limits.tree_tile_rows(cols) >= Some(2 * cols)));
         }
     }
 }

@@ -79,8 +79,9 @@ impl PanelOps for Cpu {
         Blocks { panel, step, has_tall_panels: false }
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
-        ((256 << 10) / real.format().bytes() / cols).clamp(8 * cols, 2048).next_multiple_of(64)
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
+        let cached = ((256 << 10) / real.format().bytes() / cols).min(2048);
+        (cols <= 512).then(|| cached.max(8 * cols).next_multiple_of(64))
     }
 
     fn triangle_rows(&self, _: Real, _: [usize; 3]) -> usize {

@@ -48,7 +48,7 @@ impl PanelOps for Cuda {
         }
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
         self.limits(real).tree_tile_rows(cols)
     }
 

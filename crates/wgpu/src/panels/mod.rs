@@ -20,7 +20,7 @@ impl PanelOps for WebGpu {
         self.limits(real).blocks(method, shape)
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize {
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
         self.limits(real).tree_tile_rows(cols)
     }
 

@@ -51,8 +51,9 @@ pub trait PanelOps {
     /// For matrices of `shape`. It must always give the same answer, since QR's storage follows it.
     fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks;
 
-    /// The rows of a tile in a tree of QRs with `cols` columns: at least twice that many.
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> usize;
+    /// The rows of a tile in a tree of QRs with `cols` columns: at least twice that many. With too many columns, a
+    /// blocked QR is faster, and there is no tree.
+    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize>;
 
     /// [`try_solve`](Self::try_solve) takes every triangle of up to this many rows, for an X of `shape`.
     fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize;
