@@ -68,13 +68,6 @@ impl<'a> JacobiOp<'a> {
     }
 }
 
-/// The pair of columns that `player` takes in one round of a tournament among `even` columns.
-#[inline(always)]
-pub fn jacobi_pair(even: usize, round: usize, player: usize) -> [usize; 2] {
-    let wrapped = |column: usize| if column >= even - 1 { column - (even - 1) } else { column };
-    [wrapped(round + player), if player == 0 { even - 1 } else { wrapped(round + even - 1 - player) }]
-}
-
 /// One step of a blocked reduction to tridiagonal or bidiagonal form, apart from its product with the matrix, as in
 /// LAPACK's `latrd` and `labrd`.
 ///
@@ -179,20 +172,4 @@ impl SecularOp<'_> {
 /// A root takes about five. One beside a nearly double root halves its distance each time.
 pub fn most_iterations(real: Real) -> usize {
     if real == Real::F32 { 80 } else { 160 }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tournament_has_every_pair_once() {
-        for even in [2, 4, 10] {
-            let all = (0..even - 1)
-                .flat_map(|round| (0..even / 2).map(move |player| jacobi_pair(even, round, player)));
-            let mut pairs: Vec<_> = all.map(|[p, q]| [p.min(q), p.max(q)]).collect();
-            pairs.sort();
-            assert!(pairs.into_iter().eq((0..even).flat_map(|p| (p + 1..even).map(move |q| [p, q]))));
-        }
-    }
 }

@@ -1,15 +1,16 @@
 //! Jacobi's method, with a matrix to each lane of a vector.
 //!
-//! Each column of W is followed by that of V, so a rotation is one loop. Pairs come in a tournament's order, in which
-//! neighbours are independent, so the processor overlaps their divisions and square roots.
+//! Each column of W is followed by that of V, so a rotation is one loop. A round finds the products of all its
+//! pairs, then their angles, and then rotates them, so that no branch holds up a division or a square root.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use orthant_core::backend::panels::{NO_CONVERGENCE, NOT_FINITE};
-use orthant_core::backend::spectral::{JacobiOp, MOST_SWEEPS, jacobi_pair};
+use orthant_core::backend::spectral::{JacobiOp, MOST_SWEEPS};
 use orthant_core::backend::{Band, Stored, chunks};
 
+use super::order::{BLOCK, Order};
 use crate::memory::address;
 use crate::panels::info::{add_failure, words};
 use crate::panels::interleaved::Lanes;
@@ -31,7 +32,7 @@ pub fn vectors(op: &JacobiOp<'_>) -> usize {
 pub unsafe fn run<V: Simd>(op: &JacobiOp<'_>, all: Range<usize>, room: *mut u8) {
     let [_, m, n] = op.source.shape;
     let [source, columns, keys] = Lanes::<V>::carve(room.cast(), sizes(op));
-    let jacobi = Jacobi { is_symmetric: op.is_symmetric, m, n, columns, keys };
+    let jacobi = Jacobi { is_symmetric: op.is_symmetric, m, n, columns, keys, order: Order::new(n) };
     for matrices in chunks(all.len(), V::LANES).map(|own| all.start + own.start..all.start + own.end) {
         // SAFETY: the caller's promise; the scratch was sized for these matrices.
         unsafe {
@@ -84,6 +85,7 @@ struct Jacobi<V> {
     n: usize,
     columns: Lanes<V>,
     keys: Lanes<V>,
+    order: Order,
 }
 
 impl<V: Simd> Jacobi<V> {
@@ -125,17 +127,13 @@ impl<V: Simd> Jacobi<V> {
     /// Sweeps until every lane is done. It gives zero in those that are.
     #[inline(always)]
     unsafe fn sweep(&self, mut tolerance: V) -> V {
-        let (zero, even) = (tolerance.constant(0.0), self.n.next_multiple_of(2));
+        let zero = tolerance.constant(0.0);
         let mut unfinished = zero;
         for _ in 0..MOST_SWEEPS {
             unfinished = zero;
-            for round in 0..even - 1 {
-                for player in self.n % 2..even / 2 {
-                    let [p, q] = jacobi_pair(even, round, player);
-                    // SAFETY: see the type's comment. Only the first player has the column that pads an odd number.
-                    unfinished = unfinished
-                        + unsafe { self.rotate(self.columns.at(p, 0), self.columns.at(q, 0), tolerance) };
-                }
+            for round in self.order.rounds() {
+                // SAFETY: see the type's comment.
+                unfinished = unfinished + unsafe { self.rotate(round, tolerance) };
             }
             if unfinished.sum() == V::Real::ZERO {
                 break;
@@ -146,47 +144,74 @@ impl<V: Simd> Jacobi<V> {
         unfinished
     }
 
-    /// Gives 1 in the lanes where the pair was far from done.
+    /// Gives how many of the pairs were far from done, in each lane.
     #[inline(always)]
-    unsafe fn rotate(&self, p: *mut V, q: *mut V, tolerance: V) -> V {
+    unsafe fn rotate(&self, pairs: &[[u8; 2]], tolerance: V) -> V {
         let (zero, one) = (tolerance.constant(0.0), tolerance.constant(1.0));
-        let (mut pp, mut pq, mut qp, mut qq) = (zero, zero, zero, zero);
+        let (mut products, mut angles, mut far) = ([[zero; 3]; BLOCK], [[zero; 2]; BLOCK], zero);
+        let mut largest = zero;
         // SAFETY: see the type's comment.
         unsafe {
-            let limit = if self.is_symmetric {
+            for (pair, products) in pairs.iter().zip(&mut products) {
+                *products = self.products(self.column(pair[0]), self.column(pair[1]), tolerance);
+                let [twice, _, limit] = *products;
+                far = far + (limit * one.constant(4.0)).if_below(twice.abs(), one, zero);
+                largest = largest.max(twice.abs() - limit);
+            }
+            if largest.sum() == V::Real::ZERO {
+                return far;
+            }
+            for (&[twice, difference, limit], angles) in products.iter().zip(&mut angles).take(pairs.len()) {
+                // The tangent is `opposite / sum`. In Rutishauser's form, a small rotation has a small error.
+                let radius = difference.mul_add(difference, twice * twice).sqrt();
+                let (opposite, sum) =
+                    (difference.if_below(zero, zero - twice, twice), difference.abs() + radius);
+                let hypotenuse = sum.mul_add(sum, twice * twice).sqrt();
+                *angles = [
+                    limit.if_below(twice.abs(), opposite / hypotenuse, zero),
+                    limit.if_below(twice.abs(), opposite / (sum + hypotenuse), zero),
+                ];
+            }
+            for (pair, &[sine, half_tangent]) in pairs.iter().zip(&angles) {
+                let (p, q) = (self.column(pair[0]), self.column(pair[1]));
+                let (minus_sine, minus_half_tangent) = (zero - sine, zero - half_tangent);
+                for row in 0..self.m + self.n {
+                    let (x, y) = (*p.add(row), *q.add(row));
+                    *p.add(row) = minus_sine.mul_add(half_tangent.mul_add(x, y), x);
+                    *q.add(row) = sine.mul_add(minus_half_tangent.mul_add(y, x), y);
+                }
+            }
+        }
+        far
+    }
+
+    #[inline(always)]
+    fn column(&self, col: u8) -> *mut V {
+        self.columns.at(col.into(), 0)
+    }
+
+    /// Twice the element that the pair's rotation zeroes, the difference of its two neighbours on the diagonal, and the
+    /// limit under which the first is left alone.
+    #[inline(always)]
+    unsafe fn products(&self, p: *const V, q: *const V, tolerance: V) -> [V; 3] {
+        let [mut pp, mut pq, mut qp, mut qq] = [tolerance.constant(0.0); 4];
+        // SAFETY: see the type's comment.
+        unsafe {
+            if self.is_symmetric {
                 for row in 0..self.n {
                     let (wp, wq, vp, vq) =
                         (*p.add(row), *q.add(row), *p.add(self.m + row), *q.add(self.m + row));
                     (pp, pq, qp, qq) =
                         (vp.mul_add(wp, pp), vp.mul_add(wq, pq), vq.mul_add(wp, qp), vq.mul_add(wq, qq));
                 }
-                tolerance + tolerance
-            } else {
-                for row in 0..self.m {
-                    let (wp, wq) = (*p.add(row), *q.add(row));
-                    (pp, pq, qq) = (wp.mul_add(wp, pp), wp.mul_add(wq, pq), wq.mul_add(wq, qq));
-                }
-                qp = pq;
-                (tolerance + tolerance) * pp.max(qq).sqrt().max(tolerance)
-            };
-            let (twice, difference) = (pq + qp, qq - pp);
-            let sum = difference.abs() + difference.mul_add(difference, twice * twice).sqrt();
-            let tangent =
-                limit.if_below(twice.abs(), difference.if_below(zero, zero - twice, twice) / sum, zero);
-            if tangent.abs().sum() == V::Real::ZERO {
-                return zero;
+                return [pq + qp, qq - pp, tolerance + tolerance];
             }
-            // In Rutishauser's form, a small rotation has a small error.
-            let secant = tangent.mul_add(tangent, one).sqrt();
-            let (sine, half_tangent) = (tangent / secant, tangent / (one + secant));
-            let (minus_sine, minus_half_tangent) = (zero - sine, zero - half_tangent);
-            for row in 0..self.m + self.n {
-                let (x, y) = (*p.add(row), *q.add(row));
-                *p.add(row) = minus_sine.mul_add(half_tangent.mul_add(x, y), x);
-                *q.add(row) = sine.mul_add(minus_half_tangent.mul_add(y, x), y);
+            for row in 0..self.m {
+                let (wp, wq) = (*p.add(row), *q.add(row));
+                (pp, pq, qq) = (wp.mul_add(wp, pp), wp.mul_add(wq, pq), wq.mul_add(wq, qq));
             }
-            (limit * one.constant(4.0)).if_below(twice.abs(), one, zero)
         }
+        [pq + pq, qq - pp, (tolerance + tolerance) * pp.max(qq).sqrt().max(tolerance)]
     }
 
     /// Writes each column's value, and its place in their order.

@@ -1,6 +1,7 @@
 //! The kernels under eigenvalues and singular values.
 
 mod jacobi;
+mod order;
 mod reflect;
 mod secular;
 
@@ -16,7 +17,7 @@ impl SpectralOps for Cpu {
     fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>> {
         let [batch, m, n] = op.source.shape;
         // Jacobi's method does ten times the arithmetic, so past the smallest sizes it needs its lanes filled.
-        let most = if batch >= 6 { 40 } else { LEAF_ORDER };
+        let most = if batch >= 6 { order::MOST_COLUMNS } else { LEAF_ORDER };
         (n <= most && m <= 2 * most).then(|| {
             log::debug!("Jacobi's method on {:?}: a matrix to each lane", op.source.shape);
             self.share_lanes(op.work(), batch, jacobi::vectors(op), &|room, matrices| {
