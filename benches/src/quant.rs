@@ -10,15 +10,6 @@ use crate::data::{Number, random};
 use crate::gemm::ROTATED_BYTES;
 use crate::timing::Contender;
 
-/// Each format, with ggml's number for it.
-pub const FORMATS: [(QuantFormat, i32); 5] = [
-    (QuantFormat::Q8_0, 8),
-    (QuantFormat::Q4_0, 2),
-    (QuantFormat::Q4K, 12),
-    (QuantFormat::Q5K, 13),
-    (QuantFormat::Q6K, 14),
-];
-
 /// Rows of the weights repeat after this many, since quantising takes longer than all the rest.
 const DISTINCT_ROWS: usize = 101;
 

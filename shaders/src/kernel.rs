@@ -421,14 +421,18 @@ fn program(real: Real, threads: usize, first_input: usize) -> Value {
 fn layout(quant: Quant) -> Value {
     let spec = quant.spec();
     context! {
-        quant => spec.name,
+        low_bits => spec.low_bits,
+        is_signed => spec.is_signed(),
+        is_bf16 => spec.is_bf16,
+        factors => format!("{:?}", spec.factors),
+        table => spec.table.map(|table| table.map(|code| u32::from_le_bytes([code as u8; 4])).to_vec()),
         block_len => spec.block_len,
-        code_words => spec.code_words,
-        scale_halves => spec.scale_halves,
+        code_words => spec.code_words(),
+        scale_halves => spec.scale_halves(),
         high_bits => spec.high_bits,
         offset => spec.offset,
-        has_min => matches!(quant, Quant::Q4K | Quant::Q5K),
-        has_halves => quant == Quant::Q6K,
+        has_min => spec.has_min,
+        has_halves => spec.has_halves(),
     }
 }
 

@@ -329,11 +329,17 @@ impl Kernel {
         let of_quant = |quant: Quant, mut recipe: Recipe| {
             let spec = quant.spec();
             recipe.definitions.extend(definitions! {
-                QUANT = spec.name,
                 BLOCK_LEN = spec.block_len,
-                CODE_WORDS = spec.code_words,
-                SCALE_HALVES = spec.scale_halves,
+                CODE_WORDS = spec.code_words(),
+                SCALE_HALVES = spec.scale_halves(),
+                LOW_BITS = spec.low_bits,
                 HIGH_BITS = spec.high_bits,
+                IS_SIGNED = spec.is_signed(),
+                IS_BF16 = spec.is_bf16,
+                HAS_MIN = spec.has_min,
+                HAS_TABLE = spec.table.is_some(),
+                TABLE = bytemuck::cast::<_, [u32; 4]>(spec.table.unwrap_or_default()).map(|word| format!("{word}u")).join(","),
+                FACTORS = format!("Factors::{:?}", spec.factors),
                 OFFSET = spec.offset
             });
             recipe

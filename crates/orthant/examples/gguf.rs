@@ -7,17 +7,6 @@ use std::error::Error;
 use ggus::{GGmlType, GGuf, GGufFileHeader, GGufFileWriter};
 use orthant::{Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 
-fn format_of(kind: GGmlType) -> Option<QuantFormat> {
-    match kind {
-        GGmlType::Q8_0 => Some(QuantFormat::Q8_0),
-        GGmlType::Q4_0 => Some(QuantFormat::Q4_0),
-        GGmlType::Q4K => Some(QuantFormat::Q4K),
-        GGmlType::Q5K => Some(QuantFormat::Q5K),
-        GGmlType::Q6K => Some(QuantFormat::Q6K),
-        _ => None,
-    }
-}
-
 fn random(len: usize) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(len as u64);
     (0..len).map(|_| random.f32() - 0.5).collect()
@@ -40,13 +29,13 @@ fn multiply(file: &[u8], wanted: Option<&str>) -> Result<(), Box<dyn Error>> {
     let (file, device) = (GGuf::new(file)?, orthant::device("auto")?);
     let mut tensors = file.tensors.iter().filter(|(name, _)| wanted.is_none_or(|wanted| **name == wanted));
     let (name, info, format) = tensors
-        .find_map(|(name, tensor)| Some((name, tensor.to_info(), format_of(tensor.to_info().ty())?)))
-        .ok_or("the file has no such tensor in Q8_0, Q4_0, Q4_K, Q5_K or Q6_K")?;
+        .find_map(|(name, tensor)| Some((name, tensor.to_info(), QuantFormat::from_ggml(tensor.to_info().ty() as u32).ok()?)))
+        .ok_or("the file has no such tensor in one of Orthant's quantised formats")?;
     // GGUF lists dimensions from the innermost.
     let &[cols, rows] = info.shape() else { return Err(format!("{name} is no matrix").into()) };
     let [rows, cols] = [rows as usize, cols as usize];
     let weights =
-        QuantMatrix::from_bytes(&device, format, [rows, cols], &file.data[info.offset()..][..info.nbytes()])?;
+        QuantMatrix::from_bytes(&device, format, [rows, cols], &file.data[info.offset()..][..rows * cols / format.block_len() * format.block_bytes()])?;
 
     let x = Matrix::from_slice(&device, [1, cols], &random(cols))?;
     let [mut fast, mut full] =

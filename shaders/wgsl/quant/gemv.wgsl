@@ -25,7 +25,7 @@ fn product(group: Group, low: vec4<u32>, high: vec4<u32>, totals: Quad) -> f32 {
     );
     let scales = scales_of(group);
 {% if has_halves %}
-    return dot(scales.xy, fma(totals.xx, vec2<f32>(dots), -OFFSET * totals.yz));
+    return {{ "dot(scales, vec4(totals.x * vec2<f32>(dots), -totals.yz))" if has_min else "dot(scales.xy, fma(totals.xx, vec2<f32>(dots), -OFFSET * totals.yz))" }};
 {% else %}
     return scales.x * (totals.x * f32(dots.x + dots.y){{ " - OFFSET * totals.w" if offset else "" }}){{ " - scales.z * totals.w" if has_min else "" }};
 {% endif %}

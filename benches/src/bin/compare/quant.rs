@@ -4,7 +4,7 @@ use anyhow::Result;
 use orthant::{Device, Precision, f16};
 use orthant_benches::data::Number;
 use orthant_benches::gemm::Inputs;
-use orthant_benches::quant::{FORMATS, Weights};
+use orthant_benches::quant::Weights;
 use orthant_benches::timing::{Contender, medians};
 use orthant_peers::ggml::Ggml;
 use orthant_peers::{Kind, Product};
@@ -47,7 +47,8 @@ fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth
         Machine::Gpu(..) => None,
     };
     let mut contenders: Vec<Contender<'_>> = vec![Inputs::<T>::new(plain, None).on_device(device)?];
-    for (format, kind) in FORMATS {
+    for &format in orthant::QuantFormat::ALL {
+        let kind = format.to_ggml() as i32;
         let weights = Weights::new(format, [plain.size[1], plain.size[2]])?;
         let copies = weights.upload(device)?;
         contenders.truncate(1);

@@ -179,13 +179,7 @@ fn products(on: &On) {
 
 fn quantised_weights(on: &On) {
     for_draws(on, 600, |draw| {
-        let format = draw.one_of(&[
-            QuantFormat::Q8_0,
-            QuantFormat::Q4_0,
-            QuantFormat::Q4K,
-            QuantFormat::Q5K,
-            QuantFormat::Q6K,
-        ]);
+        let format = draw.one_of(QuantFormat::ALL);
         let cols =
             if draw.rarely() { draw.one_of(&[0, 0, 1, 255, 1 << 30, 1 << 31, usize::MAX]) } else { 256 };
         let shape = [draw.len(), draw.len(), cols];

@@ -1,38 +1,49 @@
 //! Random blocks, and a plain decoder of GGUF's bytes that takes one weight at a time.
 
-use orthant::{QuantFormat, f16};
+use orthant::QuantFormat::{self, *};
+use orthant::f16;
 
-pub const FORMATS: [QuantFormat; 5] =
-    [QuantFormat::Q8_0, QuantFormat::Q4_0, QuantFormat::Q4K, QuantFormat::Q5K, QuantFormat::Q6K];
+pub const FORMATS: [QuantFormat; 15] = *QuantFormat::ALL.as_array().unwrap();
 
-/// A block's weights and bytes, where its `f16` scales lie, and the largest weight over the first of those.
-fn facts(format: QuantFormat) -> (usize, usize, &'static [usize], f32) {
+const NONLINEAR: [f32; 16] =
+    [-127., -104., -83., -65., -49., -35., -22., -10., 1., 13., 25., 38., 53., 69., 89., 113.];
+const E2M1: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+
+/// Where a block's `f16` scales lie, each with the largest weight over it.
+fn scales(format: QuantFormat) -> &'static [(usize, f32)] {
     match format {
-        QuantFormat::Q8_0 => (32, 34, &[0], 128.0),
-        QuantFormat::Q4_0 => (32, 18, &[0], 8.0),
-        QuantFormat::Q4K => (256, 144, &[0, 2], 945.0),
-        QuantFormat::Q5K => (256, 176, &[0, 2], 1953.0),
-        QuantFormat::Q6K => (256, 210, &[208], 4096.0),
+        Q8_0 | Iq4Nl => &[(0, 128.0)],
+        Q4_0 => &[(0, 8.0)],
+        Q4_1 => &[(0, 15.0), (2, 2.0)],
+        Q5_0 => &[(0, 16.0)],
+        Q5_1 => &[(0, 31.0), (2, 2.0)],
+        Q2K => &[(80, 45.0), (82, 30.0)],
+        Q3K => &[(108, 128.0)],
+        Q4K => &[(0, 945.0), (2, 126.0)],
+        Q5K => &[(0, 1953.0), (2, 126.0)],
+        Q6K => &[(208, 4096.0)],
+        Iq4Xs => &[(0, 4096.0)],
+        Mxfp4 => &[],
+        Tq1_0 => &[(52, 1.0)],
+        Tq2_0 => &[(64, 2.0)],
         other => unreachable!("the suite doesn't know {other}"),
     }
 }
 
-pub fn block_len(format: QuantFormat) -> usize {
-    facts(format).0
-}
-
 pub fn bytes_for(format: QuantFormat, weights: usize) -> usize {
-    weights / block_len(format) * facts(format).1
+    weights / format.block_len() * format.block_bytes()
 }
 
 /// Blocks whose weights are up to about 1 in size.
 pub fn random(format: QuantFormat, weights: usize, random: &mut fastrand::Rng) -> Vec<u8> {
-    let (_, size, scales, reach) = facts(format);
     let mut bytes = vec![0; bytes_for(format, weights)];
     random.fill(&mut bytes);
-    for block in bytes.chunks_mut(size) {
-        for &at in scales {
-            let scale = (0.5 + 0.5 * random.f32()) / if at == 2 { 126.0 } else { reach };
+    for block in bytes.chunks_mut(format.block_bytes()) {
+        if format == Mxfp4 {
+            block[0] = random.u8(122..125);
+        }
+        for &(at, reach) in scales(format) {
+            let scale = (0.5 + 0.5 * random.f32()) / reach;
             block[at..at + 2]
                 .copy_from_slice(&f16::from_f32(if random.bool() { scale } else { -scale }).to_le_bytes());
         }
@@ -42,29 +53,57 @@ pub fn random(format: QuantFormat, weights: usize, random: &mut fastrand::Rng) -
 
 fn weight(format: QuantFormat, block: &[u8], i: usize) -> f32 {
     let half = |at: usize| f16::from_le_bytes([block[at], block[at + 1]]).to_f32();
-    let bits = |at: usize, from: usize, count: usize| block[at] >> from & ((1 << count) - 1);
-    let group = i / 32;
+    let bits = |at: usize, from: usize, count: usize| f32::from(block[at] >> from & ((1 << count) - 1));
+    let (group, stretch) = (i / 32, i / 16);
+    let nibble = |at: usize| bits(at + 16 * group + i % 16, stretch % 2 * 4, 4);
+    let pair = |at: usize| bits(at + i / 128 * 32 + i % 32, group % 4 * 2, 2);
     match format {
-        QuantFormat::Q8_0 => half(0) * f32::from(block[2 + i] as i8),
-        QuantFormat::Q4_0 => half(0) * (f32::from(bits(2 + i % 16, i / 16 * 4, 4)) - 8.0),
-        QuantFormat::Q6K => {
+        Q8_0 => half(0) * f32::from(block[2 + i] as i8),
+        Q4_0 => half(0) * (nibble(2) - 8.0),
+        Q4_1 => half(0) * nibble(4) + half(2),
+        Q5_0 => half(0) * (nibble(6) + 16.0 * bits(2 + i / 8, i % 8, 1) - 16.0),
+        Q5_1 => half(0) * (nibble(8) + 16.0 * bits(4 + i / 8, i % 8, 1)) + half(2),
+        Iq4Nl => half(0) * NONLINEAR[nibble(2) as usize],
+        Iq4Xs => {
+            let factor = bits(4 + group / 2, group % 2 * 4, 4) + 16.0 * bits(2 + group / 4, group % 4 * 2, 2);
+            half(0) * (factor - 32.0) * NONLINEAR[nibble(8) as usize]
+        }
+        Mxfp4 => {
+            let size = f64::from(E2M1[nibble(1) as usize % 8]) * 2f64.powi(i32::from(block[0]) - 127);
+            (if nibble(1) < 8.0 { size } else { -size }) as f32
+        }
+        Tq1_0 => {
+            let (at, digit) = match i {
+                ..160 => (i % 32, group),
+                160..240 => (32 + i % 16, stretch - 10),
+                _ => (48 + i % 4, i / 4 - 60),
+            };
+            half(52) * ((u32::from(block[at]) * 3u32.pow(digit as u32 + 1) / 256 % 3) as f32 - 1.0)
+        }
+        Tq2_0 => half(64) * (pair(0) - 1.0),
+        Q2K => half(80) * bits(stretch, 0, 4) * pair(16) - half(82) * bits(stretch, 4, 4),
+        Q3K => {
+            let factor =
+                bits(96 + stretch % 8, stretch / 8 * 4, 4) + 16.0 * bits(104 + stretch % 4, stretch / 4 * 2, 2);
+            half(108) * (factor - 32.0) * (pair(32) + 4.0 * bits(i % 32, group, 1) - 4.0)
+        }
+        Q6K => {
             let low = bits(i / 128 * 64 + i % 64, i % 128 / 64 * 4, 4);
-            let high = bits(128 + i / 128 * 32 + i % 32, group % 4 * 2, 2);
-            half(208) * f32::from(block[192 + i / 16] as i8) * (f32::from(low + 16 * high) - 32.0)
+            half(208) * f32::from(block[192 + stretch] as i8) * (low + 16.0 * pair(128) - 32.0)
         }
         _ => {
             let [scale, min] = [0, 1].map(|which| match group {
                 ..4 => bits(4 + 4 * which + group, 0, 6),
-                _ => bits(8 + group, 4 * which, 4) + 16 * bits(4 * which + group, 6, 2),
+                _ => bits(8 + group, 4 * which, 4) + 16.0 * bits(4 * which + group, 6, 2),
             });
             let nibble = bits(block.len() - 128 + i / 64 * 32 + i % 32, group % 2 * 4, 4);
-            let fifth = if format == QuantFormat::Q5K { bits(16 + i % 32, group, 1) } else { 0 };
-            half(0) * f32::from(scale) * f32::from(nibble + 16 * fifth) - half(2) * f32::from(min)
+            let fifth = if format == Q5K { bits(16 + i % 32, group, 1) } else { 0.0 };
+            half(0) * scale * (nibble + 16.0 * fifth) - half(2) * min
         }
     }
 }
 
 pub fn decode(format: QuantFormat, bytes: &[u8]) -> Vec<f64> {
-    let (len, size, ..) = facts(format);
-    bytes.chunks(size).flat_map(|block| (0..len).map(move |i| weight(format, block, i).into())).collect()
+    let blocks = bytes.chunks(format.block_bytes());
+    blocks.flat_map(|block| (0..format.block_len()).map(move |i| weight(format, block, i).into())).collect()
 }

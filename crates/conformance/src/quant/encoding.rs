@@ -4,7 +4,7 @@ use std::io::Read;
 
 use orthant::{Error, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 
-use super::blocks::{self, FORMATS, block_len, bytes_for};
+use super::blocks::{self, FORMATS, bytes_for};
 use crate::placed::{Arrangement, Number, Placed, matrix, values, with_type};
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
@@ -12,7 +12,7 @@ use crate::target::Backend;
 checks! {
     Scope::All => [decoding_agrees_with_gguf, chosen_rows_reach_any_view, any_bytes_are_blocks],
     Scope::Defaults => [a_reader_is_read_in_pieces_and_no_further, bad_arguments_give_their_numbers],
-    Scope::Only(Backend::Cpu) => [quantising_is_as_accurate_as_ggml, small_weights_are_never_further_off_than_zeros],
+    Scope::Only(Backend::Cpu) => [types_are_known_by_their_numbers, quantising_is_as_accurate_as_ggml, small_weights_are_never_further_off_than_zeros],
 }
 
 /// The last two words of each line of one kind, for one format.
@@ -53,12 +53,24 @@ fn decoding_agrees_with_gguf(on: &On) {
     }
 }
 
+fn types_are_known_by_their_numbers(_: &On) {
+    for format in FORMATS {
+        let (number, block) = fixture("type", format)[0];
+        assert_eq!(QuantFormat::from_ggml(number.parse().unwrap()).unwrap(), format);
+        assert_eq!(format!("{}/{}", format.block_len(), format.block_bytes()), block);
+    }
+    for (number, words) in [(21, "IQ3_S"), (30, "BF16 is not a quantised type"), (77, "type 77")] {
+        let error = QuantFormat::from_ggml(number).unwrap_err();
+        assert!(matches!(error, Error::Unsupported { .. }) && error.to_string().contains(words), "{error}");
+    }
+}
+
 fn chosen_rows_reach_any_view(on: &On) {
     let rows = [40, 0, 0, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 62, 41, 42];
     let arrangements = [Arrangement::ROWS, Arrangement::COLUMNS.misaligned()].into_iter().cycle();
     let dtypes = [orthant::DType::F32, orthant::DType::F16, orthant::DType::Bf16].into_iter().cycle();
     for ((format, arrangement), dtype) in FORMATS.into_iter().zip(arrangements).zip(dtypes) {
-        let cols = 1024 + block_len(format);
+        let cols = 1024 + format.block_len();
         let bytes = blocks::random(format, 63 * cols, &mut fastrand::Rng::with_seed(1));
         let (weights, all) = (
             QuantMatrix::from_bytes(&on.device, format, [3, 21, cols], &bytes).unwrap(),
@@ -93,7 +105,9 @@ fn any_bytes_are_blocks(on: &On) {
                 Matrix::<f32>::zeros(&on.device, [m, 100]).unwrap(),
             );
             Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
-            for (got, row) in values(&out).into_iter().zip(expected.chunks(256)) {
+            // Only MXFP4 has finite weights whose sums can overflow.
+            let has_room = |row: &[f64]| row.iter().all(|weight| !weight.is_finite() || weight.abs() < 1e33);
+            for (got, row) in values(&out).into_iter().zip(expected.chunks(256)).filter(|(_, row)| has_room(row)) {
                 assert_eq!(
                     got.is_finite(),
                     row.iter().all(|weight| weight.is_finite()),
@@ -242,6 +256,11 @@ fn small_weights_are_never_further_off_than_zeros(on: &On) {
                 pattern.iter().map(|weight| (weight * 10f64.powf(-exponent)) as f32).collect();
             let stored =
                 QuantMatrix::from_bytes(&on.device, format, [1, 256], &format.quantize(&weights).unwrap());
+            let usual = match format {
+                QuantFormat::Q2K | QuantFormat::Tq1_0 | QuantFormat::Tq2_0 => 0.4,
+                QuantFormat::Q3K | QuantFormat::Mxfp4 => 0.2,
+                _ => 0.1,
+            };
             let errors = decoded(&stored.unwrap())
                 .into_iter()
                 .zip(&weights)
@@ -251,7 +270,7 @@ fn small_weights_are_never_further_off_than_zeros(on: &On) {
             .sqrt();
             // Down to a millionth, the smallest scale is fine enough for every code to count.
             assert!(
-                share <= if exponent <= 6.0 { 0.1 } else { 1.0 },
+                share <= if exponent <= 6.0 { usual } else { 1.0 },
                 "{format} of 1e-{exponent} is off by {share}"
             );
         }

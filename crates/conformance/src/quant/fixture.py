@@ -1,6 +1,7 @@
 """Prints fixture.txt: python3 fixture.py PATH/libggml-base.so > fixture.txt
 
-It needs PyPI's `gguf` and `numpy`. A `decoded` line has random blocks and what `gguf` makes of them, as
+It needs PyPI's `gguf` and `numpy`. A `type` line has GGUF's number, and a block's weights and bytes.
+A `decoded` line has random blocks and what `gguf` makes of them, as
 little-endian f32, both in hex. An `error` line has the RMS error of ggml's own quantiser on `sample(kind)`.
 """
 
@@ -12,7 +13,23 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from numpy.typing import NDArray
 
 # Where each format's f16 scales lie in a block.
-SCALES: dict[str, list[int]] = {"Q8_0": [0], "Q4_0": [0], "Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208]}
+SCALES: dict[str, list[int]] = {
+    "Q8_0": [0],
+    "Q4_0": [0],
+    "Q4_K": [0, 2],
+    "Q5_K": [0, 2],
+    "Q6_K": [208],
+    "Q4_1": [0, 2],
+    "Q5_0": [0],
+    "Q5_1": [0, 2],
+    "Q2_K": [80, 82],
+    "Q3_K": [108],
+    "IQ4_NL": [0],
+    "IQ4_XS": [0],
+    "MXFP4": [],
+    "TQ1_0": [52],
+    "TQ2_0": [64],
+}
 SAMPLE_LEN = 16384
 
 
@@ -45,6 +62,9 @@ def main() -> None:
         for at in scales:
             # Neither infinite nor subnormal.
             blocks[:, at + 1] = blocks[:, at + 1] & 0xBF | 0x04
+        if not scales:
+            blocks[:, 0] = blocks[:, 0] % 250 + 2
+        print("type", name, int(kind), f"{block_len}/{block_bytes}")
         print("decoded", name, blocks.tobytes().hex(), quants.dequantize(blocks, kind).astype("<f4").tobytes().hex())
         for data in ("uniform", "bell", "outliers", "positive"):
             values = sample(data)

@@ -4,7 +4,7 @@ use orthant::{DType, Device, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::blocks::{self, FORMATS, block_len};
+use super::blocks::{self, FORMATS};
 use crate::gemm::oracle::{Product, Quantised};
 use crate::gemm::sweeps::any_product;
 use crate::placed::{Arrangement, for_all, matrix, values};
@@ -36,7 +36,7 @@ pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
         for (m, dtype) in
             [(1, DType::F32), (2, DType::Bf16), (3, DType::F16), (13, DType::F32), (17, DType::F16)]
         {
-            product(format, dtype, [m, 768 + block_len(format), 37], precision).fused().check(device);
+            product(format, dtype, [m, 768 + format.block_len(), 37], precision).fused().check(device);
         }
     }
 }
@@ -46,7 +46,7 @@ pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
 pub fn reach_every_prompt_kernel(device: &Device) {
     for (format, dtype) in FORMATS.into_iter().flat_map(|format| [(format, DType::F16), (format, DType::F32)])
     {
-        let k = 512 + block_len(format);
+        let k = 512 + format.block_len();
         let fast = |size| product(format, dtype, size, Precision::Fast);
         Product { batch: 2, ..fast([500, k, 260]) }.check(device);
         Product { batch: 3, beta: 0.0, ..fast([100, k, 200]).fused() }.check(device);
@@ -79,7 +79,7 @@ fn random_products_match_the_oracle(on: &On) {
             product.size[1] = if product.size[1] == 0 {
                 0
             } else {
-                (1 + blocks * if block_len(format) == 32 { 5 } else { 1 }) * block_len(format)
+                (1 + blocks * if format.block_len() == 32 { 5 } else { 1 }) * format.block_len()
             };
             Product {
                 quantised: Some(Quantised { format, is_left }),
@@ -106,7 +106,7 @@ fn sizes_past_the_blocks(on: &On) {
 
 fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
     let ([k, n], mut random) = ([512, 64], fastrand::Rng::with_seed(4).fork());
-    for (format, scale) in FORMATS.into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8]) {
+    for (format, scale) in FORMATS.into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8].into_iter().cycle()) {
         let bytes = blocks::random(format, n * k, &mut random);
         let (weights, decoded) = (
             QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap(),

@@ -6,23 +6,123 @@ use crate::backend::quant::Quant;
 use crate::error::{call, require};
 use crate::runtime::{error, zeroed};
 
-/// One of GGUF's block layouts. A block holds neighbouring weights of one row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum QuantFormat {
-    /// 32 weights in 34 bytes: 8 bits each, and a scale.
-    Q8_0,
-    /// 32 weights in 18 bytes: 4 bits each, and a scale.
-    Q4_0,
-    /// 256 weights in 144 bytes: 4 bits each, and a scale and a minimum for every 32.
-    Q4K,
-    /// 256 weights in 176 bytes: 5 bits each, and a scale and a minimum for every 32.
-    Q5K,
-    /// 256 weights in 210 bytes: 6 bits each, and a scale for every 16.
-    Q6K,
+/// Each row has a format's variant, GGUF's name and number for it, the bytes of a block, and its layout on a device.
+macro_rules! formats {
+    ($($(#[$doc:meta])+ $variant:ident: $name:literal, $id:literal, $bytes:literal, $quant:ident;)+) => {
+        /// One of GGUF's block layouts. A block holds neighbouring weights of one row.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum QuantFormat {
+            $($(#[$doc])+ $variant,)+
+        }
+
+        impl QuantFormat {
+            /// Every format. A later release may add more.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            #[inline]
+            const fn row(self) -> (&'static str, u32, usize, Quant) {
+                match self {
+                    $(Self::$variant => ($name, $id, $bytes, Quant::$quant),)+
+                }
+            }
+        }
+    };
 }
 
+formats! {
+    /// 32 weights in 34 bytes: 8 bits each, and a scale.
+    Q8_0: "Q8_0", 8, 34, Q8_0;
+    /// 32 weights in 18 bytes: 4 bits each, and a scale.
+    Q4_0: "Q4_0", 2, 18, Q4_0;
+    /// 256 weights in 144 bytes: 4 bits each, and a scale and a minimum for every 32.
+    Q4K: "Q4_K", 12, 144, Q4K;
+    /// 256 weights in 176 bytes: 5 bits each, and a scale and a minimum for every 32.
+    Q5K: "Q5_K", 13, 176, Q5K;
+    /// 256 weights in 210 bytes: 6 bits each, and a scale for every 16.
+    Q6K: "Q6_K", 14, 210, Q6K;
+    /// 32 weights in 20 bytes: 4 bits each, a scale and a minimum.
+    Q4_1: "Q4_1", 3, 20, Q4_1;
+    /// 32 weights in 22 bytes: 5 bits each, and a scale.
+    Q5_0: "Q5_0", 6, 22, Q5_0;
+    /// 32 weights in 24 bytes: 5 bits each, a scale and a minimum.
+    Q5_1: "Q5_1", 7, 24, Q5_1;
+    /// 256 weights in 84 bytes: 2 bits each, and a scale and a minimum for every 16.
+    Q2K: "Q2_K", 10, 84, Q2K;
+    /// 256 weights in 110 bytes: 3 bits each, and a scale for every 16.
+    Q3K: "Q3_K", 11, 110, Q3K;
+    /// 32 weights in 18 bytes: one of 16 uneven levels each, and a scale.
+    Iq4Nl: "IQ4_NL", 20, 18, Iq4Nl;
+    /// 256 weights in 136 bytes: the same levels, and a scale for every 32.
+    Iq4Xs: "IQ4_XS", 23, 136, Iq4Xs;
+    /// 32 weights in 17 bytes: a 4-bit float each, and a power of two.
+    Mxfp4: "MXFP4", 39, 17, Mxfp4;
+    /// 256 weights in 54 bytes: −1, 0 or 1 each, five to a byte, and a scale. A device keeps it as TQ2_0.
+    Tq1_0: "TQ1_0", 34, 54, Ternary;
+    /// 256 weights in 66 bytes: −1, 0 or 1 each, four to a byte, and a scale.
+    Tq2_0: "TQ2_0", 35, 66, Ternary;
+}
+
+/// GGUF's other quantised types.
+const UNSUPPORTED: [(u32, &str); 9] = [
+    (9, "Q8_1"),
+    (15, "Q8_K"),
+    (16, "IQ2_XXS"),
+    (17, "IQ2_XS"),
+    (18, "IQ3_XXS"),
+    (19, "IQ1_S"),
+    (21, "IQ3_S"),
+    (22, "IQ2_S"),
+    (29, "IQ1_M"),
+];
+/// GGUF's types of plain numbers.
+const PLAIN: [(u32, &str); 8] =
+    [(0, "F32"), (1, "F16"), (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"), (30, "BF16")];
+
 impl QuantFormat {
+    /// The format of a tensor whose type has this number in a GGUF file.
+    ///
+    /// ```
+    /// # use orthant_core::QuantFormat;
+    /// assert_eq!(QuantFormat::from_ggml(12)?, QuantFormat::Q4K);
+    /// assert!(QuantFormat::from_ggml(16).unwrap_err().to_string().contains("IQ2_XXS"));
+    /// # Ok::<(), orthant_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Unsupported`](crate::Error::Unsupported) for any other type, with its name.
+    pub fn from_ggml(type_id: u32) -> Result<Self> {
+        call("QuantFormat::from_ggml", || {
+            let name = |types: &[(u32, &'static str)]| types.iter().find(|own| own.0 == type_id).map(|own| own.1);
+            Self::ALL.iter().copied().find(|format| format.to_ggml() == type_id).ok_or_else(|| {
+                match (name(&UNSUPPORTED), name(&PLAIN)) {
+                    (Some(name), _) => error::unsupported(format_args!("this release can't read {name} weights")),
+                    (_, Some(name)) => error::unsupported(format_args!("{name} is not a quantised type")),
+                    _ => error::unsupported(format_args!("this release knows no GGUF type {type_id}")),
+                }
+            })
+        })
+    }
+
+    /// Its number in a GGUF file.
+    pub const fn to_ggml(self) -> u32 {
+        self.row().1
+    }
+
+    /// The weights of a block.
+    pub const fn block_len(self) -> usize {
+        self.quant().spec().block_len
+    }
+
+    /// The bytes of a block, in a file.
+    pub const fn block_bytes(self) -> usize {
+        self.row().2
+    }
+
+    pub(crate) const fn quant(self) -> Quant {
+        self.row().3
+    }
+
     /// The blocks that come nearest to `weights`, as they would stand in a GGUF file.
     ///
     /// Blocks are independent, so any stretches of whole blocks can be quantised apart, on several threads.
@@ -37,8 +137,7 @@ impl QuantFormat {
     /// The weights are not whole blocks, or one is not finite, or is too large for a block's `f16` scale.
     pub fn quantize(self, weights: &[f32]) -> Result<Vec<u8>> {
         call("QuantFormat::quantize", || {
-            let quant = Quant::from(self);
-            let (len, size) = (quant.spec().block_len, quant.spec().file_bytes);
+            let (len, size) = (self.block_len(), self.block_bytes());
             require!(
                 weights.len().is_multiple_of(len),
                 "{} weights are not whole {self} blocks of {len}",
@@ -46,7 +145,7 @@ impl QuantFormat {
             );
             let mut bytes = zeroed(weights.len() / len * size)?;
             for (index, (weights, bytes)) in weights.chunks(len).zip(bytes.chunks_mut(size)).enumerate() {
-                let Some(block) = fit::nearest_block(quant, weights) else {
+                let Some(block) = fit::nearest_block(self.quant(), weights) else {
                     let worst =
                         (0..len).max_by(|&a, &b| weights[a].abs().total_cmp(&weights[b].abs())).unwrap_or(0);
                     let (at, value) = (index * len + worst, weights[worst]);
@@ -54,7 +153,7 @@ impl QuantFormat {
                         "weight {at} is {value:e}, which {self} can't hold"
                     )));
                 };
-                blocks::write(quant, &block, bytes);
+                blocks::write(self, &block, bytes);
             }
             Ok(bytes)
         })
@@ -63,6 +162,6 @@ impl QuantFormat {
 
 impl fmt::Display for QuantFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(Quant::from(*self).spec().name)
+        f.pad(self.row().0)
     }
 }

@@ -3,7 +3,7 @@ use std::io::{ErrorKind, Read};
 
 use super::upload::upload;
 use crate::algorithms::quant_gemm;
-use crate::backend::quant::{Quant, Weights};
+use crate::backend::quant::Weights;
 use crate::backend::{Contents, Format, Real, Storage};
 use crate::error::{call, require};
 use crate::runtime::error;
@@ -12,7 +12,7 @@ use crate::{Device, Element, MatMut, Operand, QuantFormat, Result, Shape};
 /// A batch of quantised matrices on a device: a layer's weights, as [outputs, inputs]. It never changes.
 ///
 /// Blocks run along each row, and a [`Gemm`](crate::Gemm) must sum along the rows too: `x·Wᵀ` or `W·x`,
-/// where `x` is `f16`, `bf16` or `f32`. It takes at most 3% more memory than its blocks do in a file.
+/// where `x` is `f16`, `bf16` or `f32`. It takes at most 6% more memory than its blocks do in a file, or 23% in TQ1_0.
 ///
 /// ```
 /// # use orthant::{Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
@@ -37,14 +37,14 @@ pub struct QuantMatrix {
 /// The size of `shape` in a file.
 fn file_bytes(format: QuantFormat, shape: Shape) -> Result<u128> {
     shape.check()?;
-    let spec = Quant::from(format).spec();
+    let spec = format.quant().spec();
     require!(
         shape.cols().is_multiple_of(spec.block_len),
         "rows of {} weights are not whole {format} blocks of {}",
         shape.cols(),
         spec.block_len
     );
-    Ok([shape.batch(), shape.rows(), shape.cols() / spec.block_len, spec.file_bytes]
+    Ok([shape.batch(), shape.rows(), shape.cols() / spec.block_len, format.block_bytes()]
         .iter()
         .map(|&len| len as u128)
         .product())
@@ -90,7 +90,7 @@ impl QuantMatrix {
     }
 
     fn read(on: &Device, format: QuantFormat, shape: Shape, reader: &mut dyn Read) -> Result<Self> {
-        let (needed, spec) = (file_bytes(format, shape)?, Quant::from(format).spec());
+        let (needed, spec) = (file_bytes(format, shape)?, format.quant().spec());
         if shape.len().is_none_or(|len| len > isize::MAX as usize) {
             return Err(error::out_of_memory(format_args!(
                 "{shape} of {format} is more than can be addressed"
@@ -101,10 +101,10 @@ impl QuantMatrix {
             Storage::new(&*on.0, format, [all_rows, shape.cols() / spec.block_len, len], Contents::Any)
         };
         let (codes, scales) =
-            (storage(Format::U32, spec.code_words)?, storage(Format::F16, spec.scale_halves)?);
+            (storage(Format::U32, spec.code_words())?, storage(Format::F16, spec.scale_halves())?);
         let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
         if all_rows > 0 {
-            matrix.fit_f16 = upload(&*on.0, &matrix.weights(), &mut |piece| {
+            matrix.fit_f16 = upload(&*on.0, format, &matrix.weights(), &mut |piece| {
                 reader.read_exact(piece).map_err(|cause| match cause.kind() {
                     ErrorKind::UnexpectedEof => error::invalid(format_args!(
                         "{shape} of {format} takes {needed} bytes, but the reader ended sooner"
@@ -118,7 +118,7 @@ impl QuantMatrix {
 
     pub(crate) fn weights(&self) -> Weights<'_> {
         let (codes, scales) = (self.codes.view(), self.scales.view());
-        Weights { quant: self.format.into(), shape: self.shape.0, codes, scales, fit_f16: self.fit_f16 }
+        Weights { quant: self.format.quant(), shape: self.shape.0, codes, scales, fit_f16: self.fit_f16 }
     }
 
     /// The number of matrices, rows and columns.

@@ -1,50 +1,70 @@
 //! Rearranges a file's blocks into a device's layout, a few rows at a time.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::blocks::{self, Block};
-use crate::Result;
-use crate::backend::quant::{GROUP, Quant, Weights};
+use crate::{QuantFormat, Result};
+use crate::backend::quant::{Factors, GROUP, Spec, Weights};
 use crate::backend::{Backend, chunks};
 use crate::runtime::zeroed;
 
 /// About how much of the file is on the host at once.
 const PIECE_BYTES: usize = 2 << 20;
 
-/// The words of a block's codes, as [`Quant`] lays them out.
+/// Writes a block's codes and its scales, as [`Quant`](crate::backend::quant::Quant) lays them out.
 #[inline]
-fn pack(quant: Quant, block: &Block, words: &mut [u32]) {
-    let (groups, high_bits) = (quant.spec().block_len / GROUP, quant.spec().high_bits);
-    for (group, codes) in block.codes[..groups].iter().enumerate() {
+fn pack(spec: &Spec, block: &Block, words: &mut [u32], halves: &mut [u16]) {
+    let Spec { low_bits, high_bits, .. } = *spec;
+    for (group, codes) in block.codes.as_chunks::<GROUP>().0[..spec.groups()].iter().enumerate() {
         let fours: [u32; 8] = std::array::from_fn(|i| u32::from_le_bytes(codes.as_chunks().0[i]));
-        if quant == Quant::Q8_0 {
-            return words[..8].copy_from_slice(&fours);
+        let part = |four: usize, from: usize, bits: usize| fours[four] >> from & (((1 << bits) - 1) * 0x0101_0101);
+        let interleaved = |word: usize, from: usize, bits: usize| {
+            (0..8 / bits).fold(0, |all, i| all | part(word * 8 / bits + i, from, bits) << (i * bits))
+        };
+        for (word, own) in words[low_bits * group..][..low_bits].iter_mut().enumerate() {
+            *own = match low_bits {
+                8 => fours[word],
+                4 => part(word, 0, 4) | part(4 + word, 0, 4) << 4,
+                _ => interleaved(word, 0, 2),
+            };
         }
-        for i in 0..4 {
-            words[4 * group + i] = fours[i] & 0x0f0f_0f0f | (fours[4 + i] & 0x0f0f_0f0f) << 4;
+        for (word, own) in words[low_bits * spec.groups() + high_bits * group..][..high_bits].iter_mut().enumerate() {
+            *own = if high_bits == 1 { interleaved(word, low_bits, 1) } else { interleaved(word, low_bits, 2) };
         }
-        for (word, fours) in fours.chunks(8 / high_bits.max(1)).enumerate().take(high_bits) {
-            let high = fours.iter().enumerate().map(|(i, four)| (four >> 4 & 0x0f0f_0f0f) << (i * high_bits));
-            words[4 * groups + high_bits * group + word] = high.fold(0, |word, bits| word | bits);
-        }
+    }
+    halves[..2].copy_from_slice(&block.units);
+    let rest = &mut halves[spec.units()..];
+    match spec.has_high_scales() {
+        true => rest[..2].copy_from_slice(&[words[low_bits] as u16, (words[low_bits] >> 16) as u16]),
+        false => rest.iter_mut().zip(block.factors.as_chunks().0).for_each(|(half, &pair)| *half = u16::from_le_bytes(pair)),
     }
 }
 
-/// No weight of the block is larger in size. It is NaN if a scale is.
+/// Whether every weight of the block is within `f16`'s range.
 #[inline]
-fn bound(quant: Quant, block: &Block) -> f32 {
-    let size = |index: usize| f16::from_bits(block.scales[index]).to_f32().abs();
-    match quant {
-        Quant::Q8_0 => size(0) * 128.0,
-        Quant::Q4_0 => size(0) * 8.0,
-        Quant::Q4K | Quant::Q5K => 63.0 * (size(0) * 31.0 + size(1)),
-        Quant::Q6K => size(0) * 128.0 * 32.0,
+fn fits_f16(spec: &Spec, block: &Block) -> bool {
+    let [mut scale, min] = block.units.map(|bits| f16::from_bits(bits).to_f32().abs());
+    if spec.is_bf16 {
+        scale = bf16::from_bits(block.units[0]).to_f32();
+        if scale < f16::MIN_POSITIVE_SUBNORMAL.to_f32() {
+            return block.codes[..GROUP].iter().all(|code| code % 8 == 0);
+        }
     }
+    let codes = (1 << (spec.low_bits + spec.high_bits)) - 1;
+    let code = if spec.is_signed() { 128 } else { spec.offset.max(codes - spec.offset) };
+    let factor = match spec.factors {
+        Factors::Ones => 1.0,
+        Factors::NibbleHalves => 15.0,
+        Factors::Bytes | Factors::Signed => 63.0,
+        Factors::SignedHalves => 128.0,
+    };
+    factor * (scale * code as f32 + if spec.has_min { min } else { 0.0 }) <= f16::MAX.to_f32()
 }
 
 /// Fills `weights`, which are not empty, with the bytes that `read` gives in turn. It says whether all fit an `f16`.
 pub fn upload(
     on: &dyn Backend,
+    format: QuantFormat,
     weights: &Weights<'_>,
     read: &mut dyn FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<bool> {
@@ -54,40 +74,40 @@ pub fn upload(
     // Pieces are whole tiles, so of several matrices only if those are whole too.
     let (spans, span) = if rows.is_multiple_of(tile_rows) { (1, batch * rows) } else { (batch, rows) };
     let piece_rows =
-        (PIECE_BYTES / spec.file_bytes / row_blocks).max(1).next_multiple_of(tile_rows).min(span);
-    let mut file = zeroed::<u8>(piece_rows * row_blocks * spec.file_bytes)?;
-    let mut codes = zeroed::<u32>(piece_rows * row_blocks * spec.code_words)?;
-    let mut scales = zeroed::<u16>(piece_rows * row_blocks * spec.scale_halves)?;
-    let (mut block, mut words) = (Block::ZEROS, [0; 48]);
+        (PIECE_BYTES / format.block_bytes() / row_blocks).max(1).next_multiple_of(tile_rows).min(span);
+    let mut file = zeroed::<u8>(piece_rows * row_blocks * format.block_bytes())?;
+    let mut codes = zeroed::<u32>(piece_rows * row_blocks * spec.code_words())?;
+    let mut scales = zeroed::<u16>(piece_rows * row_blocks * spec.scale_halves())?;
+    let (mut block, mut words, mut halves) = (Block::ZEROS, [0; Spec::MOST_WORDS], [0; Spec::MOST_HALVES]);
     for (first, piece) in
         (0..spans).flat_map(|index| chunks(span, piece_rows).map(move |piece| (index * span, piece)))
     {
         let count = piece.len() * row_blocks;
-        let file = &mut file[..count * spec.file_bytes];
+        let file = &mut file[..count * format.block_bytes()];
         read(file)?;
-        for (row, bytes) in file.chunks(row_blocks * spec.file_bytes).enumerate() {
+        for (row, bytes) in file.chunks(row_blocks * format.block_bytes()).enumerate() {
             let (top, lane) = (row - row % tile_rows, row % tile_rows);
             let height = tile_rows.min(piece.len() - top);
-            for (index, bytes) in bytes.chunks(spec.file_bytes).enumerate() {
-                blocks::read(quant, bytes, &mut block);
-                pack(quant, &block, &mut words);
-                fit_f16 &= bound(quant, &block) <= f16::MAX.to_f32();
+            for (index, bytes) in bytes.chunks(format.block_bytes()).enumerate() {
+                blocks::read(format, bytes, &mut block);
+                pack(&spec, &block, &mut words, &mut halves);
+                fit_f16 &= fits_f16(&spec, &block);
                 let before = top * row_blocks + index * height;
-                scatter(&words[..spec.code_words], &mut codes[before * spec.code_words + lane..], height);
+                scatter(&words[..spec.code_words()], &mut codes[before * spec.code_words() + lane..], height);
                 scatter(
-                    &block.scales[..spec.scale_halves],
-                    &mut scales[before * spec.scale_halves + lane..],
+                    &halves[..spec.scale_halves()],
+                    &mut scales[before * spec.scale_halves() + lane..],
                     height,
                 );
             }
         }
         let weight_rows = first + piece.start..first + piece.end;
         on.write(
-            bytemuck::cast_slice(&codes[..count * spec.code_words]),
+            bytemuck::cast_slice(&codes[..count * spec.code_words()]),
             weights.codes.batches(weight_rows.clone()),
         )?;
         on.write(
-            bytemuck::cast_slice(&scales[..count * spec.scale_halves]),
+            bytemuck::cast_slice(&scales[..count * spec.scale_halves()]),
             weights.scales.batches(weight_rows),
         )?;
     }

@@ -1,10 +1,10 @@
 //! Decodes one group of several rows, a row to each lane. `Quant` describes the layout.
 
-use orthant_core::backend::quant::{GROUP, Quant};
+use orthant_core::backend::quant::{Factors, Quant, Spec};
 
 use super::tiles::{SuperBlock, TILE_ROWS};
 use super::words::Words;
-use crate::f16;
+use crate::{bf16, f16};
 use crate::simd::Simd;
 
 /// The format is `Quant::ALL[QUANT]`.
@@ -12,17 +12,15 @@ use crate::simd::Simd;
 pub struct Group<W: Words, const QUANT: usize> {
     low: *const u32,
     high: *const u32,
+    /// The high bits, if they lie with the scales.
+    high_scales: W,
     /// For each half of the group.
     pub scales: [W::Floats; 2],
-    pub min: W::Floats,
+    pub mins: [W::Floats; 2],
 }
 
 impl<W: Words, const QUANT: usize> Group<W, QUANT> {
-    pub const FORMAT: Quant = Quant::ALL[QUANT];
-    pub const HAS_MIN: bool = matches!(Self::FORMAT, Quant::Q4K | Quant::Q5K);
-    /// Whether the two scales differ.
-    pub const HAS_HALVES: bool = matches!(Self::FORMAT, Quant::Q6K);
-    pub const IS_SIGNED: bool = matches!(Self::FORMAT, Quant::Q8_0);
+    pub const SPEC: Spec = Quant::ALL[QUANT].spec();
 
     /// Group `index` of `super_block`, from row `lane` of the tile on.
     ///
@@ -30,63 +28,76 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
     /// `W` can run, the super-block has this format and this group, and it outlives the result.
     #[inline(always)]
     pub unsafe fn new(super_block: SuperBlock, lane: usize, index: usize) -> Self {
-        let spec = Self::FORMAT.spec();
-        let groups = spec.block_len / GROUP;
+        let (groups, units) = const { (Self::SPEC.groups(), Self::SPEC.units()) };
+        let (words, halves) = const { (Self::SPEC.code_words(), Self::SPEC.scale_halves()) };
         let (block, group) = (index / groups, index % groups);
-        let word =
-            |at: usize| super_block.codes.wrapping_add((block * spec.code_words + at) * TILE_ROWS + lane);
-        let half =
-            |at: usize| super_block.scales.wrapping_add((block * spec.scale_halves + at) * TILE_ROWS + lane);
+        let word = |at: usize| super_block.codes.wrapping_add((block * words + at) * TILE_ROWS + lane);
+        let half = |at: usize| super_block.scales.wrapping_add((block * halves + at) * TILE_ROWS + lane);
+        let (low, high) = (word(Self::SPEC.low_bits * group), word(Self::SPEC.low_bits * groups + Self::SPEC.high_bits * group));
         // SAFETY: the caller's promise.
-        let (scales, min) = unsafe {
-            let (unit, zero) = (W::Floats::load_half(half(0).cast::<f16>()), W::Floats::splat(0.0));
-            match Self::FORMAT {
-                Quant::Q8_0 | Quant::Q4_0 => ([unit; 2], zero),
-                Quant::Q4K | Quant::Q5K => {
-                    let (factors, min_unit) =
-                        (W::load_halves(half(2 + group)), W::Floats::load_half(half(1).cast::<f16>()));
-                    ([unit * factors.and(0xff).to_floats(); 2], min_unit * factors.shift_right(8).to_floats())
+        unsafe {
+            let unit = match const { Self::SPEC.is_bf16 } {
+                true => W::Floats::load_half(half(0).cast::<bf16>()),
+                false => W::Floats::load_half(half(0).cast::<f16>()),
+            };
+            let min = if const { Self::SPEC.has_min } { W::Floats::load_half(half(1).cast::<f16>()) } else { unit.constant(0.0) };
+            let (scales, mins) = match const { Self::SPEC.factors } {
+                Factors::Ones => ([unit; 2], [min; 2]),
+                Factors::Signed => ([unit * W::load_halves(half(units + group / 2)).byte(group as u32 % 2); 2], [min; 2]),
+                Factors::Bytes => {
+                    let factors = W::load_halves(half(units + group));
+                    ([unit * factors.and(0xff).to_floats(); 2], [min * factors.shift_right(8).to_floats(); 2])
                 }
-                Quant::Q6K => {
-                    let factors = W::load_halves(half(1 + group));
-                    ([unit * factors.byte(0), unit * factors.byte(1)], zero)
+                Factors::SignedHalves => {
+                    let factors = W::load_halves(half(units + group));
+                    ([unit * factors.byte(0), unit * factors.byte(1)], [min; 2])
                 }
-            }
-        };
-        Self { low: word(4 * group), high: word(4 * groups + spec.high_bits * group), scales, min }
+                Factors::NibbleHalves => {
+                    let factors = W::load_halves(half(units + group));
+                    ([unit * factors.nibble(0), unit * factors.nibble(2)], [min * factors.nibble(1), min * factors.nibble(3)])
+                }
+            };
+            let high_scales = match const { Self::SPEC.has_high_scales() } {
+                true => W::load_halves(half(units)).or(W::load_halves(half(units + 1)).shift_left(16)),
+                false => W::splat(0),
+            };
+            Self { low, high, high_scales, scales, mins }
+        }
     }
 
     /// The codes of weights `4·four` to `4·four + 3`, a byte each.
     #[inline(always)]
     pub fn codes(&self, four: usize) -> W {
+        let (low_bits, bits) = const { (Self::SPEC.low_bits as u32, Self::SPEC.high_bits) };
         // SAFETY: `new` was promised these words.
         let word = |start: *const u32, at: usize| unsafe { W::load(start.add(at * TILE_ROWS)) };
-        if Self::IS_SIGNED {
-            return word(self.low, four);
+        let low = match const { Self::SPEC.low_bits } {
+            8 => return word(self.low, four),
+            4 => word(self.low, four % 4).shift_right(four as u32 / 4 * 4).and(0x0f0f_0f0f),
+            _ => word(self.low, four / 4).shift_right(four as u32 % 4 * 2).and(0x0303_0303),
+        };
+        if const { Self::SPEC.high_bits == 0 } {
+            return if let Some(table) = const { Self::SPEC.table } { low.look_up(table) } else { low };
         }
-        let low = word(self.low, four % 4).shift_right(four as u32 / 4 * 4).and(0x0f0f_0f0f);
-        let bits = Self::FORMAT.spec().high_bits;
-        if bits == 0 {
-            return low;
-        }
-        let (high, from) = (word(self.high, four * bits / 8), (four * bits % 8) as u32);
-        let moved = if from <= 4 { high.shift_left(4 - from) } else { high.shift_right(from - 4) };
-        low.or(moved.and(((1 << bits) - 1) * 0x1010_1010))
+        let high = if const { Self::SPEC.has_high_scales() } { self.high_scales } else { word(self.high, four * bits / 8) };
+        let from = (four * bits % 8) as u32;
+        let moved = if from <= low_bits { high.shift_left(low_bits - from) } else { high.shift_right(from - low_bits) };
+        low.or(moved.and((((1 << bits) - 1) << low_bits) * 0x0101_0101))
     }
 
     /// Those four weights.
     #[inline(always)]
     pub fn weights(&self, four: usize) -> [W::Floats; 4] {
-        let (codes, scale, mut weights) = (self.codes(four), self.scales[four / 4], [self.min; 4]);
+        let (codes, scale, mut weights) = (self.codes(four), self.scales[four / 4], [self.scales[0]; 4]);
         for (index, weight) in (0..).zip(&mut weights) {
-            let code = if Self::IS_SIGNED {
+            let code = if const { Self::SPEC.is_signed() } {
                 codes.byte(index)
             } else {
                 codes.shift_right(8 * index).and(0xff).to_floats()
             };
-            *weight = match Self::HAS_MIN {
-                true => code.mul_add(scale, scale.constant(0.0) - self.min),
-                false => (code - code.constant(Self::FORMAT.spec().offset as f64)) * scale,
+            *weight = match const { Self::SPEC.has_min } {
+                true => code.mul_add(scale, scale.constant(0.0) - self.mins[four / 4]),
+                false => (code - code.constant(Self::SPEC.offset as f64)) * scale,
             };
         }
         weights
@@ -95,14 +106,13 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
 
 /// Calls `$kernel::<$words, QUANT>`, where `QUANT` is the place of `$quant` in `Quant::ALL`.
 macro_rules! for_quant {
-    ($quant:expr, $kernel:ident::<$words:ident>$arguments:tt) => {{
-        use orthant_core::backend::quant::{Quant};
+    ($quant:expr, $kernel:ident::<$words:ident>$arguments:tt) => {
+        for_quant!($quant, $kernel, $words, $arguments; Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Mxfp4 Ternary)
+    };
+    ($quant:expr, $kernel:ident, $words:ident, $arguments:tt; $($each:ident)+) => {{
+        use orthant_core::backend::quant::Quant;
         match $quant {
-            Quant::Q8_0 => $kernel::<$words, { Quant::Q8_0 as usize }>$arguments,
-            Quant::Q4_0 => $kernel::<$words, { Quant::Q4_0 as usize }>$arguments,
-            Quant::Q4K => $kernel::<$words, { Quant::Q4K as usize }>$arguments,
-            Quant::Q5K => $kernel::<$words, { Quant::Q5K as usize }>$arguments,
-            Quant::Q6K => $kernel::<$words, { Quant::Q6K as usize }>$arguments,
+            $(Quant::$each => $kernel::<$words, { Quant::$each as usize }>$arguments,)+
         }
     }};
 }

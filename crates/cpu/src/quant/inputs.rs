@@ -36,11 +36,11 @@ impl Inputs for Exact {
         sums: &mut [W::Floats; ROWS],
     ) {
         // Sums of their own, so that the next group needn't wait for these.
-        let mut own = [group.min.constant(0.0); ROWS];
+        let mut own = [group.scales[0].constant(0.0); ROWS];
         for_each_four!(four => {
             for (index, weights) in group.weights(four).into_iter().enumerate() {
                 for row in 0..ROWS {
-                    own[row] = weights.mul_add(splat::<W>(group.min, rows[row].0[4 * four + index]), own[row]);
+                    own[row] = weights.mul_add(splat::<W>(weights, rows[row].0[4 * four + index]), own[row]);
                 }
             }
         });
@@ -97,8 +97,8 @@ impl Inputs for Rounded {
         group: &Group<W, QUANT>,
         sums: &mut [W::Floats; ROWS],
     ) {
-        let (is_signed, has_halves) = (Group::<W, QUANT>::IS_SIGNED, Group::<W, QUANT>::HAS_HALVES);
-        let offset = if is_signed { W::SIGNED_BIAS } else { Group::<W, QUANT>::FORMAT.spec().offset as f32 };
+        let (is_signed, has_halves) = const { (Group::<W, QUANT>::SPEC.is_signed(), Group::<W, QUANT>::SPEC.has_halves()) };
+        let offset = if is_signed { W::SIGNED_BIAS } else { Group::<W, QUANT>::SPEC.offset as f32 };
         // SAFETY: the group proves the instruction set.
         let words = |bytes: [i8; 4]| unsafe { W::splat(u32::from_le_bytes(bytes.map(i8::cast_unsigned))) };
         let mut dots = [words([0; 4]); ROWS];
@@ -110,10 +110,10 @@ impl Inputs for Rounded {
             }
             if four == 7 || (four == 3 && has_halves) {
                 let (scale, part) = (group.scales[four / 4], if has_halves { four / 4 } else { 2 });
-                let min = if Group::<W, QUANT>::HAS_MIN { group.min } else { scale * splat::<W>(scale, offset) };
+                let min = if Group::<W, QUANT>::SPEC.has_min { group.mins[four / 4] } else { scale * splat::<W>(scale, offset) };
                 for row in 0..ROWS {
                     sums[row] = (dots[row].to_floats() * scale).mul_add(splat::<W>(scale, rows[row].scale), sums[row]);
-                    if Group::<W, QUANT>::HAS_MIN || offset != 0.0 {
+                    if Group::<W, QUANT>::SPEC.has_min || offset != 0.0 {
                         sums[row] = min.mul_add(splat::<W>(scale, rows[row].negated_sums[part]), sums[row]);
                     }
                     dots[row] = words([0; 4]);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use orthant_core::backend::chunks;
-use orthant_core::backend::quant::{GROUP, Quant, QuantOp};
+use orthant_core::backend::quant::{GROUP, QuantOp};
 
 use super::decoder::Group;
 use super::inputs::Inputs;
@@ -161,7 +161,7 @@ impl Pass<'_> {
             W::enable(
                 #[inline(always)]
                 || {
-                    let spec = Quant::ALL[QUANT].spec();
+                    let spec = Group::<W, QUANT>::SPEC;
                     let in_tile =
                         |groups: usize, a_block: usize| groups * GROUP * a_block / spec.block_len * TILE_ROWS;
                     for groups in chunks(self.part.len(), SUPER_BLOCK_GROUPS) {
@@ -172,14 +172,14 @@ impl Pass<'_> {
                             for group in groups.clone() {
                                 if let (Some(ahead), 0) = (self.ahead, lane) {
                                     let later = ahead + group - groups.start;
-                                    prefetch_far(
-                                        super_block.scales.wrapping_add(in_tile(later, spec.scale_halves)),
-                                    );
-                                    for word in (0..in_tile(1, spec.code_words)).step_by(TILE_ROWS) {
+                                    for half in (0..in_tile(1, spec.scale_halves()).max(1)).step_by(CACHE_LINE / 2) {
+                                        prefetch_far(super_block.scales.wrapping_add(in_tile(later, spec.scale_halves()) + half));
+                                    }
+                                    for word in (0..in_tile(1, spec.code_words())).step_by(TILE_ROWS) {
                                         prefetch_far(
                                             super_block
                                                 .codes
-                                                .wrapping_add(in_tile(later, spec.code_words) + word),
+                                                .wrapping_add(in_tile(later, spec.code_words()) + word),
                                         );
                                     }
                                 }

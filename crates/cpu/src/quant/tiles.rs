@@ -16,7 +16,7 @@ pub struct SuperBlock {
 }
 
 /// Room to make a super-block of a matrix's last, shorter tile whole.
-pub struct Spare(MaybeUninit<([u32; 64 * TILE_ROWS], [u16; 10 * TILE_ROWS])>);
+pub struct Spare(MaybeUninit<([u32; Spec::MOST_WORDS * TILE_ROWS], [u16; Spec::MOST_HALVES * TILE_ROWS])>);
 
 impl Spare {
     #[inline(always)]
@@ -52,8 +52,8 @@ impl Tile {
     pub unsafe fn super_block(&self, spec: Spec, first: usize, spare: &mut Spare) -> SuperBlock {
         let before = first * GROUP / spec.block_len * self.height;
         let own = SuperBlock {
-            codes: self.start.codes.wrapping_add(before * spec.code_words),
-            scales: self.start.scales.wrapping_add(before * spec.scale_halves),
+            codes: self.start.codes.wrapping_add(before * spec.code_words()),
+            scales: self.start.scales.wrapping_add(before * spec.scale_halves()),
         };
         if self.height == TILE_ROWS {
             return own;
@@ -74,10 +74,10 @@ impl Tile {
         let (codes, scales) = spare.0.write(([0; _], [0; _]));
         // SAFETY: the tile has `height` of each word and of each half.
         unsafe {
-            for (word, lanes) in codes.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.code_words) {
+            for (word, lanes) in codes.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.code_words()) {
                 own.codes.add(word * self.height).copy_to_nonoverlapping(lanes.as_mut_ptr(), self.height);
             }
-            for (half, lanes) in scales.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.scale_halves) {
+            for (half, lanes) in scales.chunks_mut(TILE_ROWS).enumerate().take(blocks * spec.scale_halves()) {
                 own.scales.add(half * self.height).copy_to_nonoverlapping(lanes.as_mut_ptr(), self.height);
             }
         }

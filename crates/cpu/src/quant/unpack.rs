@@ -22,7 +22,7 @@ pub unsafe fn unpack<W: Words, const QUANT: usize>(
     width: usize,
     to: *mut f32,
 ) {
-    let (mut spare, spec) = (Spare::new(), Group::<W, QUANT>::FORMAT.spec());
+    let (mut spare, spec) = (Spare::new(), Group::<W, QUANT>::SPEC);
     // SAFETY: the caller's promise; a vector that hangs over the last row lands in the panel's padding.
     unsafe {
         W::enable(
@@ -39,7 +39,7 @@ pub unsafe fn unpack<W: Words, const QUANT: usize>(
                         for group in groups.clone() {
                             let decoded = Group::<W, QUANT>::new(super_block, lane, group - groups.start);
                             for_each_four!(four => {
-                                prefetch_far(next.wrapping_add((8 * (group - groups.start) + four) * spec.code_words * 4 / spec.block_len * TILE_ROWS));
+                                prefetch_far(next.wrapping_add((8 * (group - groups.start) + four) * spec.code_words() * 4 / spec.block_len * TILE_ROWS));
                                 for (index, weights) in decoded.weights(four).into_iter().enumerate() {
                                     weights.store(panel.add((GROUP * group + 4 * four + index) * width));
                                 }

@@ -27,9 +27,8 @@ fn product<T: Element>(device: &Device, [batch, m, k, n]: [usize; 4], orders: u3
 
 /// The weights, which the backend allocates, are within a cache line of their fence.
 pub fn quantised(device: &Device) {
-    for (format, k, bytes) in
-        [(QuantFormat::Q8_0, 96, 102), (QuantFormat::Q4K, 256, 144), (QuantFormat::Q6K, 512, 420)]
-    {
+    for &format in QuantFormat::ALL {
+        let (k, bytes) = (3 * format.block_len(), 3 * format.block_bytes());
         for ([m, n], orders) in [[1, 1], [3, 17], [9, 67], [19, 35]]
             .into_iter()
             .flat_map(|size| (0..4).map(move |orders| (size, orders)))

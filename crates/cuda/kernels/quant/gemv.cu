@@ -30,7 +30,7 @@ template <class Plane> INLINE void add_groups(const Group (&groups)[4], Plane pl
                 for (int half = 0; half <= HAS_HALVES; half++) {
                     const f32 total = totals[HAS_HALVES ? 1 + half : 3];
                     sums[row][col] += group.scale(half) * (OFFSET == 0 ? totals[0] * dots[half] : fma(totals[0], f32(dots[half]), -OFFSET * total));
-                    if (HAS_MIN) sums[row][col] -= group.minimum() * total;
+                    if (HAS_MIN) sums[row][col] -= group.minimum(half) * total;
                 }
             }
         }

@@ -1,17 +1,21 @@
-// Decodes a group of 32 weights in the format QUANT. `Quant` in core describes the layout.
+// Decodes a group of 32 weights. `Quant` in core describes the layout, and its `Spec` gives the macros here.
 #pragma once
 #include "common/formats.cuh"
 
-enum Quant { Q8_0, Q4_0, Q4_K, Q5_K, Q6_K };
+enum class Factors { Ones, Signed, Bytes, SignedHalves, NibbleHalves };
 
-constexpr u32 GROUPS = BLOCK_LEN / 32;
-constexpr bool HAS_MIN = QUANT == Q4_K || QUANT == Q5_K;
-// Whether each half of a group has its own scale.
-constexpr bool HAS_HALVES = QUANT == Q6_K;
+constexpr u32 GROUPS = BLOCK_LEN / 32, UNITS = 1 + HAS_MIN;
+constexpr bool HAS_HALVES = FACTORS == Factors::SignedHalves || FACTORS == Factors::NibbleHalves;
+
+// The table's entries for four nibbles. A permutation chooses among eight bytes, so the top bits need one of their own.
+INLINE u32 look_up(u32 nibbles) {
+    constexpr u32 table[4] = {TABLE};
+    return __byte_perm(__byte_perm(table[0], table[1], nibbles), __byte_perm(table[2], table[3], nibbles), 0x3210 | nibbles >> 1 & 0x4444);
+}
 
 // As it was loaded. Nothing waits for the loads until a method uses them.
 struct Group {
-    Four<u32> low[QUANT == Q8_0 ? 2 : 1];
+    Four<u32> low[LOW_BITS == 8 ? 2 : 1];
     uint2 high;
     u32 units, factors;
 
@@ -19,37 +23,51 @@ struct Group {
     INLINE void fetch(const u32* codes, const u16* scales, u32 index) {
         const u32 block = index / GROUPS, group = index % GROUPS;
         codes += block * CODE_WORDS, scales += block * SCALE_HALVES;
-        low[0] = reinterpret_cast<const Four<u32>*>(codes)[group];
-        if constexpr (QUANT == Q8_0) low[QUANT == Q8_0] = reinterpret_cast<const Four<u32>*>(codes)[1];
-        if constexpr (HIGH_BITS == 1) high.x = codes[4 * GROUPS + group];
-        if constexpr (HIGH_BITS == 2) high = reinterpret_cast<const uint2*>(codes + 4 * GROUPS)[group];
+        if constexpr (LOW_BITS == 2) {
+            const uint2 pairs = reinterpret_cast<const uint2*>(codes)[group];
+            low[0][0] = pairs.x, low[0][1] = pairs.y;
+        } else {
+            low[0] = reinterpret_cast<const Four<u32>*>(codes)[group];
+        }
+        if constexpr (LOW_BITS == 8) low[LOW_BITS == 8] = reinterpret_cast<const Four<u32>*>(codes)[1];
+        if constexpr (HIGH_BITS == 1 && GROUPS == 1) high = {scales[UNITS], scales[UNITS + 1]};
+        if constexpr (HIGH_BITS == 1 && GROUPS > 1) high.x = codes[LOW_BITS * GROUPS + group];
+        if constexpr (HIGH_BITS == 2) high = reinterpret_cast<const uint2*>(codes + LOW_BITS * GROUPS)[group];
         units = HAS_MIN ? *reinterpret_cast<const u32*>(scales) : *scales;
-        if constexpr (GROUPS > 1) factors = scales[SCALE_HALVES - GROUPS + group];
+        if constexpr (FACTORS == Factors::Signed) factors = reinterpret_cast<const signed char*>(scales + UNITS)[group];
+        else if constexpr (FACTORS != Factors::Ones) factors = scales[UNITS + group];
     }
 
     // The codes of weights `4·four` to `4·four + 3`, as signed bytes.
     INLINE u32 codes(int four) const {
-        if constexpr (QUANT == Q8_0) return low[four / 4 * (QUANT == Q8_0)][four % 4];
-        const u32 nibbles = low[0][four % 4] >> four / 4 * 4 & 0x0f0f0f0f, word = four * HIGH_BITS < 8 ? high.x : high.y;
+        if constexpr (LOW_BITS == 8) return low[four / 4 * (LOW_BITS == 8)][four % 4];
+        if constexpr (HAS_TABLE) return __byte_perm(look_up(low[0][four % 4]), look_up(low[0][four % 4] >> 16), four < 4 ? 0x6420 : 0x7531);
+        const u32 own = LOW_BITS == 4 ? low[0][four % 4] >> four / 4 * 4 & 0x0f0f0f0f : low[0][four / 4] >> four % 4 * 2 & 0x03030303;
+        const u32 word = GROUPS == 1 ? high.x | high.y << 16 : four * HIGH_BITS < 8 ? high.x : high.y;
         const int from = four * HIGH_BITS % 8;
-        return nibbles | (from <= 4 ? word << (4 - from) : word >> (from - 4)) & ((1 << HIGH_BITS) - 1) * 0x10101010;
+        return own | (from <= LOW_BITS ? word << (LOW_BITS - from) : word >> (from - LOW_BITS)) & ((1 << HIGH_BITS) - 1 << LOW_BITS) * 0x01010101;
     }
 
     INLINE f32 scale(int half) const {
-        const f32 unit = widen(f16{u16(units)});
-        return HAS_MIN ? unit * f32(factors & 0xff) : HAS_HALVES ? unit * f32((signed char)(factors >> 8 * half)) : unit;
+        const f32 unit = IS_BF16 ? __uint_as_float(units << 16) : widen(f16{u16(units)});
+        if (FACTORS == Factors::Signed) return unit * f32(int(factors));
+        if (FACTORS == Factors::SignedHalves) return unit * f32((signed char)(factors >> 8 * half));
+        return FACTORS == Factors::Ones ? unit : unit * f32(HAS_HALVES ? factors >> 8 * half & 0xf : factors & 0xff);
     }
 
-    INLINE f32 minimum() const { return widen(f16{u16(units >> 16)}) * f32(factors >> 8); }
+    INLINE f32 minimum(int half) const {
+        const f32 unit = widen(f16{u16(units >> 16)});
+        return FACTORS == Factors::Ones ? unit : unit * f32(HAS_HALVES ? factors >> (8 * half + 4) & 0xf : factors >> 8);
+    }
 
     // Those four weights. A byte becomes a float by way of the low bits of 2²³, which is quicker than converting it.
     INLINE Four<f32> weights(int four) const {
-        const u32 bytes = codes(four) ^ (QUANT == Q8_0 ? 0x80808080 : 0);
+        const u32 bytes = codes(four) ^ (IS_SIGNED ? 0x80808080 : 0);
         Four<f32> weights;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const f32 code = __uint_as_float(__byte_perm(0x4b000000, bytes, 0x3004 + i)) - (0x1p23f + (QUANT == Q8_0 ? 128 : OFFSET));
-            weights[i] = HAS_MIN ? fma(code, scale(0), -minimum()) : code * scale(four / 4);
+            const f32 code = __uint_as_float(__byte_perm(0x4b000000, bytes, 0x3004 + i)) - (0x1p23f + (IS_SIGNED ? 128 : OFFSET));
+            weights[i] = HAS_MIN ? fma(code, scale(four / 4), -minimum(four / 4)) : code * scale(four / 4);
         }
         return weights;
     }
@@ -57,11 +75,15 @@ struct Group {
     // The same, rounded to pairs of T. The byte lies higher in its float, so that one multiply-add can also take the
     // float's leading power of two off. That is exact without a minimum, and else far within T's rounding.
     template <class T> INLINE uint2 pairs(int four) const {
-        constexpr bool IS_BYTE = QUANT == Q8_0;
-        const u32 bytes = codes(four) ^ (IS_BYTE ? 0x80808080 : 0);
-        const f32 unit = scale(four / 4), zero = fma(unit, IS_BYTE ? 32768.0f + 128 : 128.0f + OFFSET, HAS_MIN ? minimum() : -0.0f);
+        // With a `bf16` scale, that power of two could overflow.
+        if constexpr (IS_BF16) {
+            const Four<f32> exact = weights(four);
+            return {Nearest<T>::pair(exact[0], exact[1]), Nearest<T>::pair(exact[2], exact[3])};
+        }
+        const u32 bytes = codes(four) ^ (IS_SIGNED ? 0x80808080 : 0);
+        const f32 unit = scale(four / 4), zero = fma(unit, IS_SIGNED ? 32768.0f + 128 : 128.0f + OFFSET, HAS_MIN ? minimum(four / 4) : -0.0f);
         auto weight = [&](int i) {
-            return fma(__uint_as_float(IS_BYTE ? __byte_perm(0x47000000, bytes, 0x3040 + 0x10 * i) : __byte_perm(0x43000000, bytes, 0x3400 + 0x100 * i)), unit, -zero);
+            return fma(__uint_as_float(IS_SIGNED ? __byte_perm(0x47000000, bytes, 0x3040 + 0x10 * i) : __byte_perm(0x43000000, bytes, 0x3400 + 0x100 * i)), unit, -zero);
         };
         return {Nearest<T>::pair(weight(0), weight(1)), Nearest<T>::pair(weight(2), weight(3))};
     }

@@ -34,6 +34,9 @@ pub trait Words: Copy + 'static {
     /// Each lane as a signed number.
     fn to_floats(self) -> Self::Floats;
 
+    /// Replaces each byte, which is under 16, with that entry of `table`.
+    fn look_up(self, table: [i8; 16]) -> Self;
+
     /// Adds to each lane the four products of its bytes in `codes`, which are under 128, and in `inputs`, which
     /// are signed and not −128.
     fn dot(self, codes: Self, inputs: Self) -> Self;
@@ -48,6 +51,12 @@ pub trait Words: Copy + 'static {
     unsafe fn load(from: *const u32) -> Self {
         // SAFETY: the caller's promise.
         unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// Nibble `index` of each lane.
+    #[inline(always)]
+    fn nibble(self, index: u32) -> Self::Floats {
+        self.shift_right(4 * index).and(0xf).to_floats()
     }
 
     /// Byte `index` of each lane, as a signed number.

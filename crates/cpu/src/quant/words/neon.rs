@@ -21,6 +21,8 @@ impl Words for Neon {
         fn shift_left(self, bits: u32) -> Self = Self(vshlq_s32(self.0, Self::splat(bits).0));
         fn shift_right(self, bits: u32) -> Self = Self(vshlq_s32(self.0, Self::splat(bits.wrapping_neg()).0));
         fn to_floats(self) -> F32x4 = F32x4(vcvtq_f32_s32(self.0));
+        fn look_up(self, table: [i8; 16]) -> Self =
+            Self(vreinterpretq_s32_s8(vqtbl1q_s8(vld1q_s8(table.as_ptr()), vreinterpretq_u8_s32(self.0))));
         // Two products of at most 128 and 127 fit 16 bits.
         fn dot(self, codes: Self, inputs: Self) -> Self = {
             let (codes, inputs) = (vreinterpretq_s8_s32(codes.0), vreinterpretq_s8_s32(inputs.0));

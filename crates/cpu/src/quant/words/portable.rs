@@ -25,6 +25,8 @@ impl Words for Portable {
         fn shift_left(self, bits: u32) -> Self = Self(self.0.map(|lane| lane << bits));
         fn shift_right(self, bits: u32) -> Self = Self(self.0.map(|lane| lane >> bits));
         fn to_floats(self) -> Lanes<f32, 4> = Lanes(self.0.map(|lane| lane as f32));
+        fn look_up(self, table: [i8; 16]) -> Self =
+            Self(self.0.map(|lane| i32::from_le_bytes(lane.to_le_bytes().map(|byte| table[usize::from(byte & 15)] as u8))));
         fn dot(self, codes: Self, inputs: Self) -> Self = Self(from_fn(|i| {
             let byte = |words: Self, index: u32| i32::from((words.0[i] >> (8 * index)) as i8);
             (0..4).fold(self.0[i], |sum, index| sum + byte(codes, index) * byte(inputs, index))

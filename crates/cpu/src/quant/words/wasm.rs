@@ -21,6 +21,8 @@ impl Words for Simd128 {
         fn shift_left(self, bits: u32) -> Self = Self(i32x4_shl(self.0, bits));
         fn shift_right(self, bits: u32) -> Self = Self(i32x4_shr(self.0, bits));
         fn to_floats(self) -> F32x4 = F32x4(f32x4_convert_i32x4(self.0));
+        fn look_up(self, table: [i8; 16]) -> Self =
+            Self(i8x16_swizzle(v128_load(table.as_ptr().cast()), self.0));
         fn dot(self, codes: Self, inputs: Self) -> Self = {
             let even = i32x4_dot_i16x8(i16x8_shr(i16x8_shl(codes.0, 8), 8), i16x8_shr(i16x8_shl(inputs.0, 8), 8));
             let odd = i32x4_dot_i16x8(i16x8_shr(codes.0, 8), i16x8_shr(inputs.0, 8));

@@ -17,6 +17,8 @@ macro_rules! common_to_512 {
             fn shift_left(self, bits: u32) -> Self = Self(_mm512_sllv_epi32(self.0, Self::splat(bits).0));
             fn shift_right(self, bits: u32) -> Self = Self(_mm512_srav_epi32(self.0, Self::splat(bits).0));
             fn to_floats(self) -> F32x16 = F32x16(_mm512_cvtepi32_ps(self.0));
+            fn look_up(self, table: [i8; 16]) -> Self =
+                Self(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), self.0));
         }
     };
 }
@@ -87,6 +89,8 @@ impl Words for Avx2 {
         fn shift_left(self, bits: u32) -> Self = Self(_mm256_sllv_epi32(self.0, Self::splat(bits).0));
         fn shift_right(self, bits: u32) -> Self = Self(_mm256_srav_epi32(self.0, Self::splat(bits).0));
         fn to_floats(self) -> F32x8 = F32x8(_mm256_cvtepi32_ps(self.0));
+        fn look_up(self, table: [i8; 16]) -> Self =
+            Self(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), self.0));
         // Two products of at most 128 and 127 don't saturate 16 bits.
         fn dot(self, codes: Self, inputs: Self) -> Self =
             Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(_mm256_maddubs_epi16(codes.0, inputs.0), _mm256_set1_epi16(1))));

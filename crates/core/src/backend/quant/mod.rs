@@ -1,86 +1,13 @@
 //! Quantised weights as devices keep them, and the work on them.
 
+mod layout;
+
 use std::ops::Range;
 
+pub use self::layout::{Factors, GROUP, Quant, Spec};
 use crate::backend::{Format, GemmOp, View};
 use crate::runtime::Pool;
-use crate::{QuantFormat, Result};
-
-/// The weights that kernels decode together. A block is 1 or 8 groups.
-pub const GROUP: usize = 32;
-
-/// [`QuantFormat`], but exhaustive.
-///
-/// A device keeps a block's codes as words, and its scales apart as 16-bit halves.
-///
-/// - **Codes.** Q8_0's are its signed bytes. In the others each group has four words, whose low nibbles
-///   are the low bits of its first 16 codes and whose high nibbles are those of the rest. After all of
-///   those, each group has `high_bits` more words. Byte `b` of them holds the high bits of codes
-///   `b`, `4 + b`, `8 + b` and so on, from its lowest bit up.
-/// - **Scales.** First comes an `f16`, `d`. Q4_K and Q5_K have another, `dmin`, and then the bytes `s` and
-///   `m` for each group. Q6_K has a signed byte `s` for each half of a group.
-///
-/// A weight is `d·s·(code − offset) − dmin·m`, with `s` = 1 and `m` = 0 where there is none. Only the
-/// subtraction can round.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs)]
-pub enum Quant {
-    Q8_0,
-    Q4_0,
-    Q4K,
-    Q5K,
-    Q6K,
-}
-
-/// The sizes of a format's block.
-#[derive(Clone, Copy, Debug)]
-pub struct Spec {
-    /// As GGUF spells it.
-    pub name: &'static str,
-    /// Its weights.
-    pub block_len: usize,
-    /// Its size in a file.
-    pub file_bytes: usize,
-    /// Its codes' size on a device.
-    pub code_words: usize,
-    /// Its scales' size on a device.
-    pub scale_halves: usize,
-    /// The bits of a code that lie apart from its nibble.
-    pub high_bits: usize,
-    /// The code that stands for zero.
-    pub offset: usize,
-}
-
-impl Quant {
-    /// Every format.
-    pub const ALL: [Self; 5] = [Self::Q8_0, Self::Q4_0, Self::Q4K, Self::Q5K, Self::Q6K];
-
-    /// Its row of the table.
-    #[inline]
-    pub const fn spec(self) -> Spec {
-        let (name, block_len, file_bytes, code_words, scale_halves, high_bits, offset) = match self {
-            Self::Q8_0 => ("Q8_0", 32, 34, 8, 1, 0, 0),
-            Self::Q4_0 => ("Q4_0", 32, 18, 4, 1, 0, 8),
-            Self::Q4K => ("Q4_K", 256, 144, 32, 10, 0, 0),
-            Self::Q5K => ("Q5_K", 256, 176, 40, 10, 1, 0),
-            Self::Q6K => ("Q6_K", 256, 210, 48, 9, 2, 32),
-        };
-        Spec { name, block_len, file_bytes, code_words, scale_halves, high_bits, offset }
-    }
-}
-
-impl From<QuantFormat> for Quant {
-    #[inline]
-    fn from(format: QuantFormat) -> Self {
-        match format {
-            QuantFormat::Q8_0 => Self::Q8_0,
-            QuantFormat::Q4_0 => Self::Q4_0,
-            QuantFormat::Q4K => Self::Q4K,
-            QuantFormat::Q5K => Self::Q5K,
-            QuantFormat::Q6K => Self::Q6K,
-        }
-    }
-}
+use crate::Result;
 
 /// Work on quantised weights.
 pub trait QuantOps {
