@@ -25,6 +25,7 @@ mod harness;
 mod interop;
 #[cfg(all(any(feature = "cuda", feature = "wgpu"), not(target_family = "wasm")))]
 mod kernels;
+mod layers;
 mod logging;
 mod memory;
 mod placed;

@@ -3,7 +3,7 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{arguments, devices, expr, factor, faults, gemm, logging, memory, printing, quant, spectral};
+use crate::{arguments, devices, expr, factor, faults, gemm, layers, logging, memory, printing, quant, spectral};
 
 /// What a check runs on.
 pub struct On {
@@ -140,6 +140,7 @@ const MODULES: &[&[Check]] = &[
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,
     factor::symmetry::CHECKS,
+    layers::CHECKS,
     spectral::cases::CHECKS,
     spectral::least_squares::CHECKS,
     spectral::sweeps::CHECKS,

@@ -14,6 +14,7 @@ mod error;
 mod expr;
 mod factor;
 mod gemm;
+mod layers;
 mod matrix;
 mod pending;
 mod quant;
@@ -46,6 +47,7 @@ pub mod api {
         solve,
     };
     pub use crate::gemm::{Activation, Gemm, Operand, Precision, Scalar, matmul};
+    pub use crate::layers::{Norm, Rope, Softmax};
     pub use crate::matrix::{Layout, MatMut, MatRef, Matrix, Shape};
     pub use crate::pending::Pending;
     pub use crate::quant::{QuantFormat, QuantMatrix};

@@ -9,7 +9,7 @@ use crate::{Device, Element, MatMut, MatRef, Matrix, Result, Shape};
 
 impl Expr<'_> {
     /// Checks that it can be assigned to matrices of `format` and `shape` on `device`.
-    pub(super) fn check(&self, device: &Device, format: Format, shape: [usize; 3]) -> Result<()> {
+    pub(crate) fn check(&self, device: &Device, format: Format, shape: [usize; 3]) -> Result<()> {
         self.fault.map_or(Ok(()), |fault| Err(error::invalid(fault.reason())))?;
         let mut float = format.is_float().then_some(format);
         for (leaf, own) in self.leaves.iter().filter_map(|leaf| Some((leaf, leaf.device?))) {

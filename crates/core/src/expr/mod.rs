@@ -91,7 +91,11 @@ impl<'a> Expr<'a> {
 
     /// The elements of a view that needs no checks.
     pub(crate) fn of(view: View<'a>) -> Self {
-        Self::new(Node::Matrix, Some(Leaf { view, device: None }))
+        Self::of_leaf(Leaf { view, device: None })
+    }
+
+    pub(crate) fn of_leaf(leaf: Leaf<'a>) -> Self {
+        Self::new(Node::Matrix, Some(leaf))
     }
 
     /// `first + row·down + col·across`, over one matrix of `rows` and `cols`.
