@@ -47,7 +47,8 @@ fn operations(criterion: &mut Criterion) {
                 | Work::Spectral(_)
                 | Work::Truncated(..)
                 | Work::Quant(_)
-                | Work::Expressions(..) => {
+                | Work::Expressions(..)
+                | Work::Layers(_) => {
                     unreachable!("`compare` times these")
                 }
             };

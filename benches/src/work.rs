@@ -46,6 +46,8 @@ pub enum Work {
     Quant([usize; 2]),
     /// `expr:f32:MxN`: a table of expressions and reductions.
     Expressions(Kind, [usize; 2]),
+    /// `layers:bf16`: a table of attention, softmax, norms and experts.
+    Layers(Kind),
 }
 
 impl FromStr for Work {
@@ -62,6 +64,9 @@ impl FromStr for Work {
                 _ if words[0] == "quant" => Kind::F32,
                 _ => bail!("its dtype is unknown"),
             };
+            if let ["layers", _] = words[..] {
+                return Ok(Self::Layers(kind));
+            }
             let sizes = words[words.len() - 1]
                 .split('x')
                 .map(|size| size.parse::<std::num::NonZero<usize>>().map(usize::from));
@@ -172,6 +177,7 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
             .map(|size| format!("quant:{size}"))
             .collect(),
         "expressions" => ["4096x4096", "1000000x8"].map(|size| format!("expr:{dtype}:{size}")).into(),
+        "layers" => vec![format!("layers:{dtype}")],
         "batches" => each_method("10000x8x8 10000x32x32 1000x128x128"),
         "checks" => {
             let sizes = ["512x512", "1024x1024", "4096x4096", "10000x8x8", "10000x32x32", "1000x128x128"];
@@ -244,6 +250,7 @@ mod tests {
             "solves",
             "quant",
             "expressions",
+            "layers",
         ] {
             for on_gpu in [false, true] {
                 assert!(

@@ -13,7 +13,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::params::*;
-use crate::{CooperativeTile, Room, Shortcut, product};
+use crate::{CooperativeTile, LayerKernel, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -87,6 +87,10 @@ pub enum Kernel {
     },
     /// Adds up the split-K slices, and applies the epilogue.
     Finish(Real),
+    /// Sorts rows into tiles that share a matrix of B.
+    SortRows,
+    /// Attention, a norm, or the like.
+    Layer(LayerKernel),
     /// Copies between views whose formats have these real types.
     Copy {
         /// Of the source.
@@ -171,7 +175,8 @@ impl Kernel {
         for majors in Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b])) {
             all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, majors }));
         }
-        all.extend([Self::AlignedMap, Self::Sum, Self::Permutation, Self::QuantPrepare]);
+        all.extend([Self::AlignedMap, Self::Sum, Self::Permutation, Self::QuantPrepare, Self::SortRows]);
+        all.extend(LayerKernel::all().map(Self::Layer));
         for kernel in QuantGemv::all() {
             all.push(Self::QuantGemv { kernel, subgroups: false });
             all.extend(kernel.is_rounded.then_some(Self::QuantGemv { kernel, subgroups: true }));
@@ -237,6 +242,8 @@ impl Kernel {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }
             | Self::AlignedMap
+            | Self::SortRows
+            | Self::Layer(_)
             | Self::Sum
             | Self::Permutation
             | Self::QuantPrepare
@@ -287,8 +294,10 @@ impl Kernel {
     /// Its parameters, and how many buffers it writes and only reads.
     fn interface(self) -> (&'static Layout, usize, usize) {
         match self {
-            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => (GemmParams::LAYOUT, 1, 5),
-            Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 6),
+            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => (GemmParams::LAYOUT, 1, 6),
+            Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 7),
+            Self::SortRows => (SortParams::LAYOUT, 3, 1),
+            Self::Layer(kernel) => kernel.interface(),
             Self::QuantPrepare => (PrepareParams::LAYOUT, 1, 1),
             Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
@@ -316,6 +325,8 @@ impl Kernel {
         let (file, own) = match self {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
             Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
+            Self::Layer(kernel) => kernel.template(),
+            Self::SortRows => ("gemm/sort_rows.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
             Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
                 "quant/gemv.wgsl",
@@ -423,7 +434,8 @@ fn layout(quant: Quant) -> Value {
     context! {
         low_bits => spec.low_bits,
         is_signed => spec.is_signed(),
-        is_bf16 => spec.is_bf16,
+        unit => format!("{:?}", spec.unit),
+        is_e4m3 => spec.is_e4m3,
         factors => format!("{:?}", spec.factors),
         table => spec.table.map(|table| table.map(|code| u32::from_le_bytes([code as u8; 4])).to_vec()),
         block_len => spec.block_len,

@@ -5,6 +5,7 @@
 
 mod compose;
 mod kernel;
+mod layer;
 pub mod params;
 mod product;
 mod room;
@@ -14,5 +15,6 @@ pub use kernel::{
     Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,
     ROW_WIDTHS, SECULAR_THREADS, TINY_QR, condensed_order, jacobi_quads, program_threads,
 };
+pub use layer::LayerKernel;
 pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;

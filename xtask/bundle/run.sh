@@ -18,7 +18,7 @@ if [ $# -gt 0 ]; then
   exec "$programs/$1" "${@:2}"
 fi
 "$programs/conformance" --format terse
-"$programs/gpt2_model" --format terse
+"$programs/models" --format terse
 "$programs/operations" --test
 "$programs/own_cuda_stream"
 "$programs/own_wgpu_device"

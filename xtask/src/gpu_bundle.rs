@@ -14,10 +14,11 @@ const LIMIT_BYTES: u64 = 50 << 20;
 /// The targets to take: the suite, the demo's tests, the benchmarks and the demos.
 const TARGETS: &[(&str, &str)] = &[
     ("--test", "conformance"),
-    ("--test", "gpt2_model"),
+    ("--test", "models"),
     ("--bench", "operations"),
     ("--bin", "compare"),
     ("--bin", "gpt2"),
+    ("--bin", "llama"),
     ("--bin", "solve"),
     ("--example", "own_cuda_stream"),
     ("--example", "own_wgpu_device"),

@@ -3,7 +3,9 @@
 use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
-use crate::{arguments, devices, expr, factor, faults, gemm, layers, logging, memory, printing, quant, spectral};
+use crate::{
+    arguments, devices, expr, factor, faults, gemm, layers, logging, memory, printing, quant, spectral,
+};
 
 /// What a check runs on.
 pub struct On {
@@ -124,6 +126,7 @@ const MODULES: &[&[Check]] = &[
     gemm::cases::CHECKS,
     gemm::contract::CHECKS,
     gemm::refusals::CHECKS,
+    gemm::select::CHECKS,
     gemm::split::CHECKS,
     gemm::sweeps::CHECKS,
     quant::encoding::CHECKS,
@@ -140,7 +143,8 @@ const MODULES: &[&[Check]] = &[
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,
     factor::symmetry::CHECKS,
-    layers::CHECKS,
+    layers::attention::CHECKS,
+    layers::rows::CHECKS,
     spectral::cases::CHECKS,
     spectral::least_squares::CHECKS,
     spectral::sweeps::CHECKS,

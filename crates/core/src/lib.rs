@@ -47,7 +47,7 @@ pub mod api {
         solve,
     };
     pub use crate::gemm::{Activation, Gemm, Operand, Precision, Scalar, matmul};
-    pub use crate::layers::{Norm, Rope, Softmax};
+    pub use crate::layers::{Attention, Norm, Rope, Softmax};
     pub use crate::matrix::{Layout, MatMut, MatRef, Matrix, Shape};
     pub use crate::pending::Pending;
     pub use crate::quant::{QuantFormat, QuantMatrix};

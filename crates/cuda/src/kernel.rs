@@ -15,10 +15,11 @@ use crate::copy::CopyParams;
 use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams, SumParams};
 use crate::gemm::params::{
     DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams, QuantHopperParams,
-    SplitParams,
+    SortParams, SplitParams,
 };
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
+use crate::layers::LayerKernel;
 use crate::panels::params::{
     ChainParams, CheckParams, ColumnsParams, CyclicParams, EstimateParams, PermutationParams, RowsParams,
     SolveParams, SwapParams, TileParams,
@@ -98,6 +99,13 @@ pub const FILES: &[(&str, &str)] = &files![
     "gemm/thread_group.cuh",
     "gemm/tiled.cu",
     "gemm/wgmma.cuh",
+    "gemm/sort_rows.cu",
+    "layers/attention.cu",
+    "layers/attention.cuh",
+    "layers/attention_mma.cu",
+    "layers/merge.cu",
+    "layers/normalise.cu",
+    "layers/rope.cu",
     "quant/decode.cu",
     "quant/gemv.cu",
     "quant/group.cuh",
@@ -139,6 +147,10 @@ pub enum Kernel {
     },
     /// Adds up the split-K slices, and applies the epilogue.
     Finish(Real),
+    /// Sorts rows into tiles that share a matrix of B.
+    SortRows,
+    /// Attention, a norm, or the like.
+    Layer(LayerKernel),
     /// Copies between views.
     Copy {
         /// The source's format.
@@ -276,6 +288,7 @@ impl Kernel {
                 Self::Sum,
                 Self::Gather,
                 Self::Split,
+                Self::SortRows,
                 Self::QuantPrepare,
                 Self::QuantPermute,
             ])
@@ -286,6 +299,7 @@ impl Kernel {
                     .into_iter()
                     .flat_map(|quant| [false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow })),
             )
+            .chain(LayerKernel::all().into_iter().map(Self::Layer))
             .chain(copies)
             .chain(factors)
             .collect()
@@ -302,7 +316,9 @@ impl Kernel {
                 capability == 90
             }
             Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
-            Self::Pipelined(_) | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
+            Self::Layer(LayerKernel::AttentionMma { .. })
+            | Self::Pipelined(_)
+            | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
             _ => true,
         }
     }
@@ -335,7 +351,8 @@ impl Kernel {
                 LOW_BITS = spec.low_bits,
                 HIGH_BITS = spec.high_bits,
                 IS_SIGNED = spec.is_signed(),
-                IS_BF16 = spec.is_bf16,
+                UNIT = format!("Unit::{:?}", spec.unit),
+                IS_E4M3 = spec.is_e4m3,
                 HAS_MIN = spec.has_min,
                 HAS_TABLE = spec.table.is_some(),
                 TABLE = bytemuck::cast::<_, [u32; 4]>(spec.table.unwrap_or_default()).map(|word| format!("{word}u")).join(","),
@@ -345,6 +362,10 @@ impl Kernel {
             recipe
         };
         match self {
+            Self::Layer(kernel) => kernel.recipe(),
+            Self::SortRows => {
+                of_real("gemm/sort_rows.cu", "sort_rows", SortParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
+            }
             Self::QuantPrepare => {
                 of_real("quant/prepare.cu", "prepare", PrepareParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }

@@ -28,6 +28,7 @@ mod gemm;
 pub mod interop;
 mod kernel;
 mod launcher;
+mod layers;
 mod library;
 mod panels;
 mod params;
@@ -60,4 +61,5 @@ pub mod internals {
     pub use crate::compiler::{Compiled, Nvrtc};
     pub use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
     pub use crate::kernel::Kernel;
+    pub use crate::layers::LayerKernel;
 }

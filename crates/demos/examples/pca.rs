@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 use orthant::{Along, Matrix, Svd};
-use orthant_demos::gpt2::Files;
+use orthant_demos::model::Files;
 use safetensors::{Dtype, SafeTensors};
 
 /// The plot's longest bar, in characters.

@@ -1,6 +1,8 @@
 //! The parts of Orthant's demo programs.
 
 pub mod gpt2;
+pub mod llama;
+pub mod model;
 pub mod solve;
 
 use std::process::ExitCode;

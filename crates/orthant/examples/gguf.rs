@@ -3,8 +3,9 @@
 //! With no tensor it takes the first that is in one of Orthant's formats, and with no file it makes one up.
 
 use std::error::Error;
+use std::io::Cursor;
 
-use ggus::{GGmlType, GGuf, GGufFileHeader, GGufFileWriter};
+use gguf_rs_lib::prelude::{GGUFBuilder, GGUFFileReader, GGUFTensorType};
 use orthant::{Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 
 fn random(len: usize) -> Vec<f32> {
@@ -13,29 +14,27 @@ fn random(len: usize) -> Vec<f32> {
 }
 
 fn made_up_file() -> Result<Vec<u8>, Box<dyn Error>> {
-    let mut file = Vec::new();
-    let mut tensors = GGufFileWriter::new(&mut file, GGufFileHeader::new(3, 1, 0))?.finish(true);
-    tensors.write_tensor(
-        "output.weight",
-        GGmlType::Q4K,
-        &[512, 100],
-        QuantFormat::Q4K.quantize(&random(100 * 512))?,
-    )?;
-    tensors.finish()?;
-    Ok(file)
+    let blocks = QuantFormat::Q4K.quantize(&random(100 * 512))?;
+    Ok(GGUFBuilder::new()
+        .add_tensor("output.weight", vec![512, 100], GGUFTensorType::Q4_K, blocks)?
+        .build_to_bytes()?
+        .0)
 }
 
-fn multiply(file: &[u8], wanted: Option<&str>) -> Result<(), Box<dyn Error>> {
-    let (file, device) = (GGuf::new(file)?, orthant::device("auto")?);
-    let mut tensors = file.tensors.iter().filter(|(name, _)| wanted.is_none_or(|wanted| **name == wanted));
+fn multiply(bytes: &[u8], wanted: Option<&str>) -> Result<(), Box<dyn Error>> {
+    let (file, device) = (GGUFFileReader::new(Cursor::new(bytes))?, orthant::device("auto")?);
+    let mut tensors =
+        file.tensor_infos().iter().filter(|info| wanted.is_none_or(|wanted| info.name() == wanted));
     let (name, info, format) = tensors
-        .find_map(|(name, tensor)| Some((name, tensor.to_info(), QuantFormat::from_ggml(tensor.to_info().ty() as u32).ok()?)))
+        .find_map(|info| Some((info.name(), info, QuantFormat::from_ggml(info.tensor_type() as u32).ok()?)))
         .ok_or("the file has no such tensor in one of Orthant's quantised formats")?;
     // GGUF lists dimensions from the innermost.
-    let &[cols, rows] = info.shape() else { return Err(format!("{name} is no matrix").into()) };
+    let &[cols, rows] = info.shape().dims() else { return Err(format!("{name} is no matrix").into()) };
     let [rows, cols] = [rows as usize, cols as usize];
-    let weights =
-        QuantMatrix::from_bytes(&device, format, [rows, cols], &file.data[info.offset()..][..rows * cols / format.block_len() * format.block_bytes()])?;
+    let blocks = bytes
+        .get((file.tensor_data_offset() + info.data_offset()) as usize..)
+        .ok_or("the file is cut off")?;
+    let weights = QuantMatrix::from_reader(&device, format, [rows, cols], blocks)?;
 
     let x = Matrix::from_slice(&device, [1, cols], &random(cols))?;
     let [mut fast, mut full] =

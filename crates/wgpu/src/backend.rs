@@ -25,6 +25,8 @@ pub struct WebGpu {
     pub decode_limits: DecodeLimits,
     /// The most that one of the recorder's workspaces holds.
     pub workspace_bytes: usize,
+    /// As kernel choice sees them.
+    pub sms: usize,
     limits: [Limits; 2],
     workspace: Pool,
     recorder: Mutex<Recorder>,
@@ -41,6 +43,7 @@ impl WebGpu {
             panels: Pool::default(),
             decode_limits: gemm::decode_limits(&recorder),
             workspace_bytes: recorder.workspace_bytes,
+            sms: recorder.gpu.sms,
             workspace: Pool::default(),
             recorder: Mutex::new(recorder),
         }

@@ -18,6 +18,7 @@ mod driver;
 mod elementwise;
 mod gemm;
 pub mod interop;
+mod layers;
 mod panels;
 mod pieces;
 mod recorder;

@@ -102,6 +102,13 @@ impl<'a> Piece<'a> {
     }
 }
 
+/// Whole operands, if each lies in one buffer and none in that of the first, which is written.
+pub fn bound_apart<const N: usize>(operands: [Option<Input<'_>>; N]) -> Option<[Piece<'_>; N]> {
+    let is_bound = operands.iter().flatten().all(|input| bind(input.view).is_some());
+    let pieces = is_bound.then(|| operands.map(|input| input.map(Piece::new).unwrap_or_default()))?;
+    pieces[1..].iter().all(|piece| piece.buffer != pieces[0].buffer).then_some(pieces)
+}
+
 /// What to do with each piece, which is given its part of the work.
 pub type Visit<'v, const N: usize> = &'v dyn Fn(&mut Recorder, &Part, [Piece<'_>; N]) -> Result<()>;
 

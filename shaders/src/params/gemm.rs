@@ -18,6 +18,8 @@ kernel_params! {
         residual: Operand,
         /// B's, if it is quantised.
         scales: Operand,
+        /// Unless it is absent, the matrix of B for each output, which is taken as at most `last_choice`.
+        selection: Operand,
         alpha: Scalar,
         beta: Scalar,
         batch: u32,
@@ -36,6 +38,15 @@ kernel_params! {
         workgroups: u32,
         /// Whether beta is not zero. A shader's own comparison would take a NaN for zero.
         adds_old: u32,
+        last_choice: u32,
+    }
+
+    #[derive(Pod, Zeroable)]
+    pub struct SortParams {
+        indices: Operand,
+        rows: u32,
+        choices: u32,
+        tile: u32,
     }
 
     #[derive(Pod, Zeroable)]

@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod gemm;
+mod layers;
 mod panels;
 mod spectral;
 
@@ -11,6 +12,7 @@ use orthant_core::gpu::params::kernel_params;
 
 pub use self::elementwise::*;
 pub use self::gemm::*;
+pub use self::layers::*;
 pub use self::panels::*;
 pub use self::spectral::*;
 

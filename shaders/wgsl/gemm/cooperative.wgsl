@@ -124,7 +124,7 @@ fn main(
     // The last round of stages goes first, since it alone can be ragged.
     let last = tile.end - 1u - (tile.end - 1u - tile.begin) % (AHEAD * DEPTH);
 {% for name in ["a", "b"] %}
-    let {{ name }}_matrix = matrix_start(params.{{ name }}, tile.matrix) / 8u;
+    let {{ name }}_matrix = matrix_start(params.{{ name }}, {{ "matrix_of_b(tile.matrix)" if name == "b" else "tile.matrix" }}) / 8u;
 {% for turn in range(ahead) %}
     var fetched_{{ name }}{{ turn }} = fetch_{{ name }}(tile, {{ name }}_matrix, last + {{ turn }}u * DEPTH, thread);
 {% endfor %}

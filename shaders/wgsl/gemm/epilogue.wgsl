@@ -11,6 +11,16 @@
 {{ gather(term, real) }}
 {% endfor %}
 
+@group(0) @binding(7) var<storage, read> selection: array<u32>;
+
+// The matrix of B that output `matrix` uses.
+fn matrix_of_b(matrix: u32) -> u32 {
+    if params.selection.format == ABSENT {
+        return matrix;
+    }
+    return min(selection[matrix_start(params.selection, min(matrix, params.batch - 1u))], params.last_choice);
+}
+
 {% if quad_output %}
 // Rows of the output start on quads, so no two threads share one.
 @group(0) @binding(1) var<storage, read_write> out: array<Quad>;

@@ -42,7 +42,7 @@ fn main(
     let begin = (output - matrix * params.split_k) * params.k_per_slice;
     let end = select(min(params.k, begin + params.k_per_slice), 0u, is_spare);
     let a_start = matrix_start(params.a, matrix);
-    let b_start = matrix_start(params.b, matrix);
+    let b_start = matrix_start(params.b, matrix_of_b(matrix));
     let stride = 4u * params.group_threads;
 
 {% for row in range(rows) %}

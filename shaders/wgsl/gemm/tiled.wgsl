@@ -55,7 +55,7 @@ fn main(
     let loads_a = thread < BLOCKS;
     let loads_b = !loads_a && thread < 2u * BLOCKS;
     let block = block_of(thread % BLOCKS, select(params.b.col_stride, params.a.col_stride, loads_a) == 1u);
-    let start = select(matrix_start(params.b, tile.matrix), matrix_start(params.a, tile.matrix), loads_a);
+    let start = select(matrix_start(params.b, matrix_of_b(tile.matrix)), matrix_start(params.a, tile.matrix), loads_a);
     let outer = select(tile.left, tile.top, loads_a) + block.x * 4u;
     let staged_at = (select(DEPTH, 0u, loads_a) + block.y * 4u) * QUADS + shuffled(block.x, block.y);
     // 32 neighbours cover 4×8 threads' outputs, which needs the fewest reads of workgroup memory.

@@ -8,7 +8,7 @@
 
 @group(0) @binding(2) var<storage, read> a: array<vec4<u32>>;
 @group(0) @binding(3) var<storage, read> b: array<vec4<u32>>;
-@group(0) @binding(7) var<storage, read> scales: array<u32>;
+@group(0) @binding(8) var<storage, read> scales: array<u32>;
 
 const THREADS = {{ threads }}u;
 const ROWS = {{ rows }}u;
@@ -50,8 +50,9 @@ fn main(
     let is_spare = output >= params.batch;
     let count = params.k / 32u;
     let cols = min(col + vec4(0u, 1u, 2u, 3u), vec4(params.n - 1u));
-    let words = matrix_start(params.b, output) + cols * params.b.row_stride;
-    let halves = matrix_start(params.scales, output) + cols * params.scales.row_stride;
+    let matrix = matrix_of_b(output);
+    let words = matrix_start(params.b, matrix) + cols * params.b.row_stride;
+    let halves = matrix_start(params.scales, matrix) + cols * params.scales.row_stride;
 
 {% for row in range(rows) %}
     let a{{ row }} = (matrix_start(params.a, output) + min(top + {{ row }}u, params.m - 1u) * params.a.row_stride) / 4u;

@@ -1,6 +1,6 @@
 // Decodes a group of 32 weights. `Quant` in core describes the layout. `b` binds the codes, and `scales` the scales.
 {% set groups = block_len // 32 %}
-{% set units = 2 if has_min else 1 %}
+{% set units = 2 if has_min or unit == "F32" else 1 %}
 
 const GROUPS = {{ groups }}u;
 // The code that stands for zero.
@@ -41,7 +41,7 @@ fn fetch_group(first_word: u32, first_half: u32, index: u32) -> Group {
     group.high[{{ i }}] = b[codes + {{ groups * low_bits // 4 }}u + high{{ i }} / 4u][high{{ i }} % 4u];
 {% endfor %}
 {% endif %}
-    group.units = {{ "scales[halves / 2u]" if has_min else "half_at(halves)" }};
+    group.units = {{ "scales[halves / 2u]" if units == 2 else "half_at(halves)" }};
 {% if factors == "Signed" %}
     group.factors = half_at(halves + {{ units }}u + own / 2u) >> (own % 2u * 8u);
 {% elif factors != "Ones" %}
@@ -61,7 +61,7 @@ fn chosen(clear: u32, raised: u32, mask: u32) -> u32 {
 
 fn look_up(nibbles: u32) -> u32 {
     let masks = ((vec4(nibbles) >> vec4(0u, 1u, 2u, 3u)) & vec4(0x01010101u)) * 255u;
-    return {{ entry(0, 3) }};
+    return {{ entry(0, low_bits + high_bits - 1) }};
 }
 
 {% endif %}
@@ -69,20 +69,24 @@ fn look_up(nibbles: u32) -> u32 {
 fn codes_of(group: Group, four: u32) -> u32 {
 {% if low_bits == 8 %}
     return select(group.high[four % 4u], group.low[four % 4u], four < 4u);
-{% elif table %}
+{% elif table and low_bits == 4 %}
     return look_up(group.low[four % 4u] >> (four / 4u * 4u));
 {% else %}
     let low = {{ "(group.low[four % 4u] >> (four / 4u * 4u)) & 0x0f0f0f0fu" if low_bits == 4 else "(group.low[four / 4u] >> (four % 4u * 2u)) & 0x03030303u" }};
     let word = group.high[four * {{ high_bits }}u / 8u];
     let bit = four * {{ high_bits }}u % 8u;
     let moved = select(word >> ((bit - {{ low_bits }}u) & 7u), word << (({{ low_bits }}u - bit) & 7u), bit <= {{ low_bits }}u);
-    return low | (moved & {{ (2 ** high_bits - 1) * 2 ** low_bits * 16843009 }}u);
+    return {{ "look_up" if table else "" }}(low | (moved & {{ (2 ** high_bits - 1) * 2 ** low_bits * 16843009 }}u));
 {% endif %}
 }
 
 // The scale of each half of the group, and then the minimum of each.
 fn scales_of(group: Group) -> vec4<f32> {
-    let units = {{ "vec2(bitcast<f32>(group.units << 16u), 0.0)" if is_bf16 else "unpack2x16float(group.units)" }};
+{% if unit == "Bf16" or unit == "F32" %}
+    let units = vec2(bitcast<f32>(group.units << {{ 16 if unit == "Bf16" else 0 }}u), 0.0);
+{% else %}
+    let units = unpack2x16float(group.units){{ " * 0.125" if unit == "Eighths" else "" }};
+{% endif %}
 {% if factors == "Ones" %}
     return units.xxyy;
 {% elif factors == "Bytes" %}
@@ -97,8 +101,15 @@ fn scales_of(group: Group) -> vec4<f32> {
 
 // Those four weights.
 fn weights_of(group: Group, four: u32) -> vec4<f32> {
+{% if is_e4m3 %}
+    // An exponent field of 128 and up makes no subnormal, which could be flushed. A code's own are then mended.
+    let top = vec4(codes_of(group, four)) << vec4(24u, 16u, 8u, 0u);
+    let size = bitcast<Quad>(((top >> vec4(4u)) & vec4(0x07f00000u)) | vec4(128u << 23u));
+    let codes = min(size, size + size - 4.0) * bitcast<Quad>((top & vec4(1u << 31u)) | vec4(119u << 23u));
+{% else %}
     let bytes = (vec4(codes_of(group, four){{ " ^ 0x80808080u" if is_signed else "" }}) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
     let codes = vec4<f32>(vec4<i32>(bytes) - {{ 128 if is_signed else offset }});
+{% endif %}
     let scales = scales_of(group);
     return {{ "fma(codes, vec4(scales[four / 4u]), vec4(-scales[2u + four / 4u]))" if has_min else "codes * scales[four / 4u]" }};
 }

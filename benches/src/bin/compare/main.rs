@@ -2,6 +2,7 @@
 
 mod chart;
 mod expressions;
+mod layers;
 mod quant;
 mod spectral;
 
@@ -43,7 +44,7 @@ struct Arguments {
     /// Only draws this file of saved tables, and prints the SVG
     #[arg(long, value_name = "TABLES")]
     chart: Option<PathBuf>,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, spectra, cliffs, quant, expressions), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, spectra, cliffs, quant, expressions, layers), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -148,6 +149,7 @@ impl Machine {
             Work::Truncated(kind, size) => {
                 with_real!(kind, T => spectral::compare_truncated::<T>(self, text, size))
             }
+            Work::Layers(kind) => with_kind!(kind, T => layers::compare::<T>(self).map(|()| Vec::new())),
             Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
             Work::Expressions(kind, shape) => {
                 with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))

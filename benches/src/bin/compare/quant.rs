@@ -1,6 +1,6 @@
 //! The table for quantised weights, whose yardsticks are the memory's speed and our own GEMM.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use orthant::{Device, Precision, f16};
 use orthant_benches::data::Number;
 use orthant_benches::gemm::Inputs;
@@ -47,8 +47,8 @@ fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth
         Machine::Gpu(..) => None,
     };
     let mut contenders: Vec<Contender<'_>> = vec![Inputs::<T>::new(plain, None).on_device(device)?];
-    for &format in orthant::QuantFormat::ALL {
-        let kind = format.to_ggml() as i32;
+    for &format in orthant::QuantFormat::ALL.iter().filter(|format| format.can_quantize()) {
+        let kind = format.to_ggml().context("ggml lacks the format")? as i32;
         let weights = Weights::new(format, [plain.size[1], plain.size[2]])?;
         let copies = weights.upload(device)?;
         contenders.truncate(1);

@@ -3,10 +3,11 @@
 use orthant::{Precision, cuda};
 
 use super::{
-    ELEMENTWISE_KERNELS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
-    reach_every_elementwise_kernel, reach_every_ordinary_kernel,
+    ELEMENTWISE_KERNELS, LAYER_KERNELS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
+    reach_every_elementwise_kernel, reach_every_layer_kernel, reach_every_ordinary_kernel,
 };
 use crate::factor::sweeps::{check_all, each_method};
+use crate::quant::blocks::FORMATS;
 use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
 use crate::spectral::matrices::Kind;
 use crate::spectral::sweeps::check_reductions;
@@ -14,14 +15,14 @@ use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel, every_layer_kernel],
 }
 
 fn every_quant_kernel(on: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     kernels.retain(|kernel| kernel.runs_on(capability));
     assert_launches(named(kernels, &["Quant"]), || {
-        reach_every_kernel(&on.device, &[Precision::Full, Precision::Fast]);
+        reach_every_kernel(&on.device, &FORMATS, &[Precision::Full, Precision::Fast]);
         for capability in [capability.min(80), capability] {
             reach_every_prompt_kernel(&cuda_as(capability, 4).unwrap());
         }
@@ -40,6 +41,12 @@ fn every_elementwise_kernel(on: &On) {
     assert_launches(named(cuda::internals::Kernel::all(), ELEMENTWISE_KERNELS), || {
         reach_every_elementwise_kernel(on)
     });
+}
+
+fn every_layer_kernel(on: &On) {
+    let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
+    kernels.retain(|kernel| kernel.runs_on(capability));
+    assert_launches(named(kernels, LAYER_KERNELS), || reach_every_layer_kernel(on, &[36, 64, 80, 128, 256]));
 }
 
 fn every_factor_kernel(on: &On) {

@@ -17,6 +17,7 @@ use std::fmt::Debug;
 use orthant::{DType, Device};
 
 use crate::gemm::oracle::{Product, Stored};
+use crate::layers::attention::Case;
 use crate::logging::logged_by;
 use crate::placed::Arrangement;
 use crate::suite::On;
@@ -51,6 +52,24 @@ fn reach_every_elementwise_kernel(on: &On) {
     crate::expr::maps::any_expression_on_aligned_rows(on);
     crate::expr::gathers::gathers_and_scatters_in_any_layout(on);
     crate::expr::maps::an_update_reads_its_own_elements_and_their_neighbours(on);
+}
+
+const LAYER_KERNELS: &[&str] = &["Layer", "SortRows"];
+
+/// Attention with few rows and with many, on a device with few SMs and on one with many.
+fn reach_every_layer_kernel(on: &On, widths: &[usize]) {
+    crate::layers::rows::every_layer_matches_its_formula(on);
+    crate::gemm::select::each_row_gets_its_own_matrix(on);
+    for device in [1, 100].map(|sms| on.target.backend.open_with_sms(sms)) {
+        for (dtype, &width) in [DType::F32, DType::F16, DType::Bf16]
+            .into_iter()
+            .flat_map(|dtype| widths.iter().map(move |width| (dtype, width)))
+        {
+            [1, 90]
+                .into_iter()
+                .for_each(|queries| Case::causal(dtype, [3, 1], [queries, 333, width]).check(&device));
+        }
+    }
 }
 
 /// Each number of rows, with A as it lies and widened, for each way of loading B.

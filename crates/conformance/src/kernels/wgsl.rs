@@ -1,14 +1,16 @@
 //! Every WGSL kernel that the adapter can run.
 
-use orthant::{DType, Device, Gemm, Matrix, Precision, wgpu};
+use orthant::{DType, Device, Gemm, Matrix, Precision, QuantFormat, wgpu};
 
 use super::{
-    COLUMNS, ELEMENTWISE_KERNELS, ROWS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
-    reach_every_elementwise_kernel, reach_every_gemv, reach_every_ordinary_kernel,
+    COLUMNS, ELEMENTWISE_KERNELS, LAYER_KERNELS, ROWS, SPECTRAL_KERNELS, assert_launches, factor_kernels,
+    named, reach_every_elementwise_kernel, reach_every_gemv, reach_every_layer_kernel,
+    reach_every_ordinary_kernel,
 };
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
 use crate::placed::{Number, matrix, values};
+use crate::quant::blocks::FORMATS;
 use crate::quant::products::reach_every_kernel;
 use crate::spectral::matrices::Kind;
 use crate::spectral::sweeps::check_reductions;
@@ -16,9 +18,9 @@ use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_quantised_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
-    // lavapipe takes minutes to compile each.
-    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel],
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_layer_kernel, every_quantised_kernel_of_one_format, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
+    // lavapipe takes minutes to compile each cooperative kernel, and as long for all the quantised ones.
+    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_quantised_kernel],
 }
 
 fn open(builder: wgpu::Builder, sms: usize) -> Device {
@@ -85,15 +87,29 @@ fn every_product_kernel(on: &On) {
     });
 }
 
+fn every_layer_kernel(on: &On) {
+    assert_launches(listed(wgpu::Builder::new(), LAYER_KERNELS), || reach_every_layer_kernel(on, &[36]));
+}
+
 fn every_quantised_kernel(_: &On) {
-    let mut kernels: Vec<_> = listed(wgpu::Builder::new(), &["Quant"]).collect();
+    assert_launches_quantised(&FORMATS, "");
+}
+
+fn every_quantised_kernel_of_one_format(_: &On) {
+    assert_launches_quantised(&[QuantFormat::Q4K], "Q4K");
+}
+
+/// For the kernels with `word` in their names.
+fn assert_launches_quantised(formats: &[QuantFormat], word: &str) {
+    let mut kernels: Vec<_> =
+        listed(wgpu::Builder::new(), &["Quant"]).filter(|kernel| kernel.contains(word)).collect();
     // Only cooperative matrices make 16-bit panels worth while.
     if listed(wgpu::Builder::new(), &["Cooperative"]).next().is_none() {
         kernels.retain(|kernel| !kernel.contains("is_narrow: true"));
     }
     assert_launches(kernels.into_iter(), || {
-        reach_every_kernel(&open(plain(), 1), &[Precision::Full, Precision::Fast]);
-        reach_every_kernel(&open(wgpu::Builder::new(), 1), &[Precision::Fast]);
+        reach_every_kernel(&open(plain(), 1), formats, &[Precision::Full, Precision::Fast]);
+        reach_every_kernel(&open(wgpu::Builder::new(), 1), formats, &[Precision::Fast]);
     });
 }
 

@@ -1,9 +1,21 @@
 //! Random blocks, and a plain decoder of GGUF's bytes that takes one weight at a time.
 
 use orthant::QuantFormat::{self, *};
-use orthant::f16;
+use orthant::{Matrix, QuantMatrix, f16};
 
-pub const FORMATS: [QuantFormat; 15] = *QuantFormat::ALL.as_array().unwrap();
+use crate::suite::On;
+
+pub const FORMATS: [QuantFormat; 23] = *QuantFormat::ALL.as_array().unwrap();
+
+/// Every format; or every `n`th, from one that varies with the target, where each kernel takes long to compile or to run.
+pub fn formats(on: &On, n: usize) -> Vec<QuantFormat> {
+    let step = if on.is_crawling() || on.device.name().contains("llvmpipe") { n } else { 1 };
+    FORMATS.into_iter().skip(on.target.name.len() % step).step_by(step).collect()
+}
+
+fn has_code_book(format: QuantFormat) -> bool {
+    matches!(format, Iq1S | Iq1M | Iq2Xxs | Iq2Xs | Iq2S | Iq3Xxs | Iq3S)
+}
 
 const NONLINEAR: [f32; 16] =
     [-127., -104., -83., -65., -49., -35., -22., -10., 1., 13., 25., 38., 53., 69., 89., 113.];
@@ -23,7 +35,10 @@ fn scales(format: QuantFormat) -> &'static [(usize, f32)] {
         Q5K => &[(0, 1953.0), (2, 126.0)],
         Q6K => &[(208, 4096.0)],
         Iq4Xs => &[(0, 4096.0)],
-        Mxfp4 => &[],
+        Mxfp4 | Iq1M | E4m3 => &[],
+        Iq1S => &[(0, 17.0)],
+        Iq2Xxs | Iq2Xs | Iq2S => &[(0, 167.0)],
+        Iq3Xxs | Iq3S => &[(0, 480.0)],
         Tq1_0 => &[(52, 1.0)],
         Tq2_0 => &[(64, 2.0)],
         other => unreachable!("the suite doesn't know {other}"),
@@ -39,8 +54,15 @@ pub fn random(format: QuantFormat, weights: usize, random: &mut fastrand::Rng) -
     let mut bytes = vec![0; bytes_for(format, weights)];
     random.fill(&mut bytes);
     for block in bytes.chunks_mut(format.block_bytes()) {
-        if format == Mxfp4 {
-            block[0] = random.u8(122..125);
+        match format {
+            Mxfp4 => block[0] = random.u8(122..125),
+            // The top two nibbles of its scale.
+            Iq1M => (block[53], block[55]) = (block[53] & 0x0f | 0x80, block[55] & 0x8f | 0x20),
+            E4m3 => {
+                block.iter_mut().for_each(|code| *code -= u8::from(*code & 0x7f == 0x7f));
+                block[..4].copy_from_slice(&((0.5 + 0.5 * random.f32()) / 448.0).to_le_bytes());
+            }
+            _ => {}
         }
         for &(at, reach) in scales(format) {
             let scale = (0.5 + 0.5 * random.f32()) / reach;
@@ -80,11 +102,23 @@ fn weight(format: QuantFormat, block: &[u8], i: usize) -> f32 {
             };
             half(52) * ((u32::from(block[at]) * 3u32.pow(digit as u32 + 1) / 256 % 3) as f32 - 1.0)
         }
+        E4m3 => {
+            let (exponent, mantissa) = (bits(4 + i, 3, 4), bits(4 + i, 0, 3) / 8.0);
+            let size =
+                if exponent == 0.0 { mantissa / 64.0 } else { (1.0 + mantissa) * (exponent - 7.0).exp2() };
+            // A NaN spreads to its block.
+            let scale = if block[4..].iter().any(|code| code & 0x7f == 0x7f) {
+                f32::NAN
+            } else {
+                f32::from_le_bytes(block.as_chunks().0[0])
+            };
+            size * (1.0 - 2.0 * bits(4 + i, 7, 1)) * scale
+        }
         Tq2_0 => half(64) * (pair(0) - 1.0),
         Q2K => half(80) * bits(stretch, 0, 4) * pair(16) - half(82) * bits(stretch, 4, 4),
         Q3K => {
-            let factor =
-                bits(96 + stretch % 8, stretch / 8 * 4, 4) + 16.0 * bits(104 + stretch % 4, stretch / 4 * 2, 2);
+            let factor = bits(96 + stretch % 8, stretch / 8 * 4, 4)
+                + 16.0 * bits(104 + stretch % 4, stretch / 4 * 2, 2);
             half(108) * (factor - 32.0) * (pair(32) + 4.0 * bits(i % 32, group, 1) - 4.0)
         }
         Q6K => {
@@ -103,7 +137,17 @@ fn weight(format: QuantFormat, block: &[u8], i: usize) -> f32 {
     }
 }
 
+/// The suite has no code books, so those formats go through the CPU, which `encoding.rs` holds to `gguf`'s checksums.
 pub fn decode(format: QuantFormat, bytes: &[u8]) -> Vec<f64> {
+    if has_code_book(format) {
+        let (cpu, shape) = (orthant::cpu::device().unwrap(), [bytes.len() / format.block_bytes(), 256]);
+        let mut out = Matrix::<f32>::zeros(&cpu, shape).unwrap();
+        QuantMatrix::from_bytes(&cpu, format, shape, bytes)
+            .unwrap()
+            .decode_rows(&Vec::from_iter(0..shape[0]), &mut out)
+            .unwrap();
+        return crate::placed::values(&out);
+    }
     let blocks = bytes.chunks(format.block_bytes());
     blocks.flat_map(|block| (0..format.block_len()).map(move |i| weight(format, block, i).into())).collect()
 }

@@ -4,15 +4,15 @@ use std::io::Read;
 
 use orthant::{Error, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 
-use super::blocks::{self, FORMATS, bytes_for};
+use super::blocks::{self, FORMATS, bytes_for, formats};
 use crate::placed::{Arrangement, Number, Placed, matrix, values, with_type};
 use crate::suite::{On, Scope, checks};
-use crate::target::Backend;
+use crate::target::{Backend, Role};
 
 checks! {
     Scope::All => [decoding_agrees_with_gguf, chosen_rows_reach_any_view, any_bytes_are_blocks],
-    Scope::Defaults => [a_reader_is_read_in_pieces_and_no_further, bad_arguments_give_their_numbers],
-    Scope::Only(Backend::Cpu) => [types_are_known_by_their_numbers, quantising_is_as_accurate_as_ggml, small_weights_are_never_further_off_than_zeros],
+    Scope::Defaults => [e4m3_takes_a_scale_for_each_tile, a_reader_is_read_in_pieces_and_no_further, bad_arguments_give_their_numbers],
+    Scope::Only(Backend::Cpu) => [every_entry_of_a_code_book_agrees_with_gguf, types_are_known_by_their_numbers, quantising_is_as_accurate_as_ggml, small_weights_are_never_further_off_than_zeros],
 }
 
 /// The last two words of each line of one kind, for one format.
@@ -38,7 +38,8 @@ fn decoded(weights: &QuantMatrix) -> Vec<f64> {
 }
 
 fn decoding_agrees_with_gguf(on: &On) {
-    for format in FORMATS {
+    let all = formats(on, if on.target.role == Role::Default { 1 } else { 5 });
+    for format in all.into_iter().filter(|format| format.to_ggml().is_some()) {
         for (bytes, expected) in fixture("decoded", format) {
             let bytes = unhex(bytes);
             let expected: Vec<f64> =
@@ -53,13 +54,47 @@ fn decoding_agrees_with_gguf(on: &On) {
     }
 }
 
+/// The same as `checksum` in `fixture.py`.
+fn every_entry_of_a_code_book_agrees_with_gguf(_: &On) {
+    for format in FORMATS.into_iter().filter(|format| format.to_ggml().is_some()) {
+        let (mut state, (blocks, expected)) = (1u32, fixture("checksum", format)[0]);
+        let bytes = Vec::from_iter((0..blocks.parse::<usize>().unwrap() * format.block_bytes()).map(|_| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (state >> 24) as u8
+        }));
+        let bits = blocks::decode(format, &bytes)
+            .into_iter()
+            .map(|weight| if weight.is_normal() { (weight as f32).to_bits() } else { 0 });
+        let sum = bits.zip(1..).fold(0u64, |sum, (bits, place)| sum.wrapping_add(u64::from(bits) * place));
+        assert_eq!(sum.to_string(), expected, "{format}");
+    }
+}
+
+fn e4m3_takes_a_scale_for_each_tile(on: &On) {
+    let codes = Vec::from_iter((0..2 * 5 * 96).map(|at| (at % 127 + at / 127 % 2 * 128) as u8));
+    let scales = Vec::from_iter((1..=12).map(|scale| scale as f32 / 3.0));
+    let weights = QuantMatrix::from_e4m3(&on.device, [2, 5, 96], &codes, [2, 64], &scales).unwrap();
+    let expected = codes.chunks(32).enumerate().flat_map(|(at, codes)| {
+        let scale = scales[at / 15 * 6 + at % 15 / 6 * 2 + at % 3 / 2];
+        blocks::decode(QuantFormat::E4m3, &[&scale.to_le_bytes(), codes].concat())
+    });
+    assert!(decoded(&weights).into_iter().eq(expected));
+    for (tile, words) in
+        [([2, 48], "a multiple of 32"), ([5, 64], "but there are 12 scales"), ([0, 32], "some rows")]
+    {
+        let error = QuantMatrix::from_e4m3(&on.device, [2, 5, 96], &codes, tile, &scales).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
 fn types_are_known_by_their_numbers(_: &On) {
-    for format in FORMATS {
+    assert!(matches!(QuantFormat::Iq2S.quantize(&[0.0; 256]), Err(Error::Unsupported { .. })));
+    for format in FORMATS.into_iter().filter(|&format| format != QuantFormat::E4m3) {
         let (number, block) = fixture("type", format)[0];
         assert_eq!(QuantFormat::from_ggml(number.parse().unwrap()).unwrap(), format);
         assert_eq!(format!("{}/{}", format.block_len(), format.block_bytes()), block);
     }
-    for (number, words) in [(21, "IQ3_S"), (30, "BF16 is not a quantised type"), (77, "type 77")] {
+    for (number, words) in [(15, "Q8_K"), (30, "BF16 is not a quantised type"), (77, "type 77")] {
         let error = QuantFormat::from_ggml(number).unwrap_err();
         assert!(matches!(error, Error::Unsupported { .. }) && error.to_string().contains(words), "{error}");
     }
@@ -69,7 +104,7 @@ fn chosen_rows_reach_any_view(on: &On) {
     let rows = [40, 0, 0, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 62, 41, 42];
     let arrangements = [Arrangement::ROWS, Arrangement::COLUMNS.misaligned()].into_iter().cycle();
     let dtypes = [orthant::DType::F32, orthant::DType::F16, orthant::DType::Bf16].into_iter().cycle();
-    for ((format, arrangement), dtype) in FORMATS.into_iter().zip(arrangements).zip(dtypes) {
+    for ((format, arrangement), dtype) in formats(on, 5).into_iter().zip(arrangements).zip(dtypes) {
         let cols = 1024 + format.block_len();
         let bytes = blocks::random(format, 63 * cols, &mut fastrand::Rng::with_seed(1));
         let (weights, all) = (
@@ -87,7 +122,7 @@ fn chosen_rows_reach_any_view(on: &On) {
 
 /// Scales may be huge, infinite or NaN. A row with a weight that is not finite gives a sum that is not.
 fn any_bytes_are_blocks(on: &On) {
-    for format in FORMATS {
+    for format in formats(on, 5) {
         let mut bytes = vec![0; bytes_for(format, 100 * 256)];
         fastrand::Rng::with_seed(2).fill(&mut bytes);
         let (weights, expected) = (
@@ -105,9 +140,11 @@ fn any_bytes_are_blocks(on: &On) {
                 Matrix::<f32>::zeros(&on.device, [m, 100]).unwrap(),
             );
             Gemm::new(&x, weights.t()).precision(precision).run(&mut out).unwrap();
-            // Only MXFP4 has finite weights whose sums can overflow.
+            // Only MXFP4 and E4M3 have finite weights whose sums can overflow.
             let has_room = |row: &[f64]| row.iter().all(|weight| !weight.is_finite() || weight.abs() < 1e33);
-            for (got, row) in values(&out).into_iter().zip(expected.chunks(256)).filter(|(_, row)| has_room(row)) {
+            for (got, row) in
+                values(&out).into_iter().zip(expected.chunks(256)).filter(|(_, row)| has_room(row))
+            {
                 assert_eq!(
                     got.is_finite(),
                     row.iter().all(|weight| weight.is_finite()),
@@ -226,7 +263,7 @@ fn sample(kind: &str) -> Vec<f32> {
 }
 
 fn quantising_is_as_accurate_as_ggml(_: &On) {
-    for format in FORMATS {
+    for format in FORMATS.into_iter().filter(|format| format.can_quantize()) {
         for (kind, theirs) in fixture("error", format) {
             let weights = sample(kind);
             let got = blocks::decode(format, &format.quantize(&weights).unwrap());
@@ -247,8 +284,10 @@ fn quantising_is_as_accurate_as_ggml(_: &On) {
 
 fn small_weights_are_never_further_off_than_zeros(on: &On) {
     let mut random = fastrand::Rng::with_seed(6);
-    for (format, exponent) in
-        FORMATS.into_iter().flat_map(|format| (6..24).map(move |half| (format, f64::from(half) / 2.0)))
+    for (format, exponent) in FORMATS
+        .into_iter()
+        .filter(|format| format.can_quantize())
+        .flat_map(|format| (6..24).map(move |half| (format, f64::from(half) / 2.0)))
     {
         let alternating: Vec<_> = (0..256).map(|at| [1.0, -1.0][at % 2]).collect();
         for pattern in [alternating, (0..256).map(|_| 2.0 * random.f64() - 1.0).collect(), vec![-1.0; 256]] {

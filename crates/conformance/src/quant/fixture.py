@@ -29,7 +29,15 @@ SCALES: dict[str, list[int]] = {
     "MXFP4": [],
     "TQ1_0": [52],
     "TQ2_0": [64],
+    "IQ1_S": [0],
+    "IQ1_M": [54],
+    "IQ2_XXS": [0],
+    "IQ2_XS": [0],
+    "IQ2_S": [0],
+    "IQ3_XXS": [0],
+    "IQ3_S": [0],
 }
+CHECKED_BLOCKS = 1024
 SAMPLE_LEN = 16384
 
 
@@ -43,6 +51,18 @@ def sample(kind: str) -> NDArray[np.float32]:
     bell = fours.sum(axis=1)
     kinds = {"uniform": fours[:, 0], "bell": 0.03 * bell, "outliers": bell**5, "positive": bell + 3}
     return kinds[kind].astype(np.float32)
+
+
+def checksum(kind: GGMLQuantizationType) -> int:
+    """Of what `gguf` makes of enough random blocks to reach every entry of a code book."""
+    state, data = 1, []
+    for _ in range(CHECKED_BLOCKS * GGML_QUANT_SIZES[kind][1]):
+        state = (state * 1664525 + 1013904223) % 2**32
+        data.append(state >> 24)
+    with np.errstate(all="ignore"):
+        weights = quants.dequantize(np.array(data, np.uint8), kind)
+    bits = np.where(np.isfinite(weights) & (weights != 0), weights.view(np.uint32), 0).astype(np.uint64)
+    return int((bits * np.arange(1, len(bits) + 1, dtype=np.uint64)).sum())
 
 
 def quantise(ggml: ctypes.CDLL, values: NDArray[np.float32], kind: GGMLQuantizationType) -> NDArray[np.uint8]:
@@ -66,6 +86,9 @@ def main() -> None:
             blocks[:, 0] = blocks[:, 0] % 250 + 2
         print("type", name, int(kind), f"{block_len}/{block_bytes}")
         print("decoded", name, blocks.tobytes().hex(), quants.dequantize(blocks, kind).astype("<f4").tobytes().hex())
+        print("checksum", name, CHECKED_BLOCKS, checksum(kind))
+        if name.startswith(("IQ1", "IQ2", "IQ3")):
+            continue
         for data in ("uniform", "bell", "outliers", "positive"):
             values = sample(data)
             errors = quants.dequantize(quantise(ggml, values, kind), kind).astype(np.float64) - values

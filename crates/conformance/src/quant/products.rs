@@ -4,7 +4,7 @@ use orthant::{DType, Device, Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::blocks::{self, FORMATS};
+use super::blocks::{self, FORMATS, formats};
 use crate::gemm::oracle::{Product, Quantised};
 use crate::gemm::sweeps::any_product;
 use crate::placed::{Arrangement, for_all, matrix, values};
@@ -29,9 +29,9 @@ fn product(format: QuantFormat, dtype: DType, size: [usize; 3], precision: Preci
 }
 
 /// Each format, on a GEMV for each number of rows and through panels of each type.
-pub fn reach_every_kernel(device: &Device, roundings: &[Precision]) {
+pub fn reach_every_kernel(device: &Device, formats: &[QuantFormat], roundings: &[Precision]) {
     for (format, &precision) in
-        FORMATS.into_iter().flat_map(|format| roundings.iter().map(move |precision| (format, precision)))
+        formats.iter().flat_map(|&format| roundings.iter().map(move |precision| (format, precision)))
     {
         for (m, dtype) in
             [(1, DType::F32), (2, DType::Bf16), (3, DType::F16), (13, DType::F32), (17, DType::F16)]
@@ -56,13 +56,13 @@ pub fn reach_every_prompt_kernel(device: &Device) {
 }
 
 fn tail_rows(on: &On) {
-    for format in FORMATS {
+    for format in formats(on, if on.target.role == Role::Default && !on.is_crawling() { 1 } else { 5 }) {
         for (n, precision) in [4, 33].into_iter().flat_map(|n| PRECISIONS.map(|precision| (n, precision))) {
             product(format, DType::F32, [1, 4096, n], precision).check(&on.device);
         }
     }
     if on.target.backend == Backend::Cpu {
-        reach_every_kernel(&on.device, &PRECISIONS);
+        reach_every_kernel(&on.device, &formats(on, 5), &PRECISIONS);
     }
 }
 
@@ -74,7 +74,7 @@ fn random_products_match_the_oracle(on: &On) {
     let longest = if on.target.role == Role::Tiny { 2 } else { 5usize };
     for_all(
         cases,
-        (floats, select(FORMATS.to_vec()), 0..longest, any::<[bool; 2]>()),
+        (floats, select(formats(on, 5)), 0..longest, any::<[bool; 2]>()),
         |(mut product, format, blocks, [is_left, is_fast])| {
             product.size[1] = if product.size[1] == 0 {
                 0
@@ -106,7 +106,7 @@ fn sizes_past_the_blocks(on: &On) {
 
 fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
     let ([k, n], mut random) = ([512, 64], fastrand::Rng::with_seed(4).fork());
-    for (format, scale) in FORMATS.into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8].into_iter().cycle()) {
+    for (format, scale) in formats(on, 5).into_iter().zip([1.0, 1e30, 1e-28, 1e6, 1e-8].into_iter().cycle()) {
         let bytes = blocks::random(format, n * k, &mut random);
         let (weights, decoded) = (
             QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap(),
@@ -129,7 +129,7 @@ fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
 
 fn inputs_that_are_not_finite_reach_only_their_sums(on: &On) {
     let ([k, n], bad) = ([512, 21], [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().cycle());
-    for (format, bad) in FORMATS.into_iter().zip(bad) {
+    for (format, bad) in formats(on, 5).into_iter().zip(bad) {
         let bytes = blocks::random(format, n * k, &mut fastrand::Rng::with_seed(5));
         let weights = QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap();
         for (m, precision) in [3, 19].into_iter().flat_map(|m| PRECISIONS.map(|precision| (m, precision))) {

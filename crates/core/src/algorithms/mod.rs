@@ -9,12 +9,14 @@ pub mod determinant;
 mod estimate;
 pub mod evaluate;
 mod factor_products;
+pub mod layers;
 mod lu;
 pub mod pivoting;
 mod qr;
 pub mod quant_gemm;
 mod rcond;
 pub mod rows;
+pub mod select;
 mod solve;
 pub mod spectral;
 mod sweep;
@@ -96,4 +98,9 @@ pub fn in_parts<P>(
     parts.enumerate().try_for_each(|(index, part)| {
         write(part).inspect_err(|_| drop((index > 0).then(|| fill(on, f64::NAN, out))))
     })
+}
+
+/// The CPU takes scratch for each part of a long primitive as it goes, so a failure may follow some writes.
+fn poisoning(on: &dyn Backend, out: View<'_>, outcome: Result<()>) -> Result<()> {
+    outcome.inspect_err(|_| drop(on.is_host().then(|| fill(on, f64::NAN, out))))
 }

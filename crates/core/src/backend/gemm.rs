@@ -311,7 +311,8 @@ impl<'a> GemmOp<'a> {
         self.with_rows_stacked().or_else(|| self.t().with_rows_stacked().map(|op| op.t())).unwrap_or(*self)
     }
 
-    pub(crate) fn with_rows_stacked(&self) -> Option<Self> {
+    /// The same for outputs that share B, or nothing if they can't be stacked.
+    pub fn with_rows_stacked(&self) -> Option<Self> {
         let mut b = self.b;
         if b.view.strides[0] == 0 {
             b = Input::new(b.view.batches(0..1), self.out.batch());

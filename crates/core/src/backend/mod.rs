@@ -10,11 +10,13 @@ mod elementwise;
 mod format;
 pub mod functions;
 mod gemm;
+pub mod layers;
 mod memory;
 pub mod panels;
 pub mod program;
 pub mod quant;
 mod schedule;
+pub mod select;
 pub mod spectral;
 mod view;
 
@@ -24,12 +26,14 @@ pub use activation::Activation;
 pub use elementwise::{ElementwiseOps, ReduceOp, Reduction};
 pub use format::{Format, Real, Stored};
 pub use gemm::{Band, Epilogue, GemmOp, GemmOps, Input};
+use layers::LayerOps;
 pub(crate) use memory::checked_len;
 pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage};
 pub use panels::PanelOps;
 pub use program::Program;
 use quant::QuantOps;
 pub use schedule::{Parallelism, SecondStream, ThreadPool};
+use select::SelectOps;
 pub use spectral::SpectralOps;
 pub use view::{Part, View, chunks};
 
@@ -38,7 +42,17 @@ use crate::{Pending, Result};
 
 /// Everything that a [`Device`](crate::Device) can do. Calls take effect in order, whichever thread makes them.
 pub trait Backend:
-    MemoryOps + GemmOps + QuantOps + ElementwiseOps + PanelOps + SpectralOps + Any + Send + Sync
+    MemoryOps
+    + GemmOps
+    + QuantOps
+    + SelectOps
+    + LayerOps
+    + ElementwiseOps
+    + PanelOps
+    + SpectralOps
+    + Any
+    + Send
+    + Sync
 {
     /// The backend and the hardware, for people to read.
     fn name(&self) -> &str;

@@ -34,7 +34,12 @@ fn check_rows(
 }
 
 /// `indices` as columns of `count`, for an output of `batch` matrices on `device`.
-fn as_columns<'a>(indices: MatRef<'a, u32>, count: usize, device: &Device, batch: usize) -> Result<View<'a>> {
+pub(crate) fn as_columns<'a>(
+    indices: MatRef<'a, u32>,
+    count: usize,
+    device: &Device,
+    batch: usize,
+) -> Result<View<'a>> {
     device.check_reaches("the matrix of indices", indices.device)?;
     let columns = if indices.raw.shape[1..] == [count, 1] { indices.raw } else { indices.raw.t() };
     require!(

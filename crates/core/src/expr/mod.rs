@@ -9,12 +9,13 @@ mod reduce;
 use std::fmt;
 use std::ptr::NonNull;
 
+pub(crate) use gather::as_columns;
 pub(crate) use leaves::{Leaf, Leaves};
 pub use reduce::{Along, AlongOrExpr};
 use smallvec::SmallVec;
 
 use crate::backend::program::Op;
-use crate::backend::{self, Format, HostPointer, Memory, Reduction, View};
+use crate::backend::{self, Format, HostPointer, Input, Memory, Reduction, View};
 use crate::{Activation, Element, MatMut, MatRef, Matrix, Shape};
 
 /// Arithmetic on the elements of matrices, which is done when it is assigned.
@@ -98,6 +99,12 @@ impl<'a> Expr<'a> {
         Self::new(Node::Matrix, Some(leaf))
     }
 
+    /// Its matrix as an input to `shape`, which it broadcasts to, if it is nothing more than a matrix of floats.
+    pub(crate) fn as_input(&self, [batch, rows, cols]: [usize; 3]) -> Option<Input<'a>> {
+        let view = matches!(self.nodes[..], [Node::Matrix]).then(|| self.leaves[0].view)?;
+        view.format.is_float().then(|| Input::new(view.broadcast_to([view.batch(), rows, cols]), batch))
+    }
+
     /// `first + row·down + col·across`, over one matrix of `rows` and `cols`.
     pub(crate) fn iota([rows, cols]: [usize; 2], first: isize, [down, across]: [isize; 2]) -> Self {
         let memory = Memory::Host(HostPointer(NonNull::dangling()));
@@ -164,7 +171,11 @@ impl<'a> Expr<'a> {
 
     /// An activation, as a [`Gemm`](crate::Gemm) computes it.
     pub fn activation(self, activation: Activation) -> Self {
-        self.then(Node::Unary(backend::Activation::from(activation).into()))
+        self.activated(activation.into())
+    }
+
+    pub(crate) fn activated(self, activation: backend::Activation) -> Self {
+        self.then(Node::Unary(activation.into()))
     }
 
     /// 1 where `self < other`, and 0 elsewhere. Every comparison with a NaN gives 0, but for [`ne`](Self::ne).

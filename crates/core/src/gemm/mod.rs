@@ -4,10 +4,11 @@ mod operand;
 
 pub use operand::{Operand, Scalar};
 
-use crate::algorithms::quant_gemm;
+use crate::algorithms::{quant_gemm, select};
 use crate::backend::quant::QuantOp;
 use crate::backend::{Band, Contents, Epilogue, GemmOp, Input, View, broadcasts};
 use crate::error::{call, require};
+use crate::expr::as_columns;
 use crate::{Device, Element, MatMut, MatRef, Matrix, Result, Shape, backend, runtime};
 
 /// A function applied to each element of a product. A NaN stays a NaN.
@@ -77,6 +78,7 @@ pub struct Gemm<'a> {
     gate: Option<Operand<'a>>,
     residual: Option<Operand<'a>>,
     precision: Precision,
+    selection: Option<MatRef<'a, u32>>,
 }
 
 impl<'a> Gemm<'a> {
@@ -93,6 +95,7 @@ impl<'a> Gemm<'a> {
             gate: None,
             residual: None,
             precision: Precision::Full,
+            selection: None,
         }
     }
 
@@ -145,6 +148,28 @@ impl<'a> Gemm<'a> {
         self
     }
 
+    /// Multiplies row `i` of A by matrix `indices[i]` of B's batch, as in a mixture of experts.
+    ///
+    /// The indices are one row or one column, and the host never waits for them. B may be quantised. A and the output are
+    /// one matrix each. An index past B's batch gives a row of NaN.
+    ///
+    /// ```
+    /// # use orthant::{Gemm, Matrix};
+    /// # let device = orthant::device("auto")?;
+    /// let experts = Matrix::from_slice(&device, [2, 1, 2], &[1.0f32, 1.0, 10.0, 10.0])?;
+    /// let x = Matrix::from_slice(&device, [3, 2], &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+    /// let chosen = Matrix::from_slice(&device, [1, 3], &[1u32, 0, 1])?;
+    /// let mut y = Matrix::<f32>::zeros(&device, [3, 1])?;
+    /// Gemm::new(&x, experts.t()).select(&chosen).run(&mut y)?;
+    /// assert_eq!(y.to_vec()?, [30.0, 7.0, 110.0]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    #[inline]
+    pub fn select(mut self, indices: impl Into<MatRef<'a, u32>>) -> Self {
+        self.selection = Some(indices.into());
+        self
+    }
+
     /// Computes the product into `out`, on `out`'s device.
     ///
     /// # Errors
@@ -163,7 +188,7 @@ impl<'a> Gemm<'a> {
     /// Whether it is valid, and is one product in host memory with one dtype, something to sum, and only its scales.
     #[inline(always)]
     fn is_one_plain_product<T: Element>(&self, out: &MatRef<'_, T>) -> bool {
-        let Self { a, b, alpha, beta: _, bias, activation, gate, residual, precision: _ } = self;
+        let Self { a, b, alpha, beta: _, bias, activation, gate, residual, precision: _, selection } = self;
         let ([batch, m, n], k) = (out.raw.shape, a.raw.cols());
         let is_plain = |operand: &Operand<'_>, rows: usize, cols: usize| {
             let View { format, shape: [own_batch, own_rows, own_cols], .. } = operand.raw;
@@ -172,13 +197,19 @@ impl<'a> Gemm<'a> {
                 && (format == T::DTYPE.into() && format.is_float())
                 && (own_batch, own_rows, own_cols) == (1, rows, cols)
         };
-        (bias.is_none() && activation.is_none() && gate.is_none() && residual.is_none())
+        (bias.is_none()
+            && activation.is_none()
+            && gate.is_none()
+            && residual.is_none()
+            && selection.is_none())
             && (out.device.is_host() && batch == 1 && m.min(n).min(k) > 0 && *alpha != 0.0)
             && (is_plain(a, m, k) && is_plain(b, k, n))
     }
 
     fn run_on(&self, device: &Device, out: &View<'_>) -> Result<()> {
         self.check(device, out)?;
+        let indices =
+            self.selection.map(|indices| self.checked_selection(indices, device, out)).transpose()?;
         if out.is_empty() {
             return Ok(());
         }
@@ -193,7 +224,7 @@ impl<'a> Gemm<'a> {
         };
         let mut op = GemmOp {
             a: Input::new(a, out.batch()),
-            b: Input::new(b, out.batch()),
+            b: if indices.is_some() { b.into() } else { Input::new(b, out.batch()) },
             out: *out,
             epilogue: Epilogue {
                 alpha,
@@ -206,6 +237,14 @@ impl<'a> Gemm<'a> {
             may_round_inputs: self.precision == Precision::Fast,
             needed: Band::ALL,
         };
+        if let Some(indices) = indices {
+            return select::multiply(
+                &*device.0,
+                &op,
+                self.b.quantised.map(|matrix| matrix.weights()),
+                indices,
+            );
+        }
         if let Some(matrix) = self.a.quantised.or(self.b.quantised) {
             if self.a.quantised.is_some() {
                 op = op.t();
@@ -235,7 +274,8 @@ impl<'a> Gemm<'a> {
         let check_input = |name: &str, input: &Operand<'_>| {
             device.check_reaches(name, input.device)?;
             require!(
-                broadcasts(input.raw.batch(), out.batch()),
+                broadcasts(input.raw.batch(), out.batch())
+                    || (self.selection.is_some() && std::ptr::eq(input, &self.b)),
                 "{name} has a batch of {}, which doesn't divide the output's {}",
                 input.raw.batch(),
                 out.batch()
@@ -277,6 +317,26 @@ impl<'a> Gemm<'a> {
             );
         }
         Ok(())
+    }
+
+    /// The indices, as a column.
+    fn checked_selection(
+        &self,
+        indices: MatRef<'a, u32>,
+        device: &Device,
+        out: &View<'_>,
+    ) -> Result<View<'a>> {
+        // An index is compared in `f32`, which is exact up to there.
+        require!(
+            out.batch() == 1 && (1..=1 << 24).contains(&self.b.raw.batch()),
+            "with select, the output must be one matrix and B from 1 to 2^24, but their batches are {} and {}",
+            out.batch(),
+            self.b.raw.batch()
+        );
+        if self.a.quantised.is_some() {
+            return Err(runtime::error::unsupported("with select, only B may be quantised; use x·Wᵀ"));
+        }
+        as_columns(indices, out.rows(), device, 1)
     }
 
     fn check_quantised_operand(&self) -> Result<()> {

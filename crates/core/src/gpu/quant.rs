@@ -41,22 +41,24 @@ impl QuantGemv {
     pub fn all() -> impl Iterator<Item = Self> {
         let kinds =
             Quant::ALL.into_iter().flat_map(|quant| [false, true].map(|is_rounded| (quant, is_rounded)));
-        kinds.flat_map(|(quant, is_rounded)| {
-            Self::row_counts(is_rounded).iter().map(move |&rows| Self { quant, rows, is_rounded })
-        })
+        kinds.filter(|(quant, is_rounded)| !(*is_rounded && quant.spec().is_e4m3)).flat_map(
+            |(quant, is_rounded)| {
+                Self::row_counts(is_rounded).iter().map(move |&rows| Self { quant, rows, is_rounded })
+            },
+        )
     }
 }
 
 /// The shape of the prepared A, in words, if `op` has few enough rows and that takes at most `bytes`.
 pub fn prepared_shape(op: &QuantOp<'_>, bytes: usize) -> Option<[usize; 3]> {
     let [batch, m, k] = op.product.a.view.shape;
-    let shape = [batch, m, k / GROUP * 4 * if op.product.may_round_inputs { 3 } else { 8 }];
+    let shape = [batch, m, k / GROUP * 4 * if op.may_round_to_bytes() { 3 } else { 8 }];
     (m <= GEMV_ROWS && Format::F32.bytes_of(shape) <= bytes).then_some(shape)
 }
 
 /// The launch for `op`.
 pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
-    let ([batch, m, n], is_rounded) = (op.product.out.shape, op.product.may_round_inputs);
+    let ([batch, m, n], is_rounded) = (op.product.out.shape, op.may_round_to_bytes());
     let counts = QuantGemv::row_counts(is_rounded);
     let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
     let (thread_groups, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);

@@ -1,7 +1,7 @@
-use super::{check_rows, for_each_row};
-use crate::algorithms::evaluate::assign;
+use super::normalise;
+use crate::backend::layers::Normalisation;
 use crate::error::{call, require};
-use crate::{Along, Element, Expr, MatMut, Result, Scalar};
+use crate::{Element, Expr, MatMut, Result, Scalar};
 
 /// RMS normalisation or layer normalisation, along each row:
 ///
@@ -27,7 +27,7 @@ use crate::{Along, Element, Expr, MatMut, Result, Scalar};
 pub struct Norm<'a> {
     x: Expr<'a>,
     eps: f64,
-    is_centred: bool,
+    kind: Normalisation,
     weight: Option<Expr<'a>>,
     bias: Option<Expr<'a>>,
 }
@@ -35,12 +35,12 @@ pub struct Norm<'a> {
 impl<'a> Norm<'a> {
     /// Divides each row of a matrix, or of an [`Expr`], by its root mean square.
     pub fn rms(x: impl Into<Expr<'a>>, eps: impl Into<Scalar>) -> Self {
-        Self { x: x.into(), eps: eps.into().0, is_centred: false, weight: None, bias: None }
+        Self { x: x.into(), eps: eps.into().0, kind: Normalisation::Rms, weight: None, bias: None }
     }
 
     /// Gives each row a mean of 0 and a variance of 1.
     pub fn layer(x: impl Into<Expr<'a>>, eps: impl Into<Scalar>) -> Self {
-        Self { is_centred: true, ..Self::rms(x, eps) }
+        Self { kind: Normalisation::Layer, ..Self::rms(x, eps) }
     }
 
     /// Then multiplies by `weight`, which is broadcast. It is usually one row.
@@ -59,28 +59,10 @@ impl<'a> Norm<'a> {
     /// An `eps` that is negative or not finite; shapes, dtypes or devices that don't fit together; no memory for
     /// workspace; a failed device.
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
-        let (Self { x, eps, is_centred, weight, bias }, out) = (self, out.into().inner);
+        let (Self { x, eps, kind, weight, bias }, out) = (self, out.into().inner);
         call("Norm::run", || {
             require!((0.0..f64::INFINITY).contains(eps), "eps is {eps}, but must be finite and not negative");
-            check_rows(x, out)?;
-            weight.iter().chain(bias).try_for_each(|term| term.check(out.device, out.raw.format, out.raw.shape))?;
-            if out.raw.is_empty() {
-                return Ok(());
-            }
-            let (on, len) = (&*out.device.0, x.shape[2] as f64);
-            let (means, sizes) = (is_centred.then(|| for_each_row(x, out)).transpose()?, for_each_row(x, out)?);
-            let mut centred = x.clone();
-            if let Some(means) = &means {
-                assign(on, &(x.clone() * len.recip()).sum(Along::Rows), means.view())?;
-                centred = centred - Expr::of(means.view());
-            }
-            assign(on, &(centred.clone() * len.sqrt().recip()).norm(Along::Rows), sizes.view())?;
-            // The hypotenuse of that and √eps, with no overflow.
-            let [longer, shorter] = [Expr::of(sizes.view()).max(eps.sqrt()), Expr::of(sizes.view()).min(eps.sqrt())];
-            let ratio = shorter / &longer;
-            assign(on, &((&ratio * &ratio + 1.0).sqrt() * longer), sizes.view())?;
-            let scaled = weight.iter().fold(centred / Expr::of(sizes.view()), |so_far, weight| so_far * weight);
-            assign(on, &bias.iter().fold(scaled, |so_far, bias| so_far + bias), out.raw)
+            normalise(*kind, x, [weight.as_ref(), bias.as_ref()], *eps, (out.device, out.raw))
         })
     }
 }

@@ -1,7 +1,6 @@
 use super::check_rows;
-use crate::algorithms::evaluate::assign;
-use crate::algorithms::in_parts;
-use crate::backend::View;
+use crate::algorithms::layers::rope;
+use crate::backend::layers::RopeOp;
 use crate::error::{call, require};
 use crate::expr::Leaf;
 use crate::{Element, Expr, MatMut, MatRef, Result, Shape};
@@ -65,7 +64,8 @@ impl<'a> Rope<'a> {
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
         let (Self { x, cos, sin, is_interleaved }, out) = (self, out.into().inner);
         call("Rope::run", || {
-            check_rows(&Expr::of_leaf(*x), out)?;
+            let input = Expr::of_leaf(*x);
+            check_rows(&input, out.device, out.raw)?;
             let ([batch, rows, width], pairs) = (out.raw.shape, cos.shape[2]);
             require!(
                 cos.shape == sin.shape && 2 * pairs <= width,
@@ -73,23 +73,25 @@ impl<'a> Rope<'a> {
                 Shape::from(cos.shape),
                 Shape::from(sin.shape)
             );
-            [cos, sin].into_iter().try_for_each(|table| table.check(out.device, out.raw.format, [batch, rows, pairs]))?;
+            [cos, sin]
+                .into_iter()
+                .try_for_each(|table| table.check(out.device, out.raw.format, [batch, rows, pairs]))?;
             if out.raw.is_empty() {
                 return Ok(());
             }
-            let ([a, b, rest], on) = (parts(x.view, pairs, *is_interleaved).map(Expr::of), &*out.device.0);
-            let values = [&a * cos - &b * sin, a * sin + b * cos, rest];
-            let steps = values.iter().zip(parts(out.raw, pairs, *is_interleaved));
-            in_parts(on, out.raw, steps, |(value, to)| assign(on, value, to))
+            let (on, out, is_interleaved) = (&*out.device.0, out.raw, *is_interleaved);
+            let by_kernel = || {
+                let [cos, sin] =
+                    [cos, sin].map(|table| table.as_input([batch, rows, pairs]).filter(|_| pairs > 0));
+                on.try_rope(&RopeOp {
+                    x: input.as_input(out.shape)?,
+                    cos: cos?,
+                    sin: sin?,
+                    is_interleaved,
+                    out,
+                })
+            };
+            by_kernel().unwrap_or_else(|| rope(on, x.view, [cos, sin], is_interleaved, out))
         })
     }
-}
-
-/// The first element of each pair, the second, and the rest.
-fn parts(all: View<'_>, pairs: usize, is_interleaved: bool) -> [View<'_>; 3] {
-    let side = |second: usize| match is_interleaved && pairs > 0 {
-        true => all.columns(second..2 * pairs).step_by(2, 2),
-        false => all.columns(second * pairs..(second + 1) * pairs),
-    };
-    [side(0), side(1), all.columns(2 * pairs..all.cols())]
 }

@@ -1,7 +1,7 @@
-use super::{check_rows, for_each_row};
-use crate::algorithms::evaluate::assign;
+use super::normalise;
+use crate::backend::layers::Normalisation;
 use crate::error::call;
-use crate::{Along, Element, Expr, MatMut, Result};
+use crate::{Element, Expr, MatMut, Result};
 
 /// `exp(x) / Σ exp(x)`, along each row.
 ///
@@ -34,20 +34,9 @@ impl<'a> Softmax<'a> {
     /// # Errors
     /// Shapes, dtypes or devices that don't fit together; no memory for workspace; a failed device.
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
-        let (x, out) = (&self.x, out.into().inner);
+        let out = out.into().inner;
         call("Softmax::run", || {
-            check_rows(x, out)?;
-            if out.raw.is_empty() {
-                return Ok(());
-            }
-            let (on, largest, sums) = (&*out.device.0, for_each_row(x, out)?, for_each_row(x, out)?);
-            assign(on, &x.clone().max(Along::Rows), largest.view())?;
-            // The floor keeps −∞ from being taken from itself.
-            let floor = if T::DTYPE == crate::DType::F64 { f64::MIN } else { f32::MIN.into() };
-            let terms = (x.clone() - Expr::of(largest.view()).max(floor)).exp();
-            assign(on, &terms.clone().sum(Along::Rows), sums.view())?;
-            // The largest term is 1, unless all are 0.
-            assign(on, &(terms / Expr::of(sums.view()).max(1.0)), out.raw)
+            normalise(Normalisation::Softmax, &self.x, [None; 2], 0.0, (out.device, out.raw))
         })
     }
 }

@@ -13,7 +13,9 @@
 //! | Q6_K | 128 of nibbles, 64 of top bit pairs, 16 signed factors, scale |
 //! | IQ4_XS | scale, 6 of six-bit factors, 128 of nibbles |
 //! | TQ1_0; TQ2_0 | 52 of digits in base 3, or 64 of bit pairs; scale |
+//! | E4M3 | `f32` scale, 32 codes |
 
+use super::code_books;
 use crate::QuantFormat::{self, *};
 use crate::backend::quant::GROUP;
 
@@ -55,7 +57,9 @@ impl Field {
     #[inline(always)]
     fn read(self, bytes: &[u8], numbers: &mut [u8]) {
         let (mask, kept) = (u8::MAX >> (8 - self.bits), (1 << self.to_bit) - 1);
-        for (number, byte) in numbers[self.number..][..self.len].iter_mut().zip(&bytes[self.byte..][..self.len]) {
+        for (number, byte) in
+            numbers[self.number..][..self.len].iter_mut().zip(&bytes[self.byte..][..self.len])
+        {
             *number = *number & kept | (byte >> self.from_bit & mask) << self.to_bit;
         }
     }
@@ -84,10 +88,13 @@ fn code_fields(format: QuantFormat, mut visit: impl FnMut(Field)) {
             Q2K => visit(pairs(16)),
             Q3K => visit(pairs(32)),
             Tq2_0 => visit(pairs(0)),
-            Tq1_0 => {}
+            E4m3 => visit(Field::new(8, [4, 0], 0, GROUP)),
+            Tq1_0 | Iq1S | Iq1M | Iq2Xxs | Iq2Xs | Iq2S | Iq3Xxs | Iq3S => {}
         }
         match format {
-            Q5_0 | Q5_1 => (0..GROUP).for_each(|at| visit(Field::new(1, [end - 20 + at / 8, at % 8], at, 1).above(4))),
+            Q5_0 | Q5_1 => {
+                (0..GROUP).for_each(|at| visit(Field::new(1, [end - 20 + at / 8, at % 8], at, 1).above(4)))
+            }
             Q3K => visit(top_bits(0).above(2)),
             Q5K => visit(top_bits(16).above(4)),
             Q6K => visit(pairs(128).above(4)),
@@ -129,13 +136,13 @@ fn units(format: QuantFormat) -> &'static [(usize, u16)] {
     match format {
         Q8_0 | Q4_0 | Q5_0 | Iq4Nl | Iq4Xs => &[(0, 0)],
         Q4_1 | Q5_1 => &[(0, 0), (2, 0x8000)],
-        Q4K | Q5K => &[(0, 0), (2, 0)],
+        Q4K | Q5K | E4m3 => &[(0, 0), (2, 0)],
         Q2K => &[(80, 0), (82, 0)],
         Q3K => &[(108, 0)],
         Q6K => &[(208, 0)],
         Tq1_0 => &[(52, 0)],
         Tq2_0 => &[(64, 0)],
-        Mxfp4 => &[],
+        Mxfp4 | Iq1S | Iq1M | Iq2Xxs | Iq2Xs | Iq2S | Iq3Xxs | Iq3S => &[],
     }
 }
 
@@ -157,16 +164,27 @@ fn digit_of(at: usize) -> (usize, u32) {
 /// Replaces `block` with the one in `bytes`.
 #[inline]
 pub fn read(format: QuantFormat, bytes: &[u8], block: &mut Block) {
-    code_fields(format, #[inline(always)] |field| field.read(bytes, &mut block.codes));
-    factor_fields(format, #[inline(always)] |field| {
-        field.read(bytes, &mut block.factors);
-    });
+    code_fields(
+        format,
+        #[inline(always)]
+        |field| field.read(bytes, &mut block.codes),
+    );
+    factor_fields(
+        format,
+        #[inline(always)]
+        |field| {
+            field.read(bytes, &mut block.factors);
+        },
+    );
     block.factors = block.factors.map(|factor| factor.wrapping_sub(factor_bias(format)));
     for (unit, &(at, flipped)) in block.units.iter_mut().zip(units(format)) {
         *unit = u16::from_le_bytes([bytes[at], bytes[at + 1]]) ^ flipped;
     }
     match format {
         Mxfp4 => block.units[0] = power_of_two(bytes[0]),
+        Iq1S | Iq1M | Iq2Xxs | Iq2Xs | Iq2S | Iq3Xxs | Iq3S => code_books::read(format, bytes, block),
+        // Decoders take no code for a NaN, so the scale stands in.
+        E4m3 if block.codes[..GROUP].iter().any(|code| code & 0x7f == 0x7f) => block.units[1] = 0x7fc0,
         Tq1_0 => {
             for (code, (byte, digit)) in block.codes.iter_mut().zip((0..).map(digit_of)) {
                 *code = ((u16::from(bytes[byte].wrapping_mul(3u8.pow(digit))) * 3) >> 8) as u8;
@@ -202,7 +220,11 @@ mod tests {
 
     #[test]
     fn any_bytes_are_written_back_as_they_were_read() {
-        for (&format, seed) in QuantFormat::ALL.iter().flat_map(|format| (1..99).map(move |seed| (format, seed))) {
+        for (&format, seed) in QuantFormat::ALL
+            .iter()
+            .filter(|format| format.can_quantize())
+            .flat_map(|format| (1..99).map(move |seed| (format, seed)))
+        {
             let bytes: Vec<_> =
                 (0..format.block_bytes()).map(|at| ((at + 3) * (at + seed) * seed % 257) as u8).collect();
             let (mut again, [mut block, mut same]) = (vec![0; bytes.len()], [Block::ZEROS; 2]);

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use half::{bf16, f16};
 
 use super::blocks::{Block, power_of_two};
-use crate::backend::quant::{Factors, GROUP, Quant, Spec};
+use crate::backend::quant::{Factors, GROUP, Quant, Spec, Unit};
 
 /// No `f16` scale reaches more, and below it no sum of squares overflows.
 const LARGEST: f32 = 3e8;
@@ -67,7 +67,10 @@ impl Codes for [f32; 16] {
 
     #[inline]
     fn nearest(&self, value: f32) -> f32 {
-        self.iter().fold(self[0], |best, &code| if (code - value).abs() < (best - value).abs() { code } else { best })
+        self.iter().fold(
+            self[0],
+            |best, &code| if (code - value).abs() < (best - value).abs() { code } else { best },
+        )
     }
 
     fn stored(&self, code: f32) -> u8 {
@@ -143,7 +146,9 @@ fn proportional(weights: &[f32], codes: &impl Codes) -> Line {
 /// The best line for codes from 0. Its scale is not negative, and nor is its `min` unless that `is_signed`.
 fn affine(weights: &[f32], codes: &impl Codes, is_signed: bool) -> Line {
     let (low, high) =
-        weights.iter().fold((if is_signed { f32::MAX } else { 0.0 }, f32::MIN), |(low, high), &weight| (low.min(weight), high.max(weight)));
+        weights.iter().fold((if is_signed { f32::MAX } else { 0.0 }, f32::MIN), |(low, high), &weight| {
+            (low.min(weight), high.max(weight))
+        });
     let (count, total) = (weights.len() as f32, weights.iter().sum::<f32>());
     best((-2..=4).map(|stretch| {
         let spare = 0.25 * stretch as f32;
@@ -182,7 +187,8 @@ fn encode_best<T: Default>(
     codes: &impl Codes,
     into: &mut [u8],
 ) -> T {
-    let (scales, line) = best(candidates.into_iter().map(|(scales, line)| ((scales, line), -line.error(weights, codes))));
+    let (scales, line) =
+        best(candidates.into_iter().map(|(scales, line)| ((scales, line), -line.error(weights, codes))));
     line.encode(weights, codes, into);
     scales
 }
@@ -190,7 +196,10 @@ fn encode_best<T: Default>(
 /// The block for `weights`, unless the format can't hold them.
 pub fn nearest_block(quant: Quant, weights: &[f32]) -> Option<Block> {
     let spec = quant.spec();
-    weights.iter().all(|weight| weight.abs() < if spec.is_bf16 { f32::MAX / 4.0 } else { LARGEST }).then_some(())?;
+    weights
+        .iter()
+        .all(|weight| weight.abs() < if spec.unit == Unit::Bf16 { f32::MAX / 4.0 } else { LARGEST })
+        .then_some(())?;
     let (offset, levels) = (spec.offset as i8, 1 << (spec.low_bits + spec.high_bits).min(6));
     match (quant, spec.table.map(|table| table.map(|code| f32::from(code - offset)))) {
         (Quant::Mxfp4, Some(table)) => Some(with_power_of_two(weights, &table)),
@@ -233,9 +242,13 @@ fn fitted(spec: &Spec, weights: &[f32], codes: &impl Codes) -> Option<Block> {
     block.units = [scale_bits, min_bits];
     for (at, (weights, into)) in weights.chunks(len).zip(block.codes.chunks_mut(len)).enumerate() {
         // Rounding one factor down can make up for rounding the other up.
-        let around = |value: f32, unit: f32| [-0.5, 0.5].map(|nudge| factor(value + nudge * unit, unit, factors.clone()));
+        let around = |value: f32, unit: f32| {
+            [-0.5, 0.5].map(|nudge| factor(value + nudge * unit, unit, factors.clone()))
+        };
         let mins = &around(lines[at].min, min_unit)[..spec.units()];
-        let pairs = around(lines[at].scale, scale_unit).into_iter().flat_map(|scale| mins.iter().map(move |&min| [scale, min]));
+        let pairs = around(lines[at].scale, scale_unit)
+            .into_iter()
+            .flat_map(|scale| mins.iter().map(move |&min| [scale, min]));
         let candidates = pairs.chain([[0, 0]]).map(|[scale, min]| {
             let line = Line { scale: scale_unit * f32::from(scale), min: min_unit * f32::from(min) };
             ([scale, min].map(i8::cast_unsigned), line)
@@ -257,7 +270,8 @@ fn with_power_of_two(weights: &[f32], codes: &[f32; 16]) -> Block {
     // In this unit, no square overflows.
     let unit = bf16::from_bits(power_of_two(exponent)).to_f32();
     let scaled: [f32; GROUP] = std::array::from_fn(|at| weights[at] / unit);
-    let candidates = [1, 0].map(|more| (power_of_two(exponent + more), Line { scale: f32::from(1 + more), min: 0.0 }));
+    let candidates =
+        [1, 0].map(|more| (power_of_two(exponent + more), Line { scale: f32::from(1 + more), min: 0.0 }));
     block.units[0] = encode_best(candidates, &scaled, codes, &mut block.codes);
     block
 }

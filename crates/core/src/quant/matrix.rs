@@ -12,7 +12,8 @@ use crate::{Device, Element, MatMut, Operand, QuantFormat, Result, Shape};
 /// A batch of quantised matrices on a device: a layer's weights, as [outputs, inputs]. It never changes.
 ///
 /// Blocks run along each row, and a [`Gemm`](crate::Gemm) must sum along the rows too: `x·Wᵀ` or `W·x`,
-/// where `x` is `f16`, `bf16` or `f32`. It takes at most 6% more memory than its blocks do in a file, or 23% in TQ1_0.
+/// where `x` is `f16`, `bf16` or `f32`. It takes at most 6% more memory than its blocks do in a file, unless
+/// its [`QuantFormat`] says otherwise.
 ///
 /// ```
 /// # use orthant::{Gemm, Matrix, Precision, QuantFormat, QuantMatrix};
@@ -89,7 +90,12 @@ impl QuantMatrix {
         call("QuantMatrix::from_reader", || Self::read(on, format, shape.into(), &mut reader))
     }
 
-    fn read(on: &Device, format: QuantFormat, shape: Shape, reader: &mut dyn Read) -> Result<Self> {
+    pub(super) fn read(
+        on: &Device,
+        format: QuantFormat,
+        shape: Shape,
+        reader: &mut dyn Read,
+    ) -> Result<Self> {
         let (needed, spec) = (file_bytes(format, shape)?, format.quant().spec());
         if shape.len().is_none_or(|len| len > isize::MAX as usize) {
             return Err(error::out_of_memory(format_args!(

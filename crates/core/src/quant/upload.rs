@@ -3,10 +3,10 @@
 use half::{bf16, f16};
 
 use super::blocks::{self, Block};
-use crate::{QuantFormat, Result};
-use crate::backend::quant::{Factors, GROUP, Spec, Weights};
+use crate::backend::quant::{Factors, GROUP, Spec, Unit, Weights};
 use crate::backend::{Backend, chunks};
 use crate::runtime::zeroed;
+use crate::{QuantFormat, Result};
 
 /// About how much of the file is on the host at once.
 const PIECE_BYTES: usize = 2 << 20;
@@ -17,7 +17,8 @@ fn pack(spec: &Spec, block: &Block, words: &mut [u32], halves: &mut [u16]) {
     let Spec { low_bits, high_bits, .. } = *spec;
     for (group, codes) in block.codes.as_chunks::<GROUP>().0[..spec.groups()].iter().enumerate() {
         let fours: [u32; 8] = std::array::from_fn(|i| u32::from_le_bytes(codes.as_chunks().0[i]));
-        let part = |four: usize, from: usize, bits: usize| fours[four] >> from & (((1 << bits) - 1) * 0x0101_0101);
+        let part =
+            |four: usize, from: usize, bits: usize| fours[four] >> from & (((1 << bits) - 1) * 0x0101_0101);
         let interleaved = |word: usize, from: usize, bits: usize| {
             (0..8 / bits).fold(0, |all, i| all | part(word * 8 / bits + i, from, bits) << (i * bits))
         };
@@ -28,15 +29,21 @@ fn pack(spec: &Spec, block: &Block, words: &mut [u32], halves: &mut [u16]) {
                 _ => interleaved(word, 0, 2),
             };
         }
-        for (word, own) in words[low_bits * spec.groups() + high_bits * group..][..high_bits].iter_mut().enumerate() {
-            *own = if high_bits == 1 { interleaved(word, low_bits, 1) } else { interleaved(word, low_bits, 2) };
+        for (word, own) in
+            words[low_bits * spec.groups() + high_bits * group..][..high_bits].iter_mut().enumerate()
+        {
+            *own =
+                if high_bits == 1 { interleaved(word, low_bits, 1) } else { interleaved(word, low_bits, 2) };
         }
     }
     halves[..2].copy_from_slice(&block.units);
     let rest = &mut halves[spec.units()..];
     match spec.has_high_scales() {
         true => rest[..2].copy_from_slice(&[words[low_bits] as u16, (words[low_bits] >> 16) as u16]),
-        false => rest.iter_mut().zip(block.factors.as_chunks().0).for_each(|(half, &pair)| *half = u16::from_le_bytes(pair)),
+        false => rest
+            .iter_mut()
+            .zip(block.factors.as_chunks().0)
+            .for_each(|(half, &pair)| *half = u16::from_le_bytes(pair)),
     }
 }
 
@@ -44,7 +51,12 @@ fn pack(spec: &Spec, block: &Block, words: &mut [u32], halves: &mut [u16]) {
 #[inline]
 fn fits_f16(spec: &Spec, block: &Block) -> bool {
     let [mut scale, min] = block.units.map(|bits| f16::from_bits(bits).to_f32().abs());
-    if spec.is_bf16 {
+    if spec.unit == Unit::F32 {
+        let largest =
+            448.0 * f32::from_bits(u32::from(block.units[0]) | u32::from(block.units[1]) << 16).abs();
+        return largest == 0.0 || (1e-3..=f16::MAX.to_f32()).contains(&largest);
+    }
+    if spec.unit == Unit::Bf16 {
         scale = bf16::from_bits(block.units[0]).to_f32();
         if scale < f16::MIN_POSITIVE_SUBNORMAL.to_f32() {
             return block.codes[..GROUP].iter().all(|code| code % 8 == 0);

@@ -1,11 +1,11 @@
 //! Decodes one group of several rows, a row to each lane. `Quant` describes the layout.
 
-use orthant_core::backend::quant::{Factors, Quant, Spec};
+use orthant_core::backend::quant::{Factors, Quant, Spec, Unit};
 
 use super::tiles::{SuperBlock, TILE_ROWS};
 use super::words::Words;
-use crate::{bf16, f16};
 use crate::simd::Simd;
+use crate::{bf16, f16};
 
 /// The format is `Quant::ALL[QUANT]`.
 #[derive(Clone, Copy)]
@@ -33,17 +33,28 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
         let (block, group) = (index / groups, index % groups);
         let word = |at: usize| super_block.codes.wrapping_add((block * words + at) * TILE_ROWS + lane);
         let half = |at: usize| super_block.scales.wrapping_add((block * halves + at) * TILE_ROWS + lane);
-        let (low, high) = (word(Self::SPEC.low_bits * group), word(Self::SPEC.low_bits * groups + Self::SPEC.high_bits * group));
+        let (low, high) = (
+            word(Self::SPEC.low_bits * group),
+            word(Self::SPEC.low_bits * groups + Self::SPEC.high_bits * group),
+        );
         // SAFETY: the caller's promise.
         unsafe {
-            let unit = match const { Self::SPEC.is_bf16 } {
-                true => W::Floats::load_half(half(0).cast::<bf16>()),
-                false => W::Floats::load_half(half(0).cast::<f16>()),
+            let unit = match const { Self::SPEC.unit } {
+                Unit::F16 => W::Floats::load_half(half(0).cast::<f16>()),
+                Unit::Eighths => W::Floats::load_half(half(0).cast::<f16>()) * W::Floats::splat(0.125),
+                Unit::Bf16 => W::Floats::load_half(half(0).cast::<bf16>()),
+                Unit::F32 => W::load_halves(half(0)).or(W::load_halves(half(1)).shift_left(16)).as_floats(),
             };
-            let min = if const { Self::SPEC.has_min } { W::Floats::load_half(half(1).cast::<f16>()) } else { unit.constant(0.0) };
+            let min = if const { Self::SPEC.has_min } {
+                W::Floats::load_half(half(1).cast::<f16>())
+            } else {
+                unit.constant(0.0)
+            };
             let (scales, mins) = match const { Self::SPEC.factors } {
                 Factors::Ones => ([unit; 2], [min; 2]),
-                Factors::Signed => ([unit * W::load_halves(half(units + group / 2)).byte(group as u32 % 2); 2], [min; 2]),
+                Factors::Signed => {
+                    ([unit * W::load_halves(half(units + group / 2)).byte(group as u32 % 2); 2], [min; 2])
+                }
                 Factors::Bytes => {
                     let factors = W::load_halves(half(units + group));
                     ([unit * factors.and(0xff).to_floats(); 2], [min * factors.shift_right(8).to_floats(); 2])
@@ -54,7 +65,10 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
                 }
                 Factors::NibbleHalves => {
                     let factors = W::load_halves(half(units + group));
-                    ([unit * factors.nibble(0), unit * factors.nibble(2)], [min * factors.nibble(1), min * factors.nibble(3)])
+                    (
+                        [unit * factors.nibble(0), unit * factors.nibble(2)],
+                        [min * factors.nibble(1), min * factors.nibble(3)],
+                    )
                 }
             };
             let high_scales = match const { Self::SPEC.has_high_scales() } {
@@ -77,12 +91,25 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
             _ => word(self.low, four / 4).shift_right(four as u32 % 4 * 2).and(0x0303_0303),
         };
         if const { Self::SPEC.high_bits == 0 } {
-            return if let Some(table) = const { Self::SPEC.table } { low.look_up(table) } else { low };
+            return Self::looked_up(low);
         }
-        let high = if const { Self::SPEC.has_high_scales() } { self.high_scales } else { word(self.high, four * bits / 8) };
+        let high = if const { Self::SPEC.has_high_scales() } {
+            self.high_scales
+        } else {
+            word(self.high, four * bits / 8)
+        };
         let from = (four * bits % 8) as u32;
-        let moved = if from <= low_bits { high.shift_left(low_bits - from) } else { high.shift_right(from - low_bits) };
-        low.or(moved.and((((1 << bits) - 1) << low_bits) * 0x0101_0101))
+        let moved = if from <= low_bits {
+            high.shift_left(low_bits - from)
+        } else {
+            high.shift_right(from - low_bits)
+        };
+        Self::looked_up(low.or(moved.and((((1 << bits) - 1) << low_bits) * 0x0101_0101)))
+    }
+
+    #[inline(always)]
+    fn looked_up(stored: W) -> W {
+        if let Some(table) = const { Self::SPEC.table } { stored.look_up(table) } else { stored }
     }
 
     /// Those four weights.
@@ -90,7 +117,9 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
     pub fn weights(&self, four: usize) -> [W::Floats; 4] {
         let (codes, scale, mut weights) = (self.codes(four), self.scales[four / 4], [self.scales[0]; 4]);
         for (index, weight) in (0..).zip(&mut weights) {
-            let code = if const { Self::SPEC.is_signed() } {
+            let code = if const { Self::SPEC.is_e4m3 } {
+                codes.e4m3(index)
+            } else if const { Self::SPEC.is_signed() } {
                 codes.byte(index)
             } else {
                 codes.shift_right(8 * index).and(0xff).to_floats()
@@ -107,7 +136,7 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
 /// Calls `$kernel::<$words, QUANT>`, where `QUANT` is the place of `$quant` in `Quant::ALL`.
 macro_rules! for_quant {
     ($quant:expr, $kernel:ident::<$words:ident>$arguments:tt) => {
-        for_quant!($quant, $kernel, $words, $arguments; Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Mxfp4 Ternary)
+        for_quant!($quant, $kernel, $words, $arguments; Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Mxfp4 Ternary Iq1 Iq2 Iq3Xxs Iq3S E4m3)
     };
     ($quant:expr, $kernel:ident, $words:ident, $arguments:tt; $($each:ident)+) => {{
         use orthant_core::backend::quant::Quant;

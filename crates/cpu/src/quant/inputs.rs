@@ -97,7 +97,8 @@ impl Inputs for Rounded {
         group: &Group<W, QUANT>,
         sums: &mut [W::Floats; ROWS],
     ) {
-        let (is_signed, has_halves) = const { (Group::<W, QUANT>::SPEC.is_signed(), Group::<W, QUANT>::SPEC.has_halves()) };
+        let (is_signed, has_halves) =
+            const { (Group::<W, QUANT>::SPEC.is_signed(), Group::<W, QUANT>::SPEC.has_halves()) };
         let offset = if is_signed { W::SIGNED_BIAS } else { Group::<W, QUANT>::SPEC.offset as f32 };
         // SAFETY: the group proves the instruction set.
         let words = |bytes: [i8; 4]| unsafe { W::splat(u32::from_le_bytes(bytes.map(i8::cast_unsigned))) };

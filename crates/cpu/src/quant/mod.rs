@@ -9,7 +9,7 @@ mod words;
 
 use std::ops::Range;
 
-use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
+use orthant_core::backend::quant::{GROUP, Quant, QuantOp, QuantOps, Weights};
 use orthant_core::backend::{MemoryOps, Real, View, chunks};
 
 use self::decoder::for_quant;
@@ -51,7 +51,10 @@ unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) ->
     let has_few_rows = op.product.out.rows() <= FEW_ROWS;
     // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
-        if op.product.may_round_inputs && (has_few_rows || W::OUTRUNS_GEMM) {
+        if const { !Quant::ALL[QUANT].spec().is_e4m3 }
+            && op.product.may_round_inputs
+            && (has_few_rows || W::OUTRUNS_GEMM)
+        {
             return share::<W, QUANT, Rounded>(cpu, op);
         }
         if has_few_rows {

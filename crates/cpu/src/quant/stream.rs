@@ -172,8 +172,14 @@ impl Pass<'_> {
                             for group in groups.clone() {
                                 if let (Some(ahead), 0) = (self.ahead, lane) {
                                     let later = ahead + group - groups.start;
-                                    for half in (0..in_tile(1, spec.scale_halves()).max(1)).step_by(CACHE_LINE / 2) {
-                                        prefetch_far(super_block.scales.wrapping_add(in_tile(later, spec.scale_halves()) + half));
+                                    for half in
+                                        (0..in_tile(1, spec.scale_halves()).max(1)).step_by(CACHE_LINE / 2)
+                                    {
+                                        prefetch_far(
+                                            super_block
+                                                .scales
+                                                .wrapping_add(in_tile(later, spec.scale_halves()) + half),
+                                        );
                                     }
                                     for word in (0..in_tile(1, spec.code_words())).step_by(TILE_ROWS) {
                                         prefetch_far(

@@ -21,7 +21,7 @@ pub fn polynomial<V: Simd>(x: V, coefficients: &[f64]) -> V {
 
 /// `eˣ` for `x ≤ 0`.
 #[inline(always)]
-fn exp<V: Simd>(x: V) -> V {
+pub fn exp<V: Simd>(x: V) -> V {
     // Adding this rounds to an integer, and leaves it, biased, in the low bits of the mantissa.
     let shifter =
         x.constant((3u64 << (V::Real::MANTISSA_BITS - 1)) as f64 + f64::from(V::Real::EXPONENT_BIAS));

@@ -16,6 +16,13 @@ INLINE bool only_scales_sums(const GemmParams& p) {
     return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
 }
 
+// The matrix of B that output `matrix` uses. Indices may come from the last kernel.
+INLINE u32 matrix_of_b(const GemmParams& p, u32 matrix) {
+    if (p.selection == nullptr) return matrix;
+    follow_last_kernel();
+    return min(p.selection[matrix * p.selection_stride], p.last_choice);
+}
+
 // A division takes a hundred clocks, and these are most often trivial.
 INLINE u32 quotient(u32 value, u32 divisor) { return divisor == 1 ? value : value < divisor ? 0 : value / divisor; }
 

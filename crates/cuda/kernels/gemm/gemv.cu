@@ -35,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant
     const KSlice slice(p, output);
     const u32 depth = is_spare ? 0 : slice.depth, stride = 4 * p.group_threads;
     const INPUT* a = p.a.at<INPUT>(quotient(output, p.split_k), 0, slice.begin);
-    const Rows columns(p.b, quotient(output, p.split_k), col, p.n, slice.begin);
+    const Rows columns(p.b, matrix_of_b(p, quotient(output, p.split_k)), col, p.n, slice.begin);
 
     follow_last_kernel();
 

@@ -89,7 +89,7 @@ INLINE void produce(const HopperParams& arguments, SharedStorage& smem) {
         const auto [output, top, left, is_needed] = tile_at(p, index);
         if (!uniform(is_needed)) continue;
         const KSlice slice(p, output);
-        const u32 matrix = quotient(output, p.split_k), a_matrix = uniform(p.a.matrix_for(matrix)), b_matrix = uniform(p.b.matrix_for(matrix));
+        const u32 matrix = quotient(output, p.split_k), a_matrix = uniform(p.a.matrix_for(matrix)), b_matrix = uniform(p.b.matrix_for(matrix_of_b(p, matrix)));
         const OperandTile<A_MAJOR, HEIGHT, 1> a(arguments.a, uniform(top + rank * HEIGHT), p.m);
         const OperandTile<B_MAJOR, WIDTH, CLUSTER> b(arguments.b, uniform(left), p.n);
         state = {uniform(state.stage), uniform(state.parity)};

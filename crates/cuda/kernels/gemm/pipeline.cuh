@@ -24,7 +24,7 @@ struct Misalignments {
 
 INLINE Misalignments misalignments_of_b(const GemmParams& p, const TilePlace& tile) {
     if constexpr (!B_IS_UNALIGNED) return {};
-    return {u32(misalignment_of(p.b.at<Stored>(quotient(tile.output, p.split_k), 0, 0))), u32(B_MAJOR == K_MAJOR ? p.b.row_stride : p.b.col_stride)};
+    return {u32(misalignment_of(p.b.at<Stored>(matrix_of_b(p, quotient(tile.output, p.split_k)), 0, 0))), u32(B_MAJOR == K_MAJOR ? p.b.row_stride : p.b.col_stride)};
 }
 
 // One operand's part of a stage.
@@ -79,7 +79,7 @@ static_assert(STAGES * sizeof(Stage) <= SHARED_BYTES);
 template <class First, class Rest> INLINE void for_each_stage(const GemmParams& p, const TilePlace& tile, Stage* stages, First first, Rest rest) {
     const KSlice slice(p, tile.output);
     const u32 matrix = quotient(tile.output, p.split_k);
-    const Stored *a = p.a.at<Stored>(matrix, tile.top, slice.begin), *b = p.b.at<Stored>(matrix, tile.left, slice.begin);
+    const Stored *a = p.a.at<Stored>(matrix, tile.top, slice.begin), *b = p.b.at<Stored>(matrix_of_b(p, matrix), tile.left, slice.begin);
     int unfetched = slice.depth, filling = 0;
     auto fetch = [&]() {
         if (unfetched > 0) {

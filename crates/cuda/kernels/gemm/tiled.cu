@@ -69,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const
     const int block_quad = along_k ? loader / (DEPTH / 4) : loader % QUADS;
     const int block_step = 4 * (along_k ? loader % (DEPTH / 4) : loader / QUADS);
     const Rows rows = loads_a ? Rows(p.a, output / p.split_k, top + 4 * block_quad, p.m, slice.begin)
-                              : Rows(p.b, output / p.split_k, left + 4 * block_quad, p.n, slice.begin);
+                              : Rows(p.b, matrix_of_b(p, output / p.split_k), left + 4 * block_quad, p.n, slice.begin);
     Quad* const own = &staged[0][!loads_a][staged_at(block_step, block_quad)];
     Fetched<STORED> fetched;
     auto fetch = [&](u32 k) {

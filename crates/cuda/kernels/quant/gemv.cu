@@ -56,9 +56,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, ROWS <= 4 ? 2 : 1) quant_g
     // Spare thread groups sum nothing, but stay for the barriers.
     const bool is_spare = thread_group >= u64(p.batch) * quads;
     const u32 output = is_spare || p.batch == 1 ? 0 : thread_group / quads, col = is_spare ? 0 : (thread_group - u64(output) * quads) * 4;
-    const u32 count = p.k / 32, last = min(3, p.n - 1 - col);
-    const u32* const codes = p.b.at<u32>(output, col, 0);
-    const u16* const scales = arguments.scales.at<u16>(output, col, 0);
+    const u32 matrix = matrix_of_b(p, output), count = p.k / 32, last = min(3, p.n - 1 - col);
+    const u32* const codes = p.b.at<u32>(matrix, col, 0);
+    const u16* const scales = arguments.scales.at<u16>(matrix, col, 0);
     const Four<u32>* const a = reinterpret_cast<const Four<u32>*>(p.a.at<u32>(output, top, 0));
     const u32 a_stride = p.a.row_stride / 4, last_row = p.m - 1 - top;
     auto fetch = [&](Group(&groups)[4], u32 index) {

@@ -3,13 +3,15 @@
 #include "common/formats.cuh"
 
 enum class Factors { Ones, Signed, Bytes, SignedHalves, NibbleHalves };
+enum class Unit { F16, Eighths, Bf16, F32 };
 
-constexpr u32 GROUPS = BLOCK_LEN / 32, UNITS = 1 + HAS_MIN;
+constexpr u32 GROUPS = BLOCK_LEN / 32, UNITS = 1 + (HAS_MIN || UNIT == Unit::F32);
 constexpr bool HAS_HALVES = FACTORS == Factors::SignedHalves || FACTORS == Factors::NibbleHalves;
 
 // The table's entries for four nibbles. A permutation chooses among eight bytes, so the top bits need one of their own.
 INLINE u32 look_up(u32 nibbles) {
     constexpr u32 table[4] = {TABLE};
+    if (LOW_BITS + HIGH_BITS < 4) return __byte_perm(table[0], table[1], nibbles);
     return __byte_perm(__byte_perm(table[0], table[1], nibbles), __byte_perm(table[2], table[3], nibbles), 0x3210 | nibbles >> 1 & 0x4444);
 }
 
@@ -33,7 +35,7 @@ struct Group {
         if constexpr (HIGH_BITS == 1 && GROUPS == 1) high = {scales[UNITS], scales[UNITS + 1]};
         if constexpr (HIGH_BITS == 1 && GROUPS > 1) high.x = codes[LOW_BITS * GROUPS + group];
         if constexpr (HIGH_BITS == 2) high = reinterpret_cast<const uint2*>(codes + LOW_BITS * GROUPS)[group];
-        units = HAS_MIN ? *reinterpret_cast<const u32*>(scales) : *scales;
+        units = UNITS == 2 ? *reinterpret_cast<const u32*>(scales) : *scales;
         if constexpr (FACTORS == Factors::Signed) factors = reinterpret_cast<const signed char*>(scales + UNITS)[group];
         else if constexpr (FACTORS != Factors::Ones) factors = scales[UNITS + group];
     }
@@ -41,15 +43,16 @@ struct Group {
     // The codes of weights `4·four` to `4·four + 3`, as signed bytes.
     INLINE u32 codes(int four) const {
         if constexpr (LOW_BITS == 8) return low[four / 4 * (LOW_BITS == 8)][four % 4];
-        if constexpr (HAS_TABLE) return __byte_perm(look_up(low[0][four % 4]), look_up(low[0][four % 4] >> 16), four < 4 ? 0x6420 : 0x7531);
+        if constexpr (HAS_TABLE && LOW_BITS == 4) return __byte_perm(look_up(low[0][four % 4]), look_up(low[0][four % 4] >> 16), four < 4 ? 0x6420 : 0x7531);
         const u32 own = LOW_BITS == 4 ? low[0][four % 4] >> four / 4 * 4 & 0x0f0f0f0f : low[0][four / 4] >> four % 4 * 2 & 0x03030303;
         const u32 word = GROUPS == 1 ? high.x | high.y << 16 : four * HIGH_BITS < 8 ? high.x : high.y;
         const int from = four * HIGH_BITS % 8;
-        return own | (from <= LOW_BITS ? word << (LOW_BITS - from) : word >> (from - LOW_BITS)) & ((1 << HIGH_BITS) - 1 << LOW_BITS) * 0x01010101;
+        const u32 stored = own | (from <= LOW_BITS ? word << (LOW_BITS - from) : word >> (from - LOW_BITS)) & ((1 << HIGH_BITS) - 1 << LOW_BITS) * 0x01010101;
+        return HAS_TABLE ? look_up(__byte_perm(stored | stored >> 4, 0, 0x4420)) : stored;
     }
 
     INLINE f32 scale(int half) const {
-        const f32 unit = IS_BF16 ? __uint_as_float(units << 16) : widen(f16{u16(units)});
+        const f32 unit = UNIT == Unit::F32 ? __uint_as_float(units) : UNIT == Unit::Bf16 ? __uint_as_float(units << 16) : widen(f16{u16(units)}) * (UNIT == Unit::Eighths ? 0.125f : 1.0f);
         if (FACTORS == Factors::Signed) return unit * f32(int(factors));
         if (FACTORS == Factors::SignedHalves) return unit * f32((signed char)(factors >> 8 * half));
         return FACTORS == Factors::Ones ? unit : unit * f32(HAS_HALVES ? factors >> 8 * half & 0xf : factors & 0xff);
@@ -66,7 +69,10 @@ struct Group {
         Four<f32> weights;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const f32 code = __uint_as_float(__byte_perm(0x4b000000, bytes, 0x3004 + i)) - (0x1p23f + (IS_SIGNED ? 128 : OFFSET));
+            const u32 byte = codes(four) >> 8 * i;
+            // An e4m3 float is an `f16` with one bit of exponent fewer.
+            const f32 code = IS_E4M3 ? widen(f16{u16((byte & 0x80) << 8 | (byte & 0x7f) << 7)}) * 256
+                                     : __uint_as_float(__byte_perm(0x4b000000, bytes, 0x3004 + i)) - (0x1p23f + (IS_SIGNED ? 128 : OFFSET));
             weights[i] = HAS_MIN ? fma(code, scale(four / 4), -minimum(four / 4)) : code * scale(four / 4);
         }
         return weights;
@@ -75,8 +81,8 @@ struct Group {
     // The same, rounded to pairs of T. The byte lies higher in its float, so that one multiply-add can also take the
     // float's leading power of two off. That is exact without a minimum, and else far within T's rounding.
     template <class T> INLINE uint2 pairs(int four) const {
-        // With a `bf16` scale, that power of two could overflow.
-        if constexpr (IS_BF16) {
+        // With a scale of `f32`'s range, that power of two could overflow.
+        if constexpr (UNIT == Unit::Bf16 || UNIT == Unit::F32) {
             const Four<f32> exact = weights(four);
             return {Nearest<T>::pair(exact[0], exact[1]), Nearest<T>::pair(exact[2], exact[3])};
         }

@@ -11,6 +11,7 @@ mod quant;
 pub mod quant_hopper;
 mod repack;
 mod schedule;
+mod select;
 pub mod tiles;
 pub mod variants;
 
@@ -34,8 +35,12 @@ impl Launcher {
             self.workspace(slot, bytes)?;
         }
         pieces.iter().try_for_each(|(piece, route)| match route {
-            Route::Ordinary { launch, copies_a } => self.run_ordinary(piece, launch, *copies_a),
-            Route::Pipelined { plan, fallback } => self.run_pipelined(piece, plan, fallback.as_ref()),
+            Route::Ordinary { launch, copies_a } => {
+                self.run_ordinary(piece, launch, *copies_a, Guard::default())
+            }
+            Route::Pipelined { plan, fallback } => {
+                self.run_pipelined(piece, plan, fallback.as_ref(), Guard::default())
+            }
         })
     }
 

@@ -9,15 +9,21 @@ use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 
 impl Launcher {
-    pub(super) fn run_ordinary(&mut self, op: &GemmOp<'_>, launch: &Launch, copies_a: bool) -> Result<()> {
+    pub(super) fn run_ordinary(
+        &mut self,
+        op: &GemmOp<'_>,
+        launch: &Launch,
+        copies_a: bool,
+        guard: Guard,
+    ) -> Result<()> {
         if !copies_a {
-            return self.launch_ordinary(op, launch, Guard::default());
+            return self.launch_ordinary(op, launch, guard);
         }
         let (a, real) = (op.a.view, op.real().format());
         let workspace = self.workspace(Slot::A, View::quad_aligned_bytes(real, a.shape))?;
         let staged = View::quad_aligned(workspace.memory(), real, a.shape);
         self.copy(a, staged)?;
-        self.launch_ordinary(&GemmOp { a: op.a.map(|_| staged), ..*op }, launch, Guard::default())
+        self.launch_ordinary(&GemmOp { a: op.a.map(|_| staged), ..*op }, launch, guard)
     }
 
     pub(super) fn launch_ordinary(&mut self, op: &GemmOp<'_>, launch: &Launch, guard: Guard) -> Result<()> {

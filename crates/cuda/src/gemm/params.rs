@@ -18,6 +18,9 @@ kernel_params! {
         residual: Operand,
         /// For a product that is queued both split and whole: see `gemm/ranges.cuh`.
         ranges: Pointer<Range>,
+        /// Unless it is null, the matrix of B for each output, which is taken as at most `last_choice`.
+        selection: Pointer<u32>,
+        selection_stride: i64,
         alpha: f64,
         beta: f64,
         batch: i32,
@@ -41,6 +44,7 @@ kernel_params! {
         is_split: u32,
         /// Whether split-K ends in a cluster reduction, so that `out` is the product's own.
         reduces_in_cluster: u32,
+        last_choice: u32,
     }
 
     /// The magnitudes of an operand's elements. Both fields start at 0, and only grow.
@@ -81,6 +85,16 @@ kernel_params! {
         b_batch: u32,
         /// For all the clusters.
         tiles: u32,
+    }
+
+    pub struct SortParams {
+        indices: Operand,
+        selection: Pointer<u32>,
+        sources: Pointer<u32>,
+        slots: Pointer<u32>,
+        rows: u32,
+        choices: u32,
+        tile: u32,
     }
 
     pub struct PrepareParams {
@@ -132,11 +146,14 @@ impl Params for TensorMap {
     };
 }
 
-/// What decides on the device whether a launch runs: see `gemm/ranges.cuh`. By default it does.
+/// What a launch leaves to the device: whether it runs (see `gemm/ranges.cuh`), and which matrix of B each output uses.
+/// The default leaves nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Guard {
     pub ranges: u64,
     pub is_split: bool,
+    pub selection: u64,
+    pub selection_stride: i64,
 }
 
 impl GemmParams {
@@ -154,6 +171,9 @@ impl GemmParams {
             gate: gate.into(),
             residual: residual.into(),
             ranges: guard.ranges.into(),
+            selection: guard.selection.into(),
+            selection_stride: guard.selection_stride,
+            last_choice: b.view.batch() as u32 - 1,
             alpha,
             beta,
             batch,

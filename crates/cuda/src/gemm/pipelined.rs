@@ -24,14 +24,14 @@ impl Launcher {
         op: &GemmOp<'_>,
         plan: &Plan,
         fallback: Option<&Launch>,
+        mut guard: Guard,
     ) -> Result<()> {
         let (stored, inputs) = (stored_operands(op, plan), plan.kernel.inputs);
-        let mut guard = Guard::default();
         if let Some(fallback) = fallback {
             // At their first use, these compile side by side.
             self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(fallback.kernel)])?;
             let ranges = self.workspace(Slot::Ranges, 2 * size_of::<Range>())?;
-            guard = Guard { ranges: ranges.address(), is_split: true };
+            guard = Guard { ranges: ranges.address(), is_split: true, ..guard };
             self.clear(ranges)?;
         }
         let [a_workspace, b_workspace] = [(0, Slot::A), (1, Slot::B)].map(|(side, slot)| {

@@ -37,7 +37,7 @@ impl QuantOps for Cuda {
 
     fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>> {
         if let Some(shape) = quant::prepared_shape(op, WORKSPACE_BYTES) {
-            return Some(self.record(|launcher| launcher.quant_gemv(op, shape)));
+            return Some(self.record(|launcher| launcher.quant_gemv(op, shape, Guard::default())));
         }
         let plan = quant_hopper::choose(op, self.decode_limits.format(op), &self.card)?;
         Some(self.record(|launcher| launcher.quant_hopper(op, plan)))
@@ -82,7 +82,12 @@ impl<'a> Sequence<'a> for Recording<'a> {
 }
 
 impl Launcher {
-    fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
+    pub(super) fn quant_gemv(
+        &mut self,
+        op: &QuantOp<'_>,
+        prepared_shape: [usize; 3],
+        guard: Guard,
+    ) -> Result<()> {
         let (product, [codes, scales]) = (&op.product, op.stored());
         let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, &plan::gpu(&self.card));
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
@@ -101,7 +106,7 @@ impl Launcher {
             b: product.b.map(|_| codes).into(),
             group_threads: group_threads as i32,
             thread_stride: 1,
-            ..GemmParams::new(product, Guard::default())
+            ..GemmParams::new(product, guard)
         };
         let arguments = QuantGemvParams { gemm: params, scales: product.b.map(|_| scales).into() };
         // SAFETY: these are the kernels' parameters, and the workspace holds the prepared A.

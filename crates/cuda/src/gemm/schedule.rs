@@ -49,16 +49,16 @@ pub fn stored_operands<'a>(op: &GemmOp<'a>, plan: &Plan) -> [Input<'a>; 2] {
     })
 }
 
-fn ordinary(op: &GemmOp<'_>, card: &Card) -> Route {
+/// The parts of [`Route::Ordinary`].
+pub fn ordinary_launch(op: &GemmOp<'_>, card: &Card) -> (Launch, bool) {
     let gpu = plan::gpu(card);
-    let (launch, copies_a) = if op.out.rows() > GEMV_ROWS || tiling::gemv_reads_in_place(op) {
+    if op.out.rows() > GEMV_ROWS || tiling::gemv_reads_in_place(op) {
         (tiling::choose(op, &gpu), false)
     } else if View::quad_aligned_bytes(op.real().format(), op.a.view.shape) > WORKSPACE_BYTES {
         (tiling::tiled(op, &gpu), false)
     } else {
         (tiling::gemv_on_copy(op, &gpu), true)
-    };
-    Route::Ordinary { launch, copies_a }
+    }
 }
 
 impl<'a> Schedule<'a> {
@@ -72,7 +72,10 @@ impl<'a> Schedule<'a> {
         let op = if engine::prefers_transpose(op) { &op.t() } else { op };
         match plan::choose(op, card, known) {
             Some(plan) => self.add_pipelined(op, plan, card, known),
-            None => self.pieces.push((*op, ordinary(op, card))),
+            None => {
+                let (launch, copies_a) = ordinary_launch(op, card);
+                self.pieces.push((*op, Route::Ordinary { launch, copies_a }));
+            }
         }
     }
 

@@ -1,160 +1,110 @@
-use anyhow::{Result, bail, ensure};
-use orthant::{Gemm, Layout, Matrix};
+use anyhow::{Result, ensure};
+use orthant::{Attention, Matrix, Norm};
 
 use super::Weights;
-use super::weights::{Layer, Norm};
+use crate::model::{Model, heads};
 
-/// One text in progress: a model, and the keys and values of the tokens that it has seen.
+/// One text in progress.
 #[derive(Debug)]
-pub struct Model<'w> {
-    weights: &'w Weights,
-    /// For each layer, keys and values as [position, width].
+pub struct Gpt2 {
+    weights: Weights,
+    /// For each layer, keys and values with a row for each position.
     cache: Vec<[Matrix<f32>; 2]>,
-    capacity: usize,
     seen: usize,
+    work: Activations,
+    logits: Matrix<f32>,
 }
 
 /// What one call of `feed` works in, with a row for each new token.
+#[derive(Debug)]
 struct Activations {
+    tokens: Matrix<u32>,
     /// The residual stream, before and after a layer's attention.
     stream: [Matrix<f32>; 2],
     normed: Matrix<f32>,
     queries: Matrix<f32>,
-    /// [head, new token, position].
-    scores: Matrix<f32>,
     attended: Matrix<f32>,
     hidden: Matrix<f32>,
 }
 
-impl<'w> Model<'w> {
-    /// An empty text with room for `capacity` tokens.
-    pub fn new(weights: &'w Weights, capacity: usize) -> Result<Self> {
-        ensure!(
-            capacity <= weights.config.context,
-            "{capacity} tokens are more than the model's {}",
-            weights.config.context
-        );
-        let zeros = || Matrix::zeros(&weights.device, [capacity, weights.config.width]);
-        let cache = weights.layers.iter().map(|_| Ok([zeros()?, zeros()?])).collect::<Result<_>>()?;
-        Ok(Self { weights, cache, capacity, seen: 0 })
-    }
-
-    /// Appends `tokens`, and gives the logits of the token after them.
-    pub fn feed(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
-        let (weights, count) = (self.weights, tokens.len());
-        let (config, device) = (&weights.config, &weights.device);
-        ensure!(
-            count > 0 && count <= self.capacity - self.seen,
-            "{count} more tokens don't fit after {}",
-            self.seen
-        );
-        let rows = |width: usize| Matrix::zeros(device, [count, width]);
-        let mut work = Activations {
-            stream: [
-                Matrix::from_slice(device, [count, config.width], &self.embed(tokens)?)?,
-                rows(config.width)?,
-            ],
-            normed: rows(config.width)?,
-            queries: rows(config.width)?,
-            scores: Matrix::zeros(device, [config.heads, count, self.seen + count])?,
-            attended: rows(config.width)?,
-            hidden: rows(config.hidden_width())?,
-        };
-        for (index, layer) in weights.layers.iter().enumerate() {
-            self.attention(index, layer, &mut work)?;
-            self.mlp(layer, &mut work)?;
-        }
-        self.seen += count;
-
-        work.normed.write(&self.normalised(&weights.final_norm, &work.stream[0])?)?;
-        let head = weights.head.as_ref().unwrap_or(&weights.tokens);
-        let mut logits = Matrix::zeros(device, [1, config.vocab_size])?;
-        head.times(work.normed.block(count - 1.., ..)?).run(&mut logits)?;
-        Ok(logits.to_vec()?)
-    }
-
-    fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
-        let Weights { config, device, tokens: table, positions, .. } = self.weights;
-        let rows: Vec<_> = tokens.iter().map(|&token| token as usize).collect();
-        if let Some(token) = rows.iter().find(|&&token| token >= config.vocab_size) {
-            bail!("token {token} is past the model's {}", config.vocab_size);
-        }
-        let mut embedded = Matrix::zeros(device, [rows.len(), config.width])?;
-        table.look_up(&rows, embedded.view_mut())?;
-        let mut embedded = embedded.to_vec()?;
-        embedded
-            .iter_mut()
-            .zip(&positions[self.seen * config.width..])
-            .for_each(|(value, position)| *value += position);
-        Ok(embedded)
-    }
-
-    fn attention(&mut self, index: usize, layer: &Layer, work: &mut Activations) -> Result<()> {
-        let config = &self.weights.config;
-        let (width, count) = (config.width, work.normed.shape().rows());
-        let total = self.seen + count;
-        work.normed.write(&self.normalised(&layer.attention_norm, &work.stream[0])?)?;
-
-        let [keys, values] = &mut self.cache[index];
-        let outputs = [
-            work.queries.view_mut(),
-            keys.block_mut(self.seen..total, ..)?,
-            values.block_mut(self.seen..total, ..)?,
-        ];
-        for (linear, out) in layer.attention_in.iter().zip(outputs) {
-            linear.of(work.normed.view()).run(out)?;
-        }
-
-        // A head is a band of columns, so the heads of a matrix are a batch of views of it.
-        let head_width = width / config.heads;
-        let heads = |rows: usize| {
-            Layout::strided([config.heads, rows, head_width], [head_width as isize, width as isize, 1], 0)
-        };
-        Gemm::new(work.queries.view_as(heads(count))?, keys.view_as(heads(total))?.t())
-            .alpha(config.attention_scale(index))
-            .run(&mut work.scores)?;
-        let mut scores = work.scores.to_vec()?;
-        for (row, scores) in scores.chunks_mut(total).enumerate() {
-            let (past, future) = scores.split_at_mut(self.seen + row % count + 1);
-            softmax(past);
-            future.fill(0.0);
-        }
-        work.scores.write(&scores)?;
-        Gemm::new(&work.scores, values.view_as(heads(total))?)
-            .run(work.attended.view_as_mut(heads(count))?)?;
-
-        let [before, after] = &mut work.stream;
-        Ok(layer.attention_out.of(work.attended.view()).residual(&*before).run(after)?)
-    }
-
-    fn mlp(&self, layer: &Layer, work: &mut Activations) -> Result<()> {
-        let [after, before] = &mut work.stream;
-        work.normed.write(&self.normalised(&layer.mlp_norm, before)?)?;
-        layer
-            .mlp_in
-            .of(work.normed.view())
-            .activation(self.weights.config.activation()?)
-            .run(&mut work.hidden)?;
-        Ok(layer.mlp_out.of(work.hidden.view()).residual(&*before).run(after)?)
-    }
-
-    fn normalised(&self, norm: &Norm, stream: &Matrix<f32>) -> Result<Vec<f32>> {
-        let (mut values, width) = (stream.to_vec()?, norm.scale.len());
-        for row in values.chunks_mut(width) {
-            let mean = row.iter().sum::<f32>() / width as f32;
-            let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / width as f32;
-            let spread = (variance + self.weights.config.layer_norm_epsilon).sqrt();
-            for ((value, scale), shift) in row.iter_mut().zip(&norm.scale).zip(&norm.shift) {
-                *value = (*value - mean) / spread * scale + shift;
-            }
-        }
-        Ok(values)
+impl Activations {
+    fn new(Weights { config, device, .. }: &Weights, count: usize) -> Result<Self> {
+        let rows = || Matrix::zeros(device, [count, config.width]);
+        Ok(Self {
+            tokens: Matrix::zeros(device, [count, 1])?,
+            stream: [rows()?, rows()?],
+            normed: rows()?,
+            queries: rows()?,
+            attended: rows()?,
+            hidden: Matrix::zeros(device, [count, config.hidden_width()])?,
+        })
     }
 }
 
-fn softmax(scores: &mut [f32]) {
-    let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    scores.iter_mut().for_each(|score| *score = (*score - largest).exp());
-    let sum: f32 = scores.iter().sum();
-    scores.iter_mut().for_each(|score| *score /= sum);
+impl Gpt2 {
+    /// An empty text with room for `capacity` tokens.
+    pub fn new(weights: Weights, capacity: usize) -> Result<Self> {
+        let Weights { config, device, layers, .. } = &weights;
+        let zeros = || Matrix::zeros(device, [capacity, config.width]);
+        let cache = layers.iter().map(|_| Ok([zeros()?, zeros()?])).collect::<Result<_>>()?;
+        let (work, logits) = (Activations::new(&weights, 1)?, Matrix::zeros(device, [1, config.vocab_size])?);
+        Ok(Self { weights, cache, seen: 0, work, logits })
+    }
+}
+
+impl Model for Gpt2 {
+    fn feed(&mut self, new_tokens: &[u32]) -> Result<&Matrix<f32>> {
+        let (weights @ Weights { config, .. }, count) = (&self.weights, new_tokens.len());
+        let known = |&token: &u32| (token as usize) < config.vocab_size;
+        ensure!(
+            count > 0 && new_tokens.iter().all(known),
+            "there is no token, or one is past the model's {}",
+            config.vocab_size
+        );
+        if self.work.tokens.shape().rows() != count {
+            self.work = Activations::new(weights, count)?;
+        }
+        let Activations { tokens, stream: [before, after], normed, queries, attended, hidden } =
+            &mut self.work;
+        let (new, eps) = (self.seen..self.seen + count, config.layer_norm_epsilon);
+        let as_heads = |rows| heads(config.heads, config.width / config.heads, 0..rows);
+
+        tokens.write(new_tokens)?;
+        after.gather_rows(weights.tokens.rows(), &*tokens)?;
+        before.assign(after.expr() + weights.positions.block(new.clone(), ..)?)?;
+        for (index, (layer, [keys, values])) in weights.layers.iter().zip(&mut self.cache).enumerate() {
+            let ([scale, shift], [query, key, value]) = (&layer.attention_norm, &layer.attention_in);
+            Norm::layer(&*before, eps).weight(scale).bias(shift).run(&mut *normed)?;
+            query.of(normed).run(&mut *queries)?;
+            key.of(normed).run(keys.block_mut(new.clone(), ..)?)?;
+            value.of(normed).run(values.block_mut(new.clone(), ..)?)?;
+            Attention::new(
+                queries.view_as(as_heads(count))?,
+                keys.view_as(as_heads(new.end))?,
+                values.view_as(as_heads(new.end))?,
+            )
+            .scale(config.attention_scale(index))
+            .causal()
+            .run(attended.view_as_mut(as_heads(count))?)?;
+            layer.attention_out.of(attended).residual(&*before).run(&mut *after)?;
+
+            let [scale, shift] = &layer.mlp_norm;
+            Norm::layer(&*after, eps).weight(scale).bias(shift).run(&mut *normed)?;
+            layer.mlp_in.of(normed).activation(config.activation()?).run(&mut *hidden)?;
+            layer.mlp_out.of(hidden).residual(&*after).run(&mut *before)?;
+        }
+        let [scale, shift] = &weights.final_norm;
+        Norm::layer(before.block(count - 1.., ..)?, eps)
+            .weight(scale)
+            .bias(shift)
+            .run(normed.block_mut(..1, ..)?)?;
+        weights
+            .head
+            .as_ref()
+            .unwrap_or(&weights.tokens)
+            .times(normed.block(..1, ..)?)
+            .run(&mut self.logits)?;
+        self.seen = new.end;
+        Ok(&self.logits)
+    }
 }

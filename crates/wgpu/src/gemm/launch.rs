@@ -3,12 +3,13 @@
 use orthant_core::backend::{Epilogue, Format, GemmOp, Input, Real, View};
 use orthant_core::gpu::params::Scalar;
 use orthant_core::gpu::tiling::{GEMV_ROWS, Launch};
-use orthant_shaders::params::GemmParams;
+use orthant_shaders::params::{GemmParams, Operand};
 use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
 
 use super::plan::{self, Plan};
 use crate::Result;
 use crate::driver::Buffer;
+use crate::pieces::Piece;
 use crate::recorder::{Recorder, Slot, Workspace};
 use crate::storage::{Bound, bind};
 
@@ -29,14 +30,16 @@ fn copy_in<'a>(workspace: &'a Workspace, view: &View<'_>) -> View<'a> {
 /// A product with its offsets counted within its buffers, and those buffers in binding order.
 pub(super) struct BoundOp<'a> {
     op: GemmOp<'a>,
-    pub buffers: [Option<&'a Buffer>; 6],
+    selection: Operand,
+    pub buffers: [Option<&'a Buffer>; 7],
 }
 
 impl<'a> BoundOp<'a> {
     pub fn new(op: &GemmOp<'a>) -> Self {
         let rebased = |input: Input<'a>| input.map(|view| bound(view).view);
         let Epilogue { bias, gate, residual, .. } = op.epilogue;
-        let inputs = [Some(Input::new(op.out, op.out.batch())), Some(op.a), Some(op.b), bias, gate, residual];
+        let inputs =
+            [Some(Input::new(op.out, op.out.batch())), Some(op.a), Some(op.b), bias, gate, residual, None];
         Self {
             op: GemmOp {
                 a: rebased(op.a),
@@ -45,8 +48,15 @@ impl<'a> BoundOp<'a> {
                 epilogue: op.epilogue.map(rebased),
                 ..*op
             },
+            selection: Operand::default(),
             buffers: inputs.map(|input| bound(input?.view).buffer),
         }
+    }
+
+    /// The same, with each output's matrix of B named by `selection`, unless that is absent.
+    pub fn selecting(mut self, selection: Piece<'a>) -> Self {
+        (self.selection, self.buffers[6]) = (selection.operand, selection.buffer);
+        self
     }
 
     /// Whether each of A and B lies in the output's buffer.
@@ -67,6 +77,8 @@ impl<'a> BoundOp<'a> {
             bias: bias.into(),
             gate: gate.into(),
             residual: residual.into(),
+            selection: self.selection,
+            last_choice: b.view.batch() as u32 - 1,
             alpha: Scalar::new(alpha, self.op.real()),
             beta: Scalar::new(beta, self.op.real()),
             adds_old: u32::from(if self.op.real() == Real::F32 { beta as f32 != 0.0 } else { beta != 0.0 }),
@@ -118,14 +130,14 @@ impl Recorder {
         launch(self, &GemmOp { a: staged(&a, op.a), b: staged(&b, op.b), epilogue, ..*op })
     }
 
-    pub(super) fn launch_product(&mut self, op: &GemmOp<'_>) -> Result<()> {
+    pub(super) fn launch_product(&mut self, op: &GemmOp<'_>, selection: Piece<'_>) -> Result<()> {
         let (lying, features) = (BoundOp::new(op), self.queue.adapter().features);
         let Plan { copies, shares_buffer, launch } =
             plan::choose(&lying.op, lying.shared_operands(), &self.gpu, features);
         self.with_staged(op, copies, |recorder, op| {
             let [batch, m, n, k] = op.dimensions();
             if launch.split_k == 1 {
-                let mut whole = BoundOp::new(op);
+                let mut whole = BoundOp::new(op).selecting(selection);
                 if shares_buffer {
                     whole.buffers[1..3].fill(None);
                 }
@@ -134,7 +146,7 @@ impl Recorder {
             let sums =
                 recorder.workspace(Slot::SplitK, op.real().format(), [batch * launch.split_k, m, n])?;
             recorder.dispatch_product(
-                &BoundOp::new(&op.partial_sums(0..k, 0.0, sums.aligned())),
+                &BoundOp::new(&op.partial_sums(0..k, 0.0, sums.aligned())).selecting(selection),
                 batch,
                 &launch,
             )?;
@@ -153,7 +165,7 @@ impl Recorder {
         batch: usize,
         launch: &Launch<Kernel>,
     ) -> Result<()> {
-        let BoundOp { op, buffers } = product;
+        let BoundOp { op, buffers, .. } = product;
         let Launch { kernel, workgroups, split_k, k_per_slice, group_threads, thread_stride } = *launch;
         let params = GemmParams {
             batch: batch as u32,

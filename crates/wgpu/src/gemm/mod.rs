@@ -7,6 +7,7 @@
 mod launch;
 mod plan;
 mod quant;
+mod select;
 
 use orthant_core::backend::{Format, GemmOp, Input, View};
 use orthant_core::gpu::tiling;
@@ -14,6 +15,7 @@ use orthant_core::gpu::tiling::GEMV_ROWS;
 
 pub use self::quant::decode_limits;
 use crate::Result;
+use crate::pieces::Piece;
 use crate::recorder::{Recorder, Slot};
 use crate::storage::{Cut, bind};
 
@@ -62,7 +64,7 @@ impl Recorder {
             self.gemm_in_pieces(head)?;
             op = rest;
         }
-        self.launch_product(&op)
+        self.launch_product(&op, Piece::default())
     }
 
     /// Where `op` must be cut, unless one dispatch can take it.

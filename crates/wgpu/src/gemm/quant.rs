@@ -24,7 +24,7 @@ use crate::storage::{Cut, bind};
 /// Enough that a few hundred rows of A fill a large GPU with tiles.
 const PANEL_BYTES: usize = 64 << 20;
 /// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
-const LONGEST_K: usize = 1 << 20;
+pub const LONGEST_K: usize = 1 << 20;
 
 pub fn decode_limits(recorder: &Recorder) -> DecodeLimits {
     let adapter = recorder.queue.adapter();
@@ -44,7 +44,7 @@ impl QuantOps for WebGpu {
         // A prepared row is larger than a row of codes, so if the one fits a buffer then so does the other.
         let shape = quant::prepared_shape(op, self.workspace_bytes)?;
         (bind(op.product.a.view).is_some() && op.weights.shape[2] <= LONGEST_K)
-            .then(|| self.record(|recorder| recorder.quant_gemv(op, shape)))
+            .then(|| self.record(|recorder| recorder.quant_gemv(op, shape, Piece::default())))
     }
 
     fn decode_ops(&self) -> Option<&dyn DecodeOps> {
@@ -85,7 +85,12 @@ impl<'a> Sequence<'a> for Recording<'a> {
 }
 
 impl Recorder {
-    fn quant_gemv(&mut self, op: &QuantOp<'_>, prepared_shape: [usize; 3]) -> Result<()> {
+    pub(super) fn quant_gemv(
+        &mut self,
+        op: &QuantOp<'_>,
+        prepared_shape: [usize; 3],
+        selection: Piece<'_>,
+    ) -> Result<()> {
         let workspace = self.workspace(Slot::A, Format::F32, prepared_shape)?;
         let ([batch, m, k], a) = (op.product.a.view.shape, Piece::new(op.product.a.view.into()));
         let shape = [batch, m, k / GROUP];
@@ -94,26 +99,27 @@ impl Recorder {
             batch: batch as u32,
             rows: m as u32,
             groups: (k / GROUP) as u32,
-            is_rounded: op.product.may_round_inputs.into(),
+            is_rounded: op.may_round_to_bytes().into(),
         };
         let (buffers, groups) =
             ([Piece::new(workspace.dense().into()).buffer, a.buffer], shape.iter().product::<usize>());
         self.dispatch(Kernel::QuantPrepare, &params, &buffers, groups.div_ceil(PREPARING_THREADS), 0.0)?;
         let product = GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product };
-        self.quant_gemv_in_pieces(QuantOp { product, ..*op })
+        self.quant_gemv_in_pieces(QuantOp { product, ..*op }, selection)
     }
 
-    fn quant_gemv_in_pieces(&mut self, mut op: QuantOp<'_>) -> Result<()> {
+    /// A product with a selection needs no cuts.
+    fn quant_gemv_in_pieces(&mut self, mut op: QuantOp<'_>, selection: Piece<'_>) -> Result<()> {
         while let Some(cut) = self.next_quant_cut(&op) {
             let [head, rest] = split(&op.product, cut).map(|product| QuantOp { product, ..op });
-            self.quant_gemv_in_pieces(head)?;
+            self.quant_gemv_in_pieces(head, selection)?;
             op = rest;
         }
-        self.launch_quant_gemv(&op)
+        self.launch_quant_gemv(&op, selection)
     }
 
     /// Never along k, since each row of the weights lies in one buffer.
-    fn next_quant_cut(&self, op: &QuantOp<'_>) -> Option<Cut> {
+    pub(super) fn next_quant_cut(&self, op: &QuantOp<'_>) -> Option<Cut> {
         let QuantOp { product, weights } = op;
         if let Some(spanning) = op.stored().into_iter().find(|&view| bind(view).is_none()) {
             let Cut { axis, at } = Cut::at_buffer_end(&spanning);
@@ -128,7 +134,7 @@ impl Recorder {
         self.next_cut(&product.without_sums()).or_else(|| is_long.then(|| Cut::in_half(product.out.shape)))
     }
 
-    fn launch_quant_gemv(&mut self, op: &QuantOp<'_>) -> Result<()> {
+    fn launch_quant_gemv(&mut self, op: &QuantOp<'_>, selection: Piece<'_>) -> Result<()> {
         let Launch { kernel, workgroups, group_threads, thread_stride, .. } =
             plan::quant_gemv(op, &self.gpu, self.queue.adapter().features);
         let [codes, scales] = op.stored();
@@ -137,7 +143,7 @@ impl Recorder {
             &GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product },
             [None; 2],
             |recorder, product| {
-                let bound = BoundOp::new(product);
+                let bound = BoundOp::new(product).selecting(selection);
                 let params = GemmParams {
                     scales: scales.operand,
                     k: k as u32,
@@ -145,7 +151,7 @@ impl Recorder {
                     thread_stride: thread_stride as u32,
                     ..bound.params()
                 };
-                let buffers: [_; 7] =
+                let buffers: [_; 8] =
                     std::array::from_fn(|index| bound.buffers.get(index).copied().unwrap_or(scales.buffer));
                 let work = product.out.len() as f64 * k as f64 * 4.0;
                 recorder.dispatch(kernel, &params, &buffers, workgroups, work)

@@ -13,7 +13,7 @@ pub const GROUP: usize = 32;
 ///   They follow all the low bits of a block of eight groups, and the scales of a block of one.
 /// - **Scales.** First comes `d`, then `dmin` if there is a minimum, and then the [`Factors`] `s` and `m`.
 ///
-/// A weight is `d·s·(code − offset) − dmin·m`, with `s` = `m` = 1 where there are no factors. Only the subtraction can round.
+/// A weight is `d·s·(code − offset) − dmin·m`, with `s` = `m` = 1 where there are no factors. Only its last operation can round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs)]
 pub enum Quant {
@@ -31,6 +31,24 @@ pub enum Quant {
     Iq4Xs,
     Mxfp4,
     Ternary,
+    Iq1,
+    Iq2,
+    Iq3Xxs,
+    Iq3S,
+    E4m3,
+}
+
+/// How `d` is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// As an `f16`.
+    F16,
+    /// As an `f16` that is eight times as large.
+    Eighths,
+    /// As a `bf16`.
+    Bf16,
+    /// As an `f32`, in two halves.
+    F32,
 }
 
 /// The small integers by which each group of a block multiplies its scales.
@@ -59,12 +77,14 @@ pub struct Spec {
     pub high_bits: usize,
     /// The code that stands for zero.
     pub offset: usize,
-    /// The code that each nibble stands for, if that is not itself.
+    /// The code that each stored one stands for, if that is not itself.
     pub table: Option<[i8; 16]>,
     /// Whether there is a `dmin`.
     pub has_min: bool,
-    /// Whether `d` is a `bf16`, and not an `f16`.
-    pub is_bf16: bool,
+    /// See [`Unit`].
+    pub unit: Unit,
+    /// Whether codes are finite e4m3 floats, and not integers.
+    pub is_e4m3: bool,
     /// See [`Factors`].
     pub factors: Factors,
 }
@@ -73,12 +93,21 @@ pub struct Spec {
 const NONLINEAR: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 /// Twice each E2M1 float, plus 12.
 const E2M1: [i8; 16] = [12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0];
+/// Eight times −1, 0 and 1, shifted up by an eighth, and then down.
+const TERNARY_SHIFTED: [i8; 16] = [-7, 1, 9, 0, -9, -1, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+/// The sizes in IQ2's code books, and then their negatives. Those of IQ3_XXS are doubled, to share its unit.
+const IQ2: [i8; 16] = [8, 25, 43, 0, -8, -25, -43, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+const IQ3_XXS: [i8; 16] = [8, 24, 40, 56, 72, 88, 104, 124, -8, -24, -40, -56, -72, -88, -104, -124];
+const IQ3_S: [i8; 16] = [1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15];
 
 impl Quant {
     /// Every layout, in the order of their numbers.
-    pub const ALL: [Self; 14] = {
+    pub const ALL: [Self; 19] = {
         use Quant::*;
-        [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K, Iq4Nl, Iq4Xs, Mxfp4, Ternary]
+        [
+            Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K, Iq4Nl, Iq4Xs, Mxfp4, Ternary, Iq1, Iq2,
+            Iq3Xxs, Iq3S, E4m3,
+        ]
     };
 
     /// Its row of the table.
@@ -99,9 +128,29 @@ impl Quant {
             Self::Iq4Xs => (256, [4, 0], 0, false, Factors::Signed, Some(NONLINEAR)),
             Self::Mxfp4 => (32, [4, 0], 12, false, Factors::Ones, Some(E2M1)),
             Self::Ternary => (256, [2, 0], 1, false, Factors::Ones, None),
+            Self::Iq1 => (256, [2, 1], 0, false, Factors::SignedHalves, Some(TERNARY_SHIFTED)),
+            Self::Iq2 => (256, [2, 1], 0, false, Factors::SignedHalves, Some(IQ2)),
+            Self::Iq3Xxs => (256, [4, 0], 0, false, Factors::Signed, Some(IQ3_XXS)),
+            Self::Iq3S => (256, [4, 0], 0, false, Factors::Signed, Some(IQ3_S)),
+            Self::E4m3 => (32, [8, 0], 0, false, Factors::Ones, None),
         };
-        let is_bf16 = matches!(self, Self::Mxfp4);
-        Spec { block_len, low_bits, high_bits, offset, table, has_min, is_bf16, factors }
+        let unit = match self {
+            Self::Iq1 | Self::Iq2 | Self::Iq3Xxs => Unit::Eighths,
+            Self::Mxfp4 => Unit::Bf16,
+            Self::E4m3 => Unit::F32,
+            _ => Unit::F16,
+        };
+        Spec {
+            block_len,
+            low_bits,
+            high_bits,
+            offset,
+            table,
+            has_min,
+            unit,
+            is_e4m3: matches!(self, Self::E4m3),
+            factors,
+        }
     }
 }
 
@@ -120,7 +169,7 @@ impl Spec {
     /// The halves that `d` and `dmin` take.
     #[inline]
     pub const fn units(&self) -> usize {
-        1 + self.has_min as usize
+        1 + (self.has_min || matches!(self.unit, Unit::F32)) as usize
     }
 
     /// Whether the high bits follow the scales, which keeps each block's codes aligned.
@@ -167,8 +216,15 @@ mod tests {
     fn every_layout_is_aligned_and_within_the_bounds() {
         for (number, quant) in Quant::ALL.into_iter().enumerate() {
             let (spec, blocks) = (quant.spec(), 8 / quant.spec().groups());
-            assert!(quant as usize == number && spec.code_words() % 4 == 0 && spec.scale_halves() % spec.units() == 0);
-            assert!(blocks * spec.code_words() <= Spec::MOST_WORDS && blocks * spec.scale_halves() <= Spec::MOST_HALVES);
+            assert!(
+                quant as usize == number
+                    && spec.code_words() % 4 == 0
+                    && spec.scale_halves() % spec.units() == 0
+            );
+            assert!(
+                blocks * spec.code_words() <= Spec::MOST_WORDS
+                    && blocks * spec.scale_halves() <= Spec::MOST_HALVES
+            );
         }
     }
 }

@@ -4,10 +4,10 @@ mod layout;
 
 use std::ops::Range;
 
-pub use self::layout::{Factors, GROUP, Quant, Spec};
+pub use self::layout::{Factors, GROUP, Quant, Spec, Unit};
+use crate::Result;
 use crate::backend::{Format, GemmOp, View};
 use crate::runtime::Pool;
-use crate::Result;
 
 /// Work on quantised weights.
 pub trait QuantOps {
@@ -113,6 +113,11 @@ pub struct QuantOp<'a> {
 }
 
 impl<'a> QuantOp<'a> {
+    /// Whether A may be rounded to bytes, for integer dot products with the codes.
+    pub fn may_round_to_bytes(&self) -> bool {
+        self.product.may_round_inputs && !self.weights.quant.spec().is_e4m3
+    }
+
     /// The row that is the first column of B's first matrix. Those of later matrices are the weights' `rows` apart.
     #[inline]
     pub fn first_row(&self) -> usize {

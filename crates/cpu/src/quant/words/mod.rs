@@ -59,6 +59,26 @@ pub trait Words: Copy + 'static {
         self.shift_right(4 * index).and(0xf).to_floats()
     }
 
+    /// The floats that have these bits.
+    #[inline(always)]
+    fn as_floats(self) -> Self::Floats {
+        // SAFETY: both are their lanes in order, and `self` proves the instruction set.
+        unsafe { Self::Floats::load(std::ptr::from_ref(&self).cast()) }
+    }
+
+    /// Byte `index` of each lane, as a finite e4m3 float.
+    #[inline(always)]
+    fn e4m3(self, index: u32) -> Self::Floats {
+        // SAFETY: `self` proves the instruction set.
+        let with_exponent =
+            |bits: Self, exponent: u32| bits.or(unsafe { Self::splat(exponent << 23) }).as_floats();
+        let top = self.shift_left(24 - 8 * index);
+        // An exponent field of 128 and up makes no subnormal, which would be slow. A code's own are then mended.
+        let size = with_exponent(top.shift_right(4).and(0x07f0_0000), 128);
+        let size = size.if_below(size.constant(4.0), size + size - size.constant(4.0), size);
+        size * with_exponent(top.and(1 << 31), 119)
+    }
+
     /// Byte `index` of each lane, as a signed number.
     #[inline(always)]
     fn byte(self, index: u32) -> Self::Floats {

@@ -68,8 +68,8 @@ impl Hub {
         })
     }
 
-    /// The path of a file of `model`. One that is in the cache needs no network.
-    pub fn fetch(&self, model: &str, file: &str) -> Result<PathBuf> {
+    /// The path of a file of `model`, unless it has none. The cache keeps either answer, so asking again needs no network.
+    pub fn fetch(&self, model: &str, file: &str) -> Result<Option<PathBuf>> {
         let folder = self.cache.join(format!("models--{}", model.replace('/', "--")));
         let main = folder.join("refs/main");
         // All of a model's files come from the commit of the first.
@@ -82,15 +82,19 @@ impl Hub {
             }
         };
         let path = folder.join("snapshots").join(&commit).join(file);
-        if !path.exists() {
+        let absence = folder.join(".no_exist").join(&commit).join(file);
+        if !path.exists() && !absence.exists() {
             let url = format!("{}/{model}/resolve/{commit}/{file}", self.endpoint);
-            let body = self.authorised(self.agent.get(url)).call()?.into_body();
+            let body = match self.authorised(self.agent.get(url)).call() {
+                Err(ureq::Error::StatusCode(404)) => return store(&absence, io::empty()).map(|()| None),
+                response => response?.into_body(),
+            };
             let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
             let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
             let bar = bar.with_style(style).with_message(file.to_owned());
             store(&path, bar.wrap_read(body.into_reader()))?;
         }
-        Ok(path)
+        Ok(path.exists().then_some(path))
     }
 
     /// Only the hub's own answer names it, so the only redirects to follow are those of a renamed model.

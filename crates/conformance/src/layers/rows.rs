@@ -2,6 +2,7 @@
 
 use orthant::{DType, Error, Matrix, Norm, Rope, Softmax, bf16, f16};
 
+use super::assert_near;
 use crate::placed::{Arrangement, Placed, epsilon, matrix, values, with_type};
 use crate::suite::{On, Scope, checks};
 
@@ -23,24 +24,21 @@ fn normalised(row: &[f64], is_centred: bool, eps: f64) -> Vec<f64> {
     row.iter().map(|value| (value - mean) / (variance + eps).sqrt()).collect()
 }
 
-#[track_caller]
-fn assert_near(got: &[f64], expected: &[f64], tolerance: f64, what: &str) {
-    assert_eq!(got.len(), expected.len());
-    for (at, (got, expected)) in got.iter().zip(expected).enumerate() {
-        assert!((got - expected).abs() <= tolerance, "{what}: element {at} is {got}, not {expected}");
-    }
-}
-
-fn every_layer_matches_its_formula(on: &On) {
+pub fn every_layer_matches_its_formula(on: &On) {
     let (rows, columns) = (Arrangement::ROWS, Arrangement::COLUMNS.misaligned());
     let cases = [
         (DType::F32, [3, 5, 22], [columns, rows]),
         (DType::Bf16, [2, 1, 1026], [rows, rows]),
+        (DType::F32, [3, 7, 576], [rows.aligned(), rows]),
+        (DType::Bf16, [1, 2, 8192], [rows, rows.aligned()]),
+        (DType::F16, [2, 300, 12], [rows, rows]),
         (DType::F64, [1, 33, 7], [rows, columns]),
         (DType::F16, [4, 2, 2], [rows, rows]),
         (DType::F32, [2, 0, 4], [rows, rows]),
     ];
-    for (dtype, shape @ [_, m, n], [of_x, of_out]) in on.thinned(2, cases).filter(|case| on.device.supports(case.0)) {
+    for (dtype, shape @ [_, m, n], [of_x, of_out]) in
+        on.thinned(2, cases).filter(|case| on.device.supports(case.0))
+    {
         let (mut random, pairs) = (fastrand::Rng::with_seed(5), (n / 2).min(10));
         let mut new = |shape, arrangement| {
             Placed::new(&on.device, dtype, shape, arrangement, -77.0, || 4.0 * random.f64() - 2.0)
@@ -50,10 +48,17 @@ fn every_layer_matches_its_formula(on: &On) {
         let ([weights, biases, cosines, sines], inputs) =
             (tables.each_ref().map(Placed::read_checking_guards), x.read_checking_guards());
         let check = |what: &str, out: &Placed, formula: &dyn Fn(usize, &[f64]) -> Vec<f64>| {
-            let expected = Vec::from_iter(inputs.chunks(n).enumerate().flat_map(|(at, row)| formula(at % m, row)));
+            let expected =
+                Vec::from_iter(inputs.chunks(n).enumerate().flat_map(|(at, row)| formula(at % m, row)));
             let size = expected.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-            let rounding = epsilon(dtype) + 8.0 * epsilon(if dtype == DType::F64 { dtype } else { DType::F32 });
-            assert_near(&out.read_checking_guards(), &expected, rounding * size, &format!("{what} in {dtype}"));
+            let rounding =
+                epsilon(dtype) + 8.0 * epsilon(if dtype == DType::F64 { dtype } else { DType::F32 });
+            assert_near(
+                &out.read_checking_guards(),
+                &expected,
+                rounding * size,
+                &format!("{what} in {dtype}"),
+            );
         };
         with_type!(dtype, T => {
             let (x, [weight, bias, cos, sin]) = (x.view::<T>(), tables.each_ref().map(Placed::view::<T>));
@@ -89,38 +94,66 @@ fn softmax_takes_any_scores(on: &On) {
         ([1.0, f64::NAN, 2.0], [f64::NAN; 3]),
         ([1.0, f64::INFINITY, 2.0], [f64::NAN; 3]),
     ];
-    let (x, mut out) = (
-        matrix::<f32>(&on.device, [6, 3], rows.iter().flat_map(|row| row.0)),
-        Matrix::<f32>::zeros(&on.device, [6, 3]).unwrap(),
-    );
-    Softmax::new(&x).run(&mut out).unwrap();
-    let agree = |(got, expected): (&f64, f64)| (got - expected).abs() < 1e-6 || (got.is_nan() && expected.is_nan());
-    assert!(values(&out).iter().zip(rows.iter().flat_map(|row| row.1)).all(agree), "{out}");
+    // On a GPU, only rows of whole quads have a kernel.
+    for cols in [3, 4] {
+        let x = matrix::<f32>(
+            &on.device,
+            [6, cols],
+            rows.iter().flat_map(|row| row.0.into_iter().chain([MASKED]).take(cols)),
+        );
+        let mut out = Matrix::<f32>::zeros(&on.device, [6, cols]).unwrap();
+        Softmax::new(&x).run(&mut out).unwrap();
+        let agree = |(got, expected): (&f64, f64)| {
+            (got - expected).abs() < 1e-6 || (got.is_nan() && expected.is_nan())
+        };
+        assert!(
+            values(out.block(.., ..3).unwrap()).iter().zip(rows.iter().flat_map(|row| row.1)).all(agree),
+            "{out}"
+        );
+    }
 }
 
 fn no_square_overflows_or_cancels(on: &On) {
-    let (mut random, mut out) = (fastrand::Rng::with_seed(6), Matrix::<f32>::zeros(&on.device, [1, 768]).unwrap());
+    let (mut random, mut out) =
+        (fastrand::Rng::with_seed(6), Matrix::<f32>::zeros(&on.device, [1, 768]).unwrap());
     let noise = Vec::from_iter((0..768).map(|_| 2.0 * random.f64() - 1.0));
     let near_300 = matrix::<f16>(&on.device, [1, 768], noise.iter().map(|noise| 300.0 + noise));
     Norm::rms(&near_300, 1e-5).run(&mut out).unwrap();
     assert_near(&values(&out), &normalised(&values(&near_300), false, 1e-5), 1e-5, "f16 near 300");
     // An `f32` near 10,000 is known to a thousandth.
-    for (centre, spread, tolerance) in [(1e4, 1.0, 3e-3), (1e37, 1e37, 1e-5), (0.0, 1e-30, 1e-32), (0.0, 0.0, 0.0)] {
+    for (centre, spread, tolerance) in
+        [(1e4, 1.0, 3e-3), (1e37, 1e37, 1e-5), (0.0, 1e-30, 1e-32), (0.0, 0.0, 0.0)]
+    {
         let x = matrix::<f32>(&on.device, [1, 768], noise.iter().map(|noise| centre + spread * noise));
-        Norm::layer(&x, 1e-5).run(&mut out).unwrap();
-        assert_near(&values(&out), &normalised(&values(&x), true, 1e-5), tolerance, &format!("{centre} ± {spread}"));
+        // An expression has no kernel.
+        for input in [x.expr(), x.expr() * 1.0] {
+            Norm::layer(input, 1e-5).run(&mut out).unwrap();
+            assert_near(
+                &values(&out),
+                &normalised(&values(&x), true, 1e-5),
+                tolerance,
+                &format!("{centre} ± {spread}"),
+            );
+        }
     }
 }
 
 fn far_angles_keep_their_digits(on: &On) {
-    let (x, angle) = (matrix::<bf16>(&on.device, [1, 2], [1.0, 0.0]), matrix::<f32>(&on.device, [1, 1], [100_001.0]));
+    let (x, angle) =
+        (matrix::<bf16>(&on.device, [1, 2], [1.0, 0.0]), matrix::<f32>(&on.device, [1, 1], [100_001.0]));
     let mut out = Matrix::<bf16>::zeros(&on.device, [1, 2]).unwrap();
     Rope::new(&x, angle.expr().cos(), angle.expr().sin()).run(&mut out).unwrap();
-    assert_near(&values(&out), &[100_001f64.cos(), 100_001f64.sin()], epsilon(DType::Bf16), "position 100,001");
+    assert_near(
+        &values(&out),
+        &[100_001f64.cos(), 100_001f64.sin()],
+        epsilon(DType::Bf16),
+        "position 100,001",
+    );
 }
 
 fn misfits_are_refused(on: &On) {
-    let [x, row, wide] = [[2, 4], [1, 4], [2, 3]].map(|shape| Matrix::<f32>::zeros(&on.device, shape).unwrap());
+    let [x, row, wide] =
+        [[2, 4], [1, 4], [2, 3]].map(|shape| Matrix::<f32>::zeros(&on.device, shape).unwrap());
     let mut out = matrix::<f32>(&on.device, [2, 4], [9.0; 8]);
     let outcomes = [
         (Softmax::new(&row).run(&mut out), "Softmax::run: the input is [1, 4], but the output is [2, 4]"),
@@ -133,7 +166,10 @@ fn misfits_are_refused(on: &On) {
     ];
     for (outcome, words) in outcomes {
         let error = outcome.unwrap_err();
-        assert!(matches!(error, Error::InvalidArgument { .. }) && error.to_string().contains(words), "{error}");
+        assert!(
+            matches!(error, Error::InvalidArgument { .. }) && error.to_string().contains(words),
+            "{error}"
+        );
     }
     assert_eq!(values(&out), [9.0; 8]);
 }

@@ -1,0 +1,153 @@
+//! Softmax and norms. A thread widens a row into scratch, and makes all its passes there while the next row is fetched.
+
+use orthant_core::backend::layers::{Normalisation, NormaliseOp};
+use orthant_core::backend::{Input, Stored};
+
+use crate::backend::Cpu;
+use crate::memory::{Scratch, address};
+use crate::simd::{Float, MOST_LANES, Simd, math, prefetch_far};
+use crate::{Result, rows};
+
+/// The least elements that repay waking a thread.
+const ELEMENTS_A_THREAD: usize = 16 << 10;
+
+/// The lowest finite number.
+pub fn floor<R: Float>() -> R {
+    R::nearest(if size_of::<R>() == 8 { f64::MIN } else { f32::MIN.into() })
+}
+
+/// The largest of `least` and of the lanes that are not NaN.
+#[inline(always)]
+fn largest_lane<V: Simd>(vector: V, least: V::Real) -> V::Real {
+    vector.lanes()[..V::LANES].iter().fold(least, |most, &lane| if lane > most { lane } else { most })
+}
+
+/// Replaces each score with `exp(score − largest)`, where `largest` is at least `least`. It gives that, and their sum.
+#[inline(always)]
+pub fn exponentiate<V: Simd>(scores: &mut [V], least: V::Real, mut each: impl FnMut(usize)) -> [V::Real; 2] {
+    let (mut most, mut sum) = (scores[0].constant(least.widen()), scores[0].constant(0.0));
+    for &score in &*scores {
+        most = most.max(score);
+    }
+    let largest = largest_lane(most, least);
+    let shift = most.constant(largest.widen());
+    for (at, score) in scores.iter_mut().enumerate() {
+        each(at);
+        *score = math::exp(*score - shift);
+        sum = sum + *score;
+    }
+    [largest, sum.sum()]
+}
+
+/// Centres `row`, whose last vector has `last` elements and then zeros, and scales it so that no square overflows.
+/// It gives the factor that is left to apply.
+#[inline(always)]
+fn standardise<V: Simd>(
+    op: &NormaliseOp<'_>,
+    row: &mut [V],
+    last: usize,
+    mut each: impl FnMut(usize),
+) -> f64 {
+    let (zero, len) = (row[0].constant(0.0), op.out.cols() as f64);
+    if op.kind == Normalisation::Layer {
+        let (share, mut sum) = (zero.constant(len.recip()), zero);
+        for &value in &*row {
+            sum = value.mul_add(share, sum);
+        }
+        let mean = zero.constant(sum.sum().widen());
+        for value in &mut *row {
+            *value = *value - mean;
+        }
+        let end = &mut row[row.len() - 1];
+        // SAFETY: a vector is its lanes in order, and proves the instruction set.
+        *end = unsafe { V::load_from(std::ptr::from_ref(end).cast::<V::Real>(), last) };
+    }
+    let mut most = zero;
+    for value in &*row {
+        most = most.max(value.abs());
+    }
+    let tiny = V::Real::TINY.widen();
+    let inverse = V::Real::nearest(
+        largest_lane(most, V::Real::TINY).widen().max(op.eps.sqrt()).min(tiny.recip()).recip(),
+    )
+    .widen();
+    let (scale, mut squares) = (zero.constant(inverse), zero);
+    for (at, value) in row.iter_mut().enumerate() {
+        each(at);
+        *value = *value * scale;
+        squares = value.mul_add(*value, squares);
+    }
+    (squares.sum().widen() / len + op.eps * inverse * inverse).sqrt().recip()
+}
+
+/// # Safety
+/// `V` can run, and is the vector for the formats of `op`, which core has checked.
+pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
+    let [batch, m, n] = op.out.shape;
+    let (workers, room) =
+        (cpu.threads.up_to(op.out.len() / ELEMENTS_A_THREAD), n.next_multiple_of(MOST_LANES));
+    let scratch = Scratch::take(workers * 3 * room * size_of::<V::Real>())?;
+    cpu.share(workers, batch * m, 1, &|worker, all| {
+        let own = scratch.at::<V::Real>(worker * 3 * room * size_of::<V::Real>());
+        // SAFETY: the caller's promise; each worker has room for a row, a weight and a bias, in whole vectors.
+        unsafe {
+            own.write_bytes(0, 3 * room);
+            let mut loaded = [std::ptr::null_mut(); 2];
+            V::enable(
+                #[inline(always)]
+                || {
+                    for [matrix, row] in all.map(|at| [at / m, at % m]) {
+                        let index = |input: &Input<'_>| [input.matrix_for(matrix), row, 0];
+                        for (which, term) in [op.weight, op.bias].iter().enumerate() {
+                            let Some(term) = term else { continue };
+                            let start = address::<u8>(&term.view, index(term));
+                            if std::mem::replace(&mut loaded[which], start) != start {
+                                rows::load::<V>(&term.view, index(term), n, own.add((1 + which) * room));
+                            }
+                        }
+                        rows::load::<V>(&op.x.view, index(&op.x), n, own);
+                        let next = address::<u8>(&op.x.view, index(&op.x)).wrapping_offset(
+                            op.x.view.strides[1].wrapping_mul(op.x.view.format.bytes() as isize),
+                        );
+                        normalise::<V>(op, own, room, next);
+                        rows::store::<V>(own, n, &op.out, [matrix, row, 0]);
+                    }
+                },
+            );
+        }
+    });
+    Ok(())
+}
+
+/// The weight and the bias follow `row`, each `room` further on. `next` need not be valid.
+#[inline(always)]
+unsafe fn normalise<V: Simd>(op: &NormaliseOp<'_>, row: *mut V::Real, room: usize, next: *const u8) {
+    let (n, is_softmax) = (op.out.cols(), op.kind == Normalisation::Softmax);
+    let (vectors, step) = (n.div_ceil(V::LANES), V::LANES * op.x.view.format.bytes());
+    let fetch = |at: usize| prefetch_far(next.wrapping_add(at * step));
+    // SAFETY: the caller's promise.
+    unsafe {
+        let padding = Stored::nearest(if is_softmax { f64::NEG_INFINITY } else { 0.0 });
+        std::slice::from_raw_parts_mut(row.add(n), vectors * V::LANES - n).fill(padding);
+        let values = std::slice::from_raw_parts_mut(row.cast::<V>(), vectors);
+        let factor = match is_softmax.then(
+            #[inline(always)]
+            || exponentiate(values, floor(), fetch)[1].widen(),
+        ) {
+            Some(0.0) => 0.0,
+            Some(sum) => sum.recip(),
+            None => standardise(op, values, n - (vectors - 1) * V::LANES, fetch),
+        };
+        let (factor, has_weight, has_bias) =
+            (values[0].constant(factor), op.weight.is_some(), op.bias.is_some());
+        for (at, value) in values.iter_mut().enumerate() {
+            *value = *value * factor;
+            if has_weight {
+                *value = *value * V::load(row.add(room + at * V::LANES));
+            }
+            if has_bias {
+                *value = *value + V::load(row.add(2 * room + at * V::LANES));
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+// Attention on tensor cores by `mma.sync`, as FlashAttention-2 has it. Q, K and V hold INPUT, in rows of whole, aligned
+// 16 bytes, and are padded with zeros to WIDTH. Only the variant with one patch takes a mask.
+//
+// Each of four warps has PATCHES patches of 16 packed rows, and keeps their scores and sums in registers. The scores'
+// fragments are the left operand of the second product as they are. V is copied during the first product, and the next K
+// during the second.
+#include "common/async.cuh"
+#include "layers/attention.cuh"
+
+constexpr int KEYS = 64, HEIGHT = THREADS / 2 * PATCHES, PITCH = WIDTH + 8;
+
+struct alignas(16) Tiles {
+    u16 q[HEIGHT][PITCH], k[KEYS][PITCH], v[KEYS][PITCH];
+};
+static_assert(sizeof(Tiles) == SHARED_BYTES);
+
+// `start(row)` is where a row starts. Those from `rows` on, of which 0 is not one, become zeros.
+template <int ROWS, class Start> INLINE void fetch(u16 (&to)[ROWS][PITCH], int rows, int cols, Start start) {
+#pragma unroll 4
+    for (int i = threadIdx.x; i < ROWS * WIDTH / 8; i += THREADS) {
+        const int row = i / (WIDTH / 8), col = i % (WIDTH / 8) * 8;
+        const bool exists = row < rows && col < cols;
+        copy_async(reinterpret_cast<uint4*>(&to[row][col]), reinterpret_cast<const uint4*>(start(exists ? row : 0) + (exists ? col : 0)), exists ? 16 : 0);
+    }
+    close_copies();
+}
+
+// 16×16 elements from `corner`: the top and the bottom half of the first eight columns, and then of the last.
+INLINE void load_fragment(u32 (&to)[4], const u16* corner) {
+    const int lane = threadIdx.x % 32;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(corner + lane % 16 * PITCH + lane / 16 * 8)) : "memory");
+}
+
+// The same for their transpose.
+INLINE void load_transposed(u32 (&to)[4], const u16* corner) {
+    const int lane = threadIdx.x % 32;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(corner + (lane % 8 + lane / 16 * 8) * PITCH + lane / 8 % 2 * 8)) : "memory");
+}
+
+// Adds `a·bᵀ` to two neighbouring 16×8 fragments. Of their eight sums, number `i` is in row `lane / 4 + i / 2 % 2 · 8` and
+// column `i / 4 · 8 + lane % 4 · 2 + i % 2`.
+INLINE void multiply(f32* sums, const u32 (&a)[4], const u32 (&b)[4]) {
+#pragma unroll
+    for (int i = 0; i < 2; i++, sums += 4) {
+        asm("mma.sync.aligned.m16n8k16.row.col.f32." TEXT(INPUT) "." TEXT(INPUT) ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[i]), "r"(b[i + 2]));
+    }
+}
+
+// Makes weights of a patch's scores in its upper or its lower eight rows, and brings their earlier sums to that scale.
+INLINE void weigh(f32 (&scores)[KEYS / 2], f32 (&sums)[WIDTH / 2], int lower, f32& largest, f32& total) {
+    f32 most = largest;
+#pragma unroll
+    for (int i = 0; i < KEYS / 4; i++) most = fmaxf(most, scores[i / 2 * 4 + 2 * lower + i % 2]);
+    most = fmaxf(most, __shfl_xor_sync(WHOLE_WARP, most, 1));
+    most = fmaxf(most, __shfl_xor_sync(WHOLE_WARP, most, 2));
+    const f32 shrink = decay(largest - most);
+    largest = most, total *= shrink;
+#pragma unroll
+    for (int i = 0; i < KEYS / 4; i++) {
+        f32& score = scores[i / 2 * 4 + 2 * lower + i % 2];
+        score = decay(score - most), total += score;
+    }
+    if (__all_sync(WHOLE_WARP, shrink == 1)) return;
+#pragma unroll
+    for (int i = 0; i < WIDTH / 4; i++) sums[i / 2 * 4 + 2 * lower + i % 2] *= shrink;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2) attention_mma(const __grid_constant__ AttentionParams p) {
+    extern __shared__ Tiles shared[];
+    Tiles& tiles = shared[0];
+    const Task task(p.shape, HEIGHT);
+    const int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16 * PATCHES;
+    const bool has_rows = top < task.count;
+    // Every row sees all the keys of a tile that starts between these.
+    const int first_whole = task.query(HEIGHT) + p.shape.lowest, last_whole = min(task.end - 1, task.query(0) + p.shape.highest) - (KEYS - 1);
+    auto fetch_keys = [&](auto& to, const Operand& from, int first, int cols) {
+        const u16* const start = static_cast<const u16*>(from.start) + task.group * from.batch_stride + first * from.row_stride;
+        fetch(to, task.end - first, cols, [&](int row) { return start + row * from.row_stride; });
+    };
+    follow_last_kernel();
+    if (task.begin < task.end) {
+        fetch(tiles.q, task.count, p.shape.width, [&](int row) { return p.q.at<u16>(task.head(row), task.query(row), 0); });
+        fetch_keys(tiles.k, p.k, task.begin, p.shape.width);
+    }
+
+    f32 sums[PATCHES][WIDTH / 2] = {}, largest[2 * PATCHES], totals[2 * PATCHES] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * PATCHES; i++) largest[i] = FLOOR;
+#pragma unroll 1
+    for (int first = task.begin; first < task.end; first += KEYS) {
+        wait_for_copies<0>();
+        __syncthreads();
+        fetch_keys(tiles.v, p.v, first, p.shape.value_width);
+        f32 scores[PATCHES][KEYS / 2] = {};
+        if (has_rows) {
+#pragma unroll
+            for (int col = 0; col < WIDTH; col += 16) {
+                u32 q[PATCHES][4], k[4];
+#pragma unroll
+                for (int patch = 0; patch < PATCHES; patch++) load_fragment(q[patch], &tiles.q[top + 16 * patch][col]);
+#pragma unroll
+                for (int key = 0; key < KEYS; key += 16) {
+                    load_fragment(k, &tiles.k[key][col]);
+#pragma unroll
+                    for (int patch = 0; patch < PATCHES; patch++) multiply(scores[patch] + key / 2, q[patch], k);
+                }
+            }
+        }
+        wait_for_copies<0>();
+        __syncthreads();
+        if (first + KEYS < task.end) fetch_keys(tiles.k, p.k, first + KEYS, p.shape.width);
+        if (!has_rows) continue;
+#pragma unroll
+        for (int i = 0; i < PATCHES * KEYS / 2; i++) scores[i / (KEYS / 2)][i % (KEYS / 2)] *= __uint_as_float(p.shape.scale);
+        const bool has_mask = PATCHES == 1 && p.mask.format != ABSENT;
+        if (has_mask || first < first_whole || first > last_whole) {
+#pragma unroll
+            for (int eight = 0; eight < 2 * PATCHES; eight++) {
+                const int row = top + 8 * eight + lane / 4, query = task.query(row);
+#pragma unroll
+                for (int i = 0; i < KEYS / 4; i++) {
+                    const int key = first + i / 2 * 8 + lane % 4 * 2 + i % 2;
+                    f32& score = scores[eight / 2][i / 2 * 4 + eight % 2 * 2 + i % 2];
+                    if (has_mask) score += mask_at(p.mask, task.head(row), query, min(key, task.end - 1));
+                    if (!task.sees(query, key)) score = hidden_score();
+                }
+            }
+        }
+#pragma unroll
+        for (int eight = 0; eight < 2 * PATCHES; eight++) weigh(scores[eight / 2], sums[eight / 2], eight % 2, largest[eight], totals[eight]);
+#pragma unroll
+        for (int key = 0; key < KEYS; key += 16) {
+            u32 weights[PATCHES][4], v[4];
+#pragma unroll
+            for (int i = 0; i < 4 * PATCHES; i++) weights[i / 4][i % 4] = Nearest<INPUT>::pair(scores[i / 4][key / 2 + i % 4 * 2], scores[i / 4][key / 2 + i % 4 * 2 + 1]);
+#pragma unroll
+            for (int col = 0; col < WIDTH; col += 16) {
+                load_transposed(v, &tiles.v[key][col]);
+#pragma unroll
+                for (int patch = 0; patch < PATCHES; patch++) multiply(sums[patch] + col / 2, weights[patch], v);
+            }
+        }
+    }
+
+    // Neighbouring lanes trade pairs, so that the even one has quads of the upper row, and the odd one of the lower.
+    const bool is_lower = lane % 2 == 1;
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; patch++) {
+#pragma unroll
+        for (int i = 0; i < 4; i++) totals[2 * patch + i % 2] += __shfl_xor_sync(WHOLE_WARP, totals[2 * patch + i % 2], 1 + i / 2);
+        const int row = top + 16 * patch + 8 * is_lower + lane / 4, query = task.query(row), head = task.head(row);
+        const f32 most = is_lower ? largest[2 * patch + 1] : largest[2 * patch], total = is_lower ? totals[2 * patch + 1] : totals[2 * patch];
+#pragma unroll
+        for (int col = 0; col < WIDTH; col += 8) {
+            const f32* const own = sums[patch] + col / 2;
+            const f32 x = __shfl_xor_sync(WHOLE_WARP, is_lower ? own[0] : own[2], 1), y = __shfl_xor_sync(WHOLE_WARP, is_lower ? own[1] : own[3], 1);
+            const Quad quad = {is_lower ? x : own[0], is_lower ? y : own[1], is_lower ? own[2] : x, is_lower ? own[3] : y};
+            if (row < task.count) put(p, task.slice, head, query, col + lane % 4 / 2 * 4, quad, most, total);
+        }
+    }
+}
