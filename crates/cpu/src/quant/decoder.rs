@@ -131,17 +131,40 @@ impl<W: Words, const QUANT: usize> Group<W, QUANT> {
         }
         weights
     }
+
+    /// The same but for the signs of zeros, in half the instructions. A byte is converted where it lies, and one
+    /// multiply-add undoes that and applies the scale and the offset. An `f16`'s scale has the range and the bits to spare.
+    #[inline(always)]
+    pub fn weights_for_sums(&self, four: usize) -> [W::Floats; 4] {
+        if const { matches!(Self::SPEC.unit, Unit::Bf16 | Unit::F32) } {
+            return self.weights(four);
+        }
+        let (codes, scale, mut weights) = (self.codes(four), self.scales[four / 4], [self.scales[0]; 4]);
+        for (index, weight) in (0..).zip(&mut weights) {
+            // The top byte has the lane's sign, and those below it are made positive.
+            let is_raised = const { Self::SPEC.is_signed() } && index < 3;
+            let code =
+                if is_raised { codes.xor(0x0080_8080) } else { codes }.and(0xff << (8 * index)).to_floats();
+            let zero = match const { Self::SPEC.has_min } {
+                true => self.mins[four / 4] * scale.constant(-1.0),
+                false => scale * scale.constant(if is_raised { -128.0 } else { -(Self::SPEC.offset as f64) }),
+            };
+            *weight = code.mul_add(scale * scale.constant(1.0 / f64::from(1 << (8 * index))), zero);
+        }
+        weights
+    }
 }
 
-/// Calls `$kernel::<$words, QUANT>`, where `QUANT` is the place of `$quant` in `Quant::ALL`.
+/// The function `$kernel::<$words, QUANT>`, where `QUANT` is the place of `$quant` in `Quant::ALL`.
 macro_rules! for_quant {
-    ($quant:expr, $kernel:ident::<$words:ident>$arguments:tt) => {
-        for_quant!($quant, $kernel, $words, $arguments; Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Mxfp4 Ternary Iq1 Iq2 Iq3Xxs Iq3S E4m3)
+    (@one $kernel:ident, $words:ident, $number:block, ($($inputs:ident)?)) => { $kernel::<$words, $number $(, $inputs)?> };
+    ($quant:expr, $kernel:ident::<$words:ident $(, $inputs:ident)?>) => {
+        for_quant!($quant, $kernel, $words, ($($inputs)?); Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Mxfp4 Ternary Iq1 Iq2 Iq3Xxs Iq3S E4m3)
     };
-    ($quant:expr, $kernel:ident, $words:ident, $arguments:tt; $($each:ident)+) => {{
+    ($quant:expr, $kernel:ident, $words:ident, $inputs:tt; $($each:ident)+) => {{
         use orthant_core::backend::quant::Quant;
         match $quant {
-            $(Quant::$each => $kernel::<$words, { Quant::$each as usize }>$arguments,)+
+            $(Quant::$each => for_quant!(@one $kernel, $words, { Quant::$each as usize }, $inputs),)+
         }
     }};
 }

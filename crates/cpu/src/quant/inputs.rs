@@ -8,6 +8,9 @@ use crate::simd::Simd;
 
 /// 32 steps of k of one row of A.
 pub trait Inputs: Copy + 'static {
+    /// The most rows of a pass. Each number is compiled for each format, so it is no more than pays.
+    const MOST_ROWS: usize;
+
     /// It is inlined into `Words::enable`, where it vectorises.
     fn of(values: &[f32; GROUP]) -> Self;
 
@@ -24,6 +27,8 @@ pub trait Inputs: Copy + 'static {
 pub struct Exact([f32; GROUP]);
 
 impl Inputs for Exact {
+    const MOST_ROWS: usize = 4;
+
     #[inline(always)]
     fn of(values: &[f32; GROUP]) -> Self {
         Self(*values)
@@ -38,7 +43,7 @@ impl Inputs for Exact {
         // Sums of their own, so that the next group needn't wait for these.
         let mut own = [group.scales[0].constant(0.0); ROWS];
         for_each_four!(four => {
-            for (index, weights) in group.weights(four).into_iter().enumerate() {
+            for (index, weights) in group.weights_for_sums(four).into_iter().enumerate() {
                 for row in 0..ROWS {
                     own[row] = weights.mul_add(splat::<W>(weights, rows[row].0[4 * four + index]), own[row]);
                 }
@@ -67,6 +72,8 @@ fn splat<W: Words>(_proof: W::Floats, value: f32) -> W::Floats {
 }
 
 impl Inputs for Rounded {
+    const MOST_ROWS: usize = 8;
+
     #[inline(always)]
     fn of(values: &[f32; GROUP]) -> Self {
         // Adding this leaves the nearest integer in the low bits.

@@ -9,7 +9,7 @@ mod words;
 
 use std::ops::Range;
 
-use orthant_core::backend::quant::{GROUP, Quant, QuantOp, QuantOps, Weights};
+use orthant_core::backend::quant::{GROUP, QuantOp, QuantOps, Weights};
 use orthant_core::backend::{MemoryOps, Real, View, chunks};
 
 use self::decoder::for_quant;
@@ -35,34 +35,32 @@ impl QuantOps for Cpu {
 
     fn try_quant_gemm(&self, op: &QuantOp<'_>) -> Option<Result<()>> {
         // SAFETY: core has checked the op, and `with_words` names a type that `isa` can run.
-        Some(with_words!(self.isa, W => unsafe { for_quant!(op.weights.quant, multiply::<W>(self, op)) }))
+        Some(with_words!(self.isa, W => unsafe { multiply::<W>(self, op) }))
     }
 
     fn try_decode_rows(&self, weights: &Weights<'_>, rows: &[usize], to: View<'_>) -> Option<Result<()>> {
         // SAFETY: as in `try_quant_gemm`.
         let outcome = with_words!(self.isa, W => unsafe {
-            for_quant!(weights.quant, decode::<W>(self, weights, rows, to))
+            decode::<W>(self, weights, rows, to)
         });
         Some(outcome)
     }
 }
 
-unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
+unsafe fn multiply<W: Words>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
     let has_few_rows = op.product.out.rows() <= FEW_ROWS;
     // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
-        if const { !Quant::ALL[QUANT].spec().is_e4m3 }
-            && op.product.may_round_inputs
-            && (has_few_rows || W::OUTRUNS_GEMM)
-        {
-            return share::<W, QUANT, Rounded>(cpu, op);
+        if op.may_round_to_bytes() && (has_few_rows || W::OUTRUNS_GEMM) {
+            return share::<W, Rounded>(cpu, op);
         }
         if has_few_rows {
-            return share::<W, QUANT, Exact>(cpu, op);
+            return share::<W, Exact>(cpu, op);
         }
+        let unpack = for_quant!(op.weights.quant, unpack::<W>);
         let pack = |matrix: usize, depth: Range<usize>, cols: Range<usize>, width: usize, to: *mut ()| {
             let first = op.first_row() + matrix * op.weights.shape[1];
-            unpack::<W, QUANT>(&op.weights, gemm::shifted(cols, first), depth, width, to.cast());
+            unpack(&op.weights, gemm::shifted(cols, first), depth, width, to.cast());
         };
         let decoder = Decoder { depth_unit: SUPER_BLOCK_GROUPS * GROUP, pack: &pack };
         with_simd!(cpu.isa, Real::F32, V => gemm::run_decoding::<V>(cpu, &op.product, &decoder))
@@ -70,7 +68,7 @@ unsafe fn multiply<W: Words, const QUANT: usize>(cpu: &Cpu, op: &QuantOp<'_>) ->
 }
 
 /// Each task is a block of one output matrix.
-unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
+unsafe fn share<W: Words, I: Inputs>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
     let [batch, m, n, k] = op.product.dimensions();
     let workers = cpu.threads.up_to((op.product.work() / WORK_A_THREAD) as usize);
     let down = m.div_ceil(stream::HEIGHT);
@@ -85,13 +83,13 @@ unsafe fn share<W: Words, const QUANT: usize, I: Inputs>(cpu: &Cpu, op: &QuantOp
         let (top, left) = (task / across % down * stream::HEIGHT, task % across * width);
         let block = [top..m.min(top + stream::HEIGHT), left..n.min(left + width)];
         // SAFETY: the caller's promise; tasks don't overlap, and each worker has its own scratch.
-        unsafe { stream::run::<W, QUANT, I>(op, task / (down * across), block, scratch.at(worker * each)) }
+        unsafe { stream::run::<W, I>(op, task / (down * across), block, scratch.at(worker * each)) }
     });
     Ok(())
 }
 
 /// Decodes a whole vector of rows at a time, and copies the lanes that are wanted.
-unsafe fn decode<W: Words, const QUANT: usize>(
+unsafe fn decode<W: Words>(
     cpu: &Cpu,
     weights: &Weights<'_>,
     weight_rows: &[usize],
@@ -99,15 +97,14 @@ unsafe fn decode<W: Words, const QUANT: usize>(
 ) -> Result<()> {
     const DEPTH: usize = 2 * SUPER_BLOCK_GROUPS * GROUP;
     let (lanes, mut filled) = (W::Floats::LANES, 0);
+    let unpack = for_quant!(weights.quant, unpack::<W>);
     let lane_of = |weight_row: usize| weight_row % weights.shape[1] % lanes;
     let scratch = Scratch::take(DEPTH * lanes * size_of::<f32>())?;
     for run in weight_rows.chunk_by(|&weight_row, &next| weight_row + 1 == next && lane_of(next) > 0) {
         let (lane, rows) = (lane_of(run[0]), filled..filled + run.len());
         for depth in chunks(to.cols(), DEPTH) {
             // SAFETY: the caller's promise; the scratch is one panel.
-            unsafe {
-                unpack::<W, QUANT>(weights, run[0] - lane..run[0] + 1, depth.clone(), lanes, scratch.at(0))
-            };
+            unsafe { unpack(weights, run[0] - lane..run[0] + 1, depth.clone(), lanes, scratch.at(0)) };
             let decoded = strided_view(
                 scratch.at::<f32>(lane * size_of::<f32>()),
                 [1, run.len(), depth.len()],

@@ -8,7 +8,7 @@ use std::ops::Range;
 use orthant_core::backend::chunks;
 use orthant_core::backend::quant::{GROUP, QuantOp};
 
-use super::decoder::Group;
+use super::decoder::{Group, for_quant};
 use super::inputs::Inputs;
 use super::tiles::{SUPER_BLOCK_GROUPS, Spare, TILE_ROWS, Tile};
 use super::words::Words;
@@ -37,13 +37,14 @@ pub fn scratch_bytes<I: Inputs>(rows: usize, k: usize) -> usize {
 ///
 /// # Safety
 /// `W` can run, that block of the output is the caller's alone, and `scratch` has [`scratch_bytes`].
-pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(
+pub unsafe fn run<W: Words, I: Inputs>(
     op: &QuantOp<'_>,
     matrix: usize,
     [rows, cols]: [Range<usize>; 2],
     scratch: *mut f32,
 ) {
     let (product, groups) = (&op.product, op.weights.shape[2] / GROUP);
+    let add_tile = for_quant!(op.weights.quant, add_tile::<W, I>);
     let first_row = op.first_row() + product.b.matrix_for(matrix) * op.weights.shape[1];
     for rows in chunks(rows.len(), HEIGHT).map(|part| shifted(part, rows.start)) {
         let sums = Rows { start: scratch, stride: PITCH as isize };
@@ -60,7 +61,7 @@ pub unsafe fn run<W: Words, const QUANT: usize, I: Inputs>(
                     }
                     for col in (0..cols.len()).step_by(TILE_ROWS) {
                         let (tile, _) = Tile::of(&op.weights, first_row + cols.start + col);
-                        add_tile::<W, QUANT, I>(&tile, groups, &part, rows.len(), inputs, sums.from(0, col));
+                        add_tile(&tile, groups, &part, rows.len(), inputs, sums.from(0, col));
                     }
                 }
                 for (at, row) in rows.clone().enumerate() {
@@ -110,7 +111,6 @@ unsafe fn prepare<W: Words, I: Inputs>(
 }
 
 /// Adds `part` of a tile's `groups` to the sums of `rows`.
-#[inline]
 unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
     tile: &Tile,
     groups: usize,
@@ -119,7 +119,7 @@ unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
     inputs: Rows<I>,
     sums: Rows<f32>,
 ) {
-    let (most, mut row) = (W::Floats::REGISTERS / 4, 0);
+    let (most, mut row) = (W::MOST_ROWS.min(I::MOST_ROWS), 0);
     while row < rows {
         let ahead = if rows <= most && row == 0 && part.len() == groups {
             SUPER_BLOCKS_AHEAD * SUPER_BLOCK_GROUPS
@@ -131,10 +131,12 @@ unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
         // SAFETY: the caller's promise; the rows of each pass are among its own.
         row += unsafe {
             match (rows - row).min(most) {
-                1 => pass.run::<W, QUANT, I, 1>(inputs, sums),
-                2 | 3 => pass.run::<W, QUANT, I, 2>(inputs, sums),
-                8 if const { W::Floats::REGISTERS == 32 } => pass.run::<W, QUANT, I, 8>(inputs, sums),
-                _ => pass.run::<W, QUANT, I, 4>(inputs, sums),
+                8 if const { W::MOST_ROWS >= 8 && I::MOST_ROWS >= 8 } => {
+                    pass.run::<W, QUANT, I, 8>(inputs, sums)
+                }
+                4.. if const { W::MOST_ROWS >= 4 } => pass.run::<W, QUANT, I, 4>(inputs, sums),
+                2.. if const { W::MOST_ROWS >= 2 } => pass.run::<W, QUANT, I, 2>(inputs, sums),
+                _ => pass.run::<W, QUANT, I, 1>(inputs, sums),
             }
         };
     }

@@ -16,6 +16,8 @@ pub trait Words: Copy + 'static {
     type Floats: Simd<Real = f32>;
     /// Whether [`dot`](Self::dot) is so fast that it beats the GEMM on any number of rows.
     const OUTRUNS_GEMM: bool = false;
+    /// The most rows whose sums are worth keeping in registers together.
+    const MOST_ROWS: usize = Self::Floats::REGISTERS / 4;
     /// What [`signed_dot`](Self::signed_dot) adds to each code.
     const SIGNED_BIAS: f32 = 0.0;
 
@@ -27,6 +29,7 @@ pub trait Words: Copy + 'static {
     unsafe fn load_halves(from: *const u16) -> Self;
 
     fn and(self, mask: u32) -> Self;
+    fn xor(self, mask: u32) -> Self;
     fn or(self, other: Self) -> Self;
     fn shift_left(self, bits: u32) -> Self;
     /// It repeats the sign.

@@ -17,6 +17,7 @@ impl Words for Neon {
         @unsafe fn splat(value: u32) -> Self = Self(vdupq_n_s32(value as i32));
         @unsafe fn load_halves(from: *const u16) -> Self = Self(vreinterpretq_s32_u32(vmovl_u16(vld1_u16(from))));
         fn and(self, mask: u32) -> Self = Self(vandq_s32(self.0, Self::splat(mask).0));
+        fn xor(self, mask: u32) -> Self = Self(veorq_s32(self.0, Self::splat(mask).0));
         fn or(self, other: Self) -> Self = Self(vorrq_s32(self.0, other.0));
         fn shift_left(self, bits: u32) -> Self = Self(vshlq_s32(self.0, Self::splat(bits).0));
         fn shift_right(self, bits: u32) -> Self = Self(vshlq_s32(self.0, Self::splat(bits.wrapping_neg()).0));

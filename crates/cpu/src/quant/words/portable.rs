@@ -11,6 +11,7 @@ pub struct Portable([i32; 4]);
 
 impl Words for Portable {
     type Floats = Lanes<f32, 4>;
+    const MOST_ROWS: usize = 1;
 
     #[inline(never)]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
@@ -21,6 +22,7 @@ impl Words for Portable {
         @unsafe fn splat(value: u32) -> Self = Self([value as i32; 4]);
         @unsafe fn load_halves(from: *const u16) -> Self = Self(from_fn(|i| (*from.add(i)).into()));
         fn and(self, mask: u32) -> Self = Self(self.0.map(|lane| lane & mask as i32));
+        fn xor(self, mask: u32) -> Self = Self(self.0.map(|lane| lane ^ mask as i32));
         fn or(self, other: Self) -> Self = Self(from_fn(|i| self.0[i] | other.0[i]));
         fn shift_left(self, bits: u32) -> Self = Self(self.0.map(|lane| lane << bits));
         fn shift_right(self, bits: u32) -> Self = Self(self.0.map(|lane| lane >> bits));

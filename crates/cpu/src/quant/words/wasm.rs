@@ -17,6 +17,7 @@ impl Words for Simd128 {
         @unsafe fn splat(value: u32) -> Self = Self(u32x4_splat(value));
         @unsafe fn load_halves(from: *const u16) -> Self = Self(u32x4_load_extend_u16x4(from));
         fn and(self, mask: u32) -> Self = Self(v128_and(self.0, u32x4_splat(mask)));
+        fn xor(self, mask: u32) -> Self = Self(v128_xor(self.0, u32x4_splat(mask)));
         fn or(self, other: Self) -> Self = Self(v128_or(self.0, other.0));
         fn shift_left(self, bits: u32) -> Self = Self(i32x4_shl(self.0, bits));
         fn shift_right(self, bits: u32) -> Self = Self(i32x4_shr(self.0, bits));

@@ -13,6 +13,7 @@ macro_rules! common_to_512 {
             @unsafe fn splat(value: u32) -> Self = Self(_mm512_set1_epi32(value as i32));
             @unsafe fn load_halves(from: *const u16) -> Self = Self(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())));
             fn and(self, mask: u32) -> Self = Self(_mm512_and_si512(self.0, Self::splat(mask).0));
+            fn xor(self, mask: u32) -> Self = Self(_mm512_xor_si512(self.0, Self::splat(mask).0));
             fn or(self, other: Self) -> Self = Self(_mm512_or_si512(self.0, other.0));
             fn shift_left(self, bits: u32) -> Self = Self(_mm512_sllv_epi32(self.0, Self::splat(bits).0));
             fn shift_right(self, bits: u32) -> Self = Self(_mm512_srav_epi32(self.0, Self::splat(bits).0));
@@ -85,6 +86,7 @@ impl Words for Avx2 {
         @unsafe fn splat(value: u32) -> Self = Self(_mm256_set1_epi32(value as i32));
         @unsafe fn load_halves(from: *const u16) -> Self = Self(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())));
         fn and(self, mask: u32) -> Self = Self(_mm256_and_si256(self.0, Self::splat(mask).0));
+        fn xor(self, mask: u32) -> Self = Self(_mm256_xor_si256(self.0, Self::splat(mask).0));
         fn or(self, other: Self) -> Self = Self(_mm256_or_si256(self.0, other.0));
         fn shift_left(self, bits: u32) -> Self = Self(_mm256_sllv_epi32(self.0, Self::splat(bits).0));
         fn shift_right(self, bits: u32) -> Self = Self(_mm256_srav_epi32(self.0, Self::splat(bits).0));
