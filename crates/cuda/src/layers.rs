@@ -111,6 +111,7 @@ impl LayerKernel {
             }
             Self::AttentionMma { format, width, patches } => {
                 let sizes = [
+                    number("BLOCKS_PER_SM", blocks_per_sm(width, patches)),
                     number("WIDTH", width),
                     number("PATCHES", patches),
                     number("SHARED_BYTES", self.shared_bytes()),
@@ -135,6 +136,11 @@ fn most_patches(width: usize) -> usize {
     if width <= 128 { 2 } else { 1 }
 }
 
+/// As many as their registers allow.
+fn blocks_per_sm(width: usize, patches: usize) -> usize {
+    if patches == 1 && width <= 128 { 3 } else { 2 }
+}
+
 fn plan(op: &AttentionOp<'_>, card: &Card) -> (LayerKernel, AttentionShape) {
     let (format, views, rows) = (op.k.view.format, [op.q.view, op.k.view, op.v.view], op.packed_rows());
     let suits_mma = (card.capability >= 80 && format.is_half())
@@ -149,7 +155,7 @@ fn plan(op: &AttentionOp<'_>, card: &Card) -> (LayerKernel, AttentionShape) {
     let patches = if is_tall { most_patches(width) } else { 1 };
     let mma = LayerKernel::AttentionMma { format, width, patches };
     let (kernel, height, keys, blocks_per_sm) = if suits_mma && mma.shared_bytes() <= card.shared_bytes {
-        (mma, 64 * patches, 2 * MMA_KEYS, 3)
+        (mma, 64 * patches, 2 * MMA_KEYS, blocks_per_sm(width, patches))
     } else {
         let rows = ROWS[usize::from(rows > 2 * ROWS[0])];
         (LayerKernel::Attention { format, rows }, rows, ATTENDING_THREADS, 6)

@@ -94,10 +94,8 @@ pub fn gathers_and_scatters_in_any_layout(on: &On) {
 
 fn a_quantised_table_gathers_what_it_decodes(on: &On) {
     let mut random = fastrand::Rng::with_seed(6);
-    for (format, count) in
-        on.thinned(4, blocks::FORMATS.into_iter().zip([1100, 1, 30, 7, 50].into_iter().cycle()))
-    {
-        let shape @ [batch, rows, cols] = [2, 37, if count > 1000 { 32 } else { 512 }];
+    for (format, count) in blocks::formats(on, 5).into_iter().zip([1100, 1, 30, 7, 50].into_iter().cycle()) {
+        let shape @ [batch, rows, cols] = [2, 37, if count > 1000 { format.block_len() } else { 512 }];
         let bytes = blocks::random(format, batch * rows * cols, &mut random);
         let (table, decoded) = (
             QuantMatrix::from_bytes(&on.device, format, shape, &bytes).unwrap(),

@@ -307,9 +307,9 @@ fn small_weights_are_never_further_off_than_zeros(on: &On) {
             let share = (errors.sum::<f64>()
                 / weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>())
             .sqrt();
-            // Down to a millionth, the smallest scale is fine enough for every code to count. IQ4_NL spreads
+            // Down to a millionth, the smallest scale is fine enough for every code to count. IQ4 spreads
             // its few codes over 240 steps, so it needs ten times as much.
-            let finest = if format == QuantFormat::Iq4Nl { 5.0 } else { 6.0 };
+            let finest = if matches!(format, QuantFormat::Iq4Nl | QuantFormat::Iq4Xs) { 5.0 } else { 6.0 };
             assert!(
                 share <= if exponent <= finest { usual } else { 1.0 },
                 "{format} of 1e-{exponent} is off by {share}"

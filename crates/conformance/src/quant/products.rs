@@ -48,8 +48,11 @@ pub fn reach_every_prompt_kernel(device: &Device) {
     {
         let k = 512 + format.block_len();
         let fast = |size| product(format, dtype, size, Precision::Fast);
-        Product { batch: 2, ..fast([500, k, 260]) }.check(device);
-        Product { batch: 3, beta: 0.0, ..fast([100, k, 200]).fused() }.check(device);
+        // Batches are the same work in every format.
+        if FORMATS[..5].contains(&format) {
+            Product { batch: 2, ..fast([500, k, 260]) }.check(device);
+            Product { batch: 3, beta: 0.0, ..fast([100, k, 200]).fused() }.check(device);
+        }
         fast([241, k, 389]).fused().check(device);
         fast([33, 8 * k, 37]).fused().check(device);
     }

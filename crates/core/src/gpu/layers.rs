@@ -99,7 +99,7 @@ pub fn normalising_threads(op: &NormaliseOp<'_>, sms: usize) -> Option<usize> {
     let (rows, quads) = (op.out.batch().saturating_mul(op.out.rows()), op.out.cols() / 4);
     let fits = quads <= NORMALISING_THREADS * NORMALISED_QUADS && rows < 1 << 30;
     // A few rows wait for latency, so each takes all the threads that it can use.
-    let each = if rows < sms.saturating_mul(4) { 1 } else { NORMALISED_QUADS / 2 };
+    let each = if rows < sms.saturating_mul(4) { 1 } else { NORMALISED_QUADS };
     (fits && is_quads(&op.x.view) && is_quads(&op.out))
         .then(|| quads.div_ceil(each).next_power_of_two().min(NORMALISING_THREADS))
 }

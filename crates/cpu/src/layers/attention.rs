@@ -17,11 +17,16 @@ use crate::simd::{Float, MOST_LANES, Simd};
 use crate::{Result, rows};
 
 const HEIGHT: usize = 192;
-const KEYS: usize = 256;
-/// Of a block's scores. It keeps their rows off the powers of two.
-const PITCH: usize = KEYS + MOST_LANES;
+/// The keys of a block. A few rows take more, so that memory sees long streams.
+const KEYS: [usize; 2] = [256, 4096];
 /// A key that comes from memory takes about as long as it would for this many rows.
 const STREAMING_ROWS: usize = 16;
+
+/// The keys of a block for `rows`, and the pitch of their scores, which keeps those off the powers of two.
+fn block_size(rows: usize) -> [usize; 2] {
+    let keys = KEYS[usize::from(rows <= STREAMING_ROWS)];
+    [keys, keys + MOST_LANES]
+}
 
 /// Some packed rows of one group. Each has a *state*: its weighted sums, and in the last two places its largest score and
 /// its total weight.
@@ -37,9 +42,10 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &AttentionOp<'_>) -> Result<()> {
     let (groups, height) = (op.k.view.batch(), HEIGHT.min(op.packed_rows()));
     let workers = cpu.workers(op.work() * (STREAMING_ROWS as f64 / height as f64).max(1.0));
     let AttentionTasks { tiles, slices, first_key, keys_per_slice } =
-        op.tasks(height, KEYS..1 << 30, workers);
+        op.tasks(height, KEYS[0]..1 << 31, workers);
     let (tasks, state_len) = (groups * tiles * slices, (op.out.cols() + 2).next_multiple_of(MOST_LANES));
-    let room = ((height + 1) * PITCH + height * op.q.view.cols()).next_multiple_of(MOST_LANES);
+    let room =
+        ((height + 1) * block_size(height)[1] + height * op.q.view.cols()).next_multiple_of(MOST_LANES);
     log::debug!("attention for {:?}: {slices} slices, on {workers} threads", op.out.shape);
     // There are several slices only if there are no more tasks than workers.
     let scratch = Scratch::take(workers * (room + height * state_len) * size_of::<V::Real>())?;
@@ -98,10 +104,11 @@ impl Tile<'_> {
         states: Rows<V::Real>,
     ) -> Result<()> {
         let (op, height, width) = (self.op, self.rows.len(), self.op.q.view.cols());
+        let [block_len, pitch] = block_size(op.packed_rows());
         let seen = op.keys_of(self.place(0)[1]..self.place(height - 1)[1] + 1);
         let keys = seen.start.max(slice.start)..seen.end.min(slice.end);
         let (mask, scores, queries) =
-            (room, room.wrapping_add(PITCH), room.wrapping_add((height + 1) * PITCH));
+            (room, room.wrapping_add(pitch), room.wrapping_add((height + 1) * pitch));
         // SAFETY: the caller's promise; the room holds a row of the mask, the scores and the queries.
         unsafe {
             states.start.write_bytes(0, height * states.stride as usize);
@@ -123,10 +130,10 @@ impl Tile<'_> {
         }
         let queries = strided_view(queries, [1, height, width], [0, width, 1]);
         let sums = strided_view(states.start, [1, height, op.out.cols()], [0, states.stride as usize, 1]);
-        for block in chunks(keys.len(), KEYS).map(|block| shifted(block, keys.start)) {
+        for block in chunks(keys.len(), block_len).map(|block| shifted(block, keys.start)) {
             let [k, v] =
                 [op.k, op.v].map(|all| all.view.batches(self.group..self.group + 1).row_range(block.clone()));
-            let weights = strided_view(scores, [1, height, block.len()], [0, PITCH, 1]);
+            let weights = strided_view(scores, [1, height, block.len()], [0, pitch, 1]);
             cpu.gemm(&GemmOp::scaled(op.scale, queries, k.t(), 0.0, weights))?;
             // SAFETY: as above.
             unsafe {
@@ -137,7 +144,7 @@ impl Tile<'_> {
                             self.weigh::<V>(
                                 row,
                                 &block,
-                                scores.add(row * PITCH),
+                                scores.add(row * pitch),
                                 mask,
                                 Self::state(states, row),
                             );

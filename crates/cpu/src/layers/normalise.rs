@@ -106,9 +106,15 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
                             }
                         }
                         rows::load::<V>(&op.x.view, index(&op.x), n, own);
-                        let next = address::<u8>(&op.x.view, index(&op.x)).wrapping_offset(
-                            op.x.view.strides[1].wrapping_mul(op.x.view.format.bytes() as isize),
-                        );
+                        let next =
+                            [(&op.x.view, index(&op.x)), (&op.out, [matrix, row, 0])].map(|(view, index)| {
+                                let bytes = view.format.bytes();
+                                (
+                                    address::<u8>(view, index)
+                                        .wrapping_offset(view.strides[1].wrapping_mul(bytes as isize)),
+                                    V::LANES * bytes,
+                                )
+                            });
                         normalise::<V>(op, own, room, next);
                         rows::store::<V>(own, n, &op.out, [matrix, row, 0]);
                     }
@@ -119,12 +125,18 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The weight and the bias follow `row`, each `room` further on. `next` need not be valid.
+/// The weight and the bias follow `row`, each `room` further on. `next` has the next row of the input and of the output,
+/// which need not be valid, and the bytes of a vector in each.
 #[inline(always)]
-unsafe fn normalise<V: Simd>(op: &NormaliseOp<'_>, row: *mut V::Real, room: usize, next: *const u8) {
+unsafe fn normalise<V: Simd>(
+    op: &NormaliseOp<'_>,
+    row: *mut V::Real,
+    room: usize,
+    next: [(*mut u8, usize); 2],
+) {
     let (n, is_softmax) = (op.out.cols(), op.kind == Normalisation::Softmax);
-    let (vectors, step) = (n.div_ceil(V::LANES), V::LANES * op.x.view.format.bytes());
-    let fetch = |at: usize| prefetch_far(next.wrapping_add(at * step));
+    let vectors = n.div_ceil(V::LANES);
+    let fetch = |at: usize| next.iter().for_each(|(start, step)| prefetch_far(start.wrapping_add(at * step)));
     // SAFETY: the caller's promise.
     unsafe {
         let padding = Stored::nearest(if is_softmax { f64::NEG_INFINITY } else { 0.0 });

@@ -1,8 +1,8 @@
 //! Calls with known answers, whose operands each fill a block of memory exactly.
 
 use orthant_cpu::{
-    Along, Cholesky, Device, Element, Field, Gemm, Layout, Lu, Precision, Qr, QuantFormat, QuantMatrix,
-    Triangular, bf16, f16, view_mut_on, view_on,
+    Along, Attention, Cholesky, Device, Element, Field, Gemm, Layout, Lu, Norm, Precision, Qr, QuantFormat,
+    QuantMatrix, Softmax, Triangular, bf16, f16, view_mut_on, view_on,
 };
 
 /// Row-major unless bit `operand` of `orders` is set.
@@ -141,6 +141,30 @@ pub fn expressions(device: &Device) {
             expression(device, shape, orders, |x| x);
             expression(device, shape, orders, f64::from);
             expression(device, shape, orders, bf16::from_f32);
+        }
+    }
+}
+
+pub fn layers(device: &Device) {
+    let sizes = [[1, 1, 1], [3, 259, 17], [19, 35, 33]];
+    for ([m, n, width], orders) in sizes.into_iter().flat_map(|size| (0..8).map(move |orders| (size, orders)))
+    {
+        let shapes = [[2, m, width], [1, n, width], [1, m, n], [1, 1, width]];
+        let data = shapes.map(|shape| vec![f16::ONE; shape.iter().product()]);
+        let [q, k, mask, bias] =
+            [0, 1, 2, 3].map(|at| view_on(device, &data[at], layout(shapes[at], orders, at as u32)).unwrap());
+        for (layer, expected) in [1.0, 1.0 / width as f32, 1.0].into_iter().enumerate() {
+            let mut got = vec![0.0f32; data[0].len()];
+            let out = view_mut_on(device, &mut got, layout(shapes[0], orders, 2)).unwrap();
+            let outcome = match layer {
+                0 => Attention::new(q, k, k).mask(mask).causal().run(out),
+                1 => Softmax::new(q).run(out),
+                _ => Norm::layer(q, 1.0).weight(bias).bias(bias).run(out),
+            };
+            assert!(
+                outcome.is_ok() && got.iter().all(|got| (got - expected).abs() < 1e-5),
+                "{layer} {shapes:?}"
+            );
         }
     }
 }

@@ -10,9 +10,10 @@ fn main() {
     use libtest_mimic::{Arguments, Trial};
     use orthant_cpu::{Builder, Device, InstructionSet};
 
-    let checks: [(_, fn(&Device)); 4] = [
+    let checks: [(_, fn(&Device)); 5] = [
         ("products", checks::products),
         ("quantised", checks::quantised),
+        ("layers", checks::layers),
         ("solves", checks::solves),
         ("expressions", checks::expressions),
     ];

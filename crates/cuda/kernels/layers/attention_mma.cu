@@ -68,7 +68,7 @@ INLINE void weigh(f32 (&scores)[KEYS / 2], f32 (&sums)[WIDTH / 2], int lower, f3
     for (int i = 0; i < WIDTH / 4; i++) sums[i / 2 * 4 + 2 * lower + i % 2] *= shrink;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2) attention_mma(const __grid_constant__ AttentionParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) attention_mma(const __grid_constant__ AttentionParams p) {
     extern __shared__ Tiles shared[];
     Tiles& tiles = shared[0];
     const Task task(p.shape, HEIGHT);
@@ -78,7 +78,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) attention_mma(const __g
     const int first_whole = task.query(HEIGHT) + p.shape.lowest, last_whole = min(task.end - 1, task.query(0) + p.shape.highest) - (KEYS - 1);
     auto fetch_keys = [&](auto& to, const Operand& from, int first, int cols) {
         const u16* const start = static_cast<const u16*>(from.start) + task.group * from.batch_stride + first * from.row_stride;
-        fetch(to, task.end - first, cols, [&](int row) { return start + row * from.row_stride; });
+        constexpr int ACROSS = WIDTH / 8, APART = THREADS / ACROSS;
+        if (THREADS % ACROSS != 0 || first + KEYS > task.end || cols < WIDTH) return fetch(to, task.end - first, cols, [&](int row) { return start + row * from.row_stride; });
+        // In a whole tile, a thread keeps to one column.
+        const int row = threadIdx.x / ACROSS, col = threadIdx.x % ACROSS * 8;
+        const u16* own = start + row * from.row_stride + col;
+#pragma unroll
+        for (int down = 0; down < KEYS; down += APART, own += APART * from.row_stride) copy_async(reinterpret_cast<uint4*>(&to[row + down][col]), reinterpret_cast<const uint4*>(own));
+        close_copies();
     };
     follow_last_kernel();
     if (task.begin < task.end) {

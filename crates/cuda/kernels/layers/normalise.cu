@@ -49,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) normalise(const __grid_con
     each([&](f32 value) { largest = fmaxf(largest, p.kind == Softmax ? value : fabsf(value)); });
     largest = across_row(largest, p.group_threads, of_warps[1], [](f32 a, f32 b) { return fmaxf(a, b); });
     if (p.kind == Softmax) {
-        each([&](f32& value) { value = expf(value - largest), total += value; });
+        each([&](f32& value) { value = __expf(value - largest), total += value; });
         total = across_row(total, p.group_threads, of_warps[2], add);
         factor = total == 0 ? 0 : 1 / total;
     } else {
@@ -63,9 +63,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) normalise(const __grid_con
     each([&](f32& value) { value *= factor; });
     auto apply = [&](const Operand& term, auto join) {
         if (term.format == ABSENT) return;
-        each_quad([&](int i, u32 quad) {
-            const Quad own = load<f32>(term, matrix, row, 4 * quad, 4);
-            for (int j = 0; j < 4; j++) values[i][j] = join(values[i][j], own[j]);
+        with_element<f32>(term, matrix, row, 0, [&]<class T>(T* first) {
+            auto join_quad = [&](int i, Four<T> own) {
+#pragma unroll
+                for (int j = 0; j < 4; j++) values[i][j] = join(values[i][j], widen(own[j]));
+            };
+            if (term.has_quads) return each_quad([&](int i, u32 quad) { join_quad(i, reinterpret_cast<const Four<T>*>(first)[quad]); });
+            each_quad([&](int i, u32 quad) { join_quad(i, load_four(first + 4 * quad * term.col_stride, term, 4)); });
         });
     };
     apply(p.weight, [](f32 a, f32 b) { return a * b; });

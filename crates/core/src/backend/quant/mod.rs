@@ -75,7 +75,9 @@ impl DecodeLimits {
         let suits = |format: &Format| {
             *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16)
         };
-        let fast = self.fast_formats.iter().copied().filter(|_| product.may_round_inputs);
+        // So few rows gain nothing from tensor cores, and keep the exact weights that a GEMV would give them.
+        let is_worth_rounding = product.may_round_inputs && product.out.batch() * product.out.rows() > 16;
+        let fast = self.fast_formats.iter().copied().filter(|_| is_worth_rounding);
         fast.rev().find(suits).unwrap_or(Format::F32)
     }
 }
