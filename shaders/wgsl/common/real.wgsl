@@ -13,9 +13,18 @@ fn is_nan(x: Quad) -> vec4<bool> {
 
 // A NaN or a value out of range becomes the largest u32, which is no row of any matrix.
 fn nearest_index(x: Quad) -> vec4<u32> {
+{% if real == "f64" %}
+    // Without AVX-512, lavapipe's `round` takes a tie, and what is just past one, towards zero.
+    let below = vec4<u32>(x);
+    let rest = x - Quad(below);
+    let rises = (rest > Quad(0.5)) | ((rest == Quad(0.5)) & ((below & vec4(1u)) == vec4(1u)));
+    let fits = (x >= Quad(-0.5)) & (x < Quad(4294967295.5)) & !is_nan(x);
+    return select(vec4(0xffffffffu), below + vec4<u32>(rises), fits);
+{% else %}
     let nearest = round(x);
     let fits = (nearest >= Quad()) & (nearest < Quad(4294967296.0)) & !is_nan(x);
     return select(vec4(0xffffffffu), vec4<u32>(nearest), fits);
+{% endif %}
 }
 
 // A grid longer than one axis allows is folded onto two.
