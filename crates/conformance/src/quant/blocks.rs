@@ -53,6 +53,11 @@ pub fn bytes_for(format: QuantFormat, weights: usize) -> usize {
 pub fn random(format: QuantFormat, weights: usize, random: &mut fastrand::Rng) -> Vec<u8> {
     let mut bytes = vec![0; bytes_for(format, weights)];
     random.fill(&mut bytes);
+    with_random_scales(format, bytes, random)
+}
+
+/// The same, with the codes and the factors that `bytes` has.
+pub fn with_random_scales(format: QuantFormat, mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
     for block in bytes.chunks_mut(format.block_bytes()) {
         match format {
             Mxfp4 => block[0] = random.u8(122..125),

@@ -13,7 +13,7 @@ use crate::target::{Backend, Role};
 
 checks! {
     Scope::All => [tail_rows, random_products_match_the_oracle],
-    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks],
+    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, the_largest_codes_and_inputs_overflow_no_sum, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks],
     Scope::Large => [weights_and_inputs_past_their_workspace, index_past_2_to_the_32],
 }
 
@@ -126,6 +126,27 @@ fn fast_is_within_a_hundredth_at_any_scale(on: &On) {
                 (errors, sizes) = (errors + (got - exact).powi(2), sizes + exact * exact);
             }
             assert!(errors < 1e-4 * sizes, "{format}, {m} rows of {scale:e}: {}", (errors / sizes).sqrt());
+        }
+    }
+}
+
+/// Equal inputs round to bytes exactly, and to the largest.
+fn the_largest_codes_and_inputs_overflow_no_sum(on: &On) {
+    let ([k, n], mut random) = ([256, 3], fastrand::Rng::with_seed(6));
+    let x = matrix::<f32>(&on.device, [2, k], (0..2 * k).map(|at| if at < k { 1.0 } else { -1.0 }));
+    for format in formats(on, 5) {
+        let filled = [0xff, 0x77, 0x88].map(|byte| vec![byte; blocks::bytes_for(format, k)]);
+        let bytes = blocks::with_random_scales(format, filled.concat(), &mut random);
+        let weights = QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap();
+        let mut out = Matrix::<f32>::zeros(&on.device, [2, n]).unwrap();
+        Gemm::new(&x, weights.t()).precision(Precision::Fast).run(&mut out).unwrap();
+        let out = values(&out);
+        for (col, row) in blocks::decode(format, &bytes).chunks(k).enumerate() {
+            let (exact, got) = (row.iter().sum::<f64>(), [out[col], -out[n + col]]);
+            assert!(
+                got.iter().all(|got| (got - exact).abs() < 1e-5 * k as f64),
+                "{format}: {got:?} for {exact}"
+            );
         }
     }
 }

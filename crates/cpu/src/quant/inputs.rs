@@ -1,6 +1,6 @@
 //! A's groups as the streaming kernel takes them, and their products with a group of weights.
 
-use orthant_core::backend::quant::GROUP;
+use orthant_core::backend::quant::{GROUP, Spec};
 
 use super::decoder::{Group, for_each_four};
 use super::words::Words;
@@ -71,6 +71,12 @@ fn splat<W: Words>(_proof: W::Floats, value: f32) -> W::Floats {
     unsafe { W::Floats::splat(value) }
 }
 
+/// How many pairs of products of an unsigned code and an input fit 16 bits. MXFP4's table gives 5 bits.
+const fn narrow_fours(spec: Spec) -> usize {
+    let bits = if spec.table.is_some() { 5 } else { spec.low_bits + spec.high_bits };
+    (128usize >> bits).next_power_of_two()
+}
+
 impl Inputs for Rounded {
     const MOST_ROWS: usize = 8;
 
@@ -109,22 +115,27 @@ impl Inputs for Rounded {
         let offset = if is_signed { W::SIGNED_BIAS } else { Group::<W, QUANT>::SPEC.offset as f32 };
         // SAFETY: the group proves the instruction set.
         let words = |bytes: [i8; 4]| unsafe { W::splat(u32::from_le_bytes(bytes.map(i8::cast_unsigned))) };
-        let mut dots = [words([0; 4]); ROWS];
+        let (mut dots, narrow_fours) =
+            ([[words([0; 4]); 2]; ROWS], const { narrow_fours(Group::<W, QUANT>::SPEC) });
         for_each_four!(four => {
-            let codes = group.codes(four);
+            let (codes, is_last) = (group.codes(four), four == 7 || (four == 3 && has_halves));
             for row in 0..ROWS {
                 let inputs = words(rows[row].codes[four]);
-                dots[row] = if is_signed { dots[row].signed_dot(codes, inputs) } else { dots[row].dot(codes, inputs) };
+                if is_signed {
+                    dots[row][0] = dots[row][0].signed_dot(codes, inputs);
+                } else {
+                    dots[row] = W::narrow_dot(dots[row], codes, inputs, is_last || (four + 1).is_multiple_of(narrow_fours));
+                }
             }
-            if four == 7 || (four == 3 && has_halves) {
+            if is_last {
                 let (scale, part) = (group.scales[four / 4], if has_halves { four / 4 } else { 2 });
                 let min = if Group::<W, QUANT>::SPEC.has_min { group.mins[four / 4] } else { scale * splat::<W>(scale, offset) };
                 for row in 0..ROWS {
-                    sums[row] = (dots[row].to_floats() * scale).mul_add(splat::<W>(scale, rows[row].scale), sums[row]);
+                    sums[row] = (dots[row][0].to_floats() * scale).mul_add(splat::<W>(scale, rows[row].scale), sums[row]);
                     if Group::<W, QUANT>::SPEC.has_min || offset != 0.0 {
                         sums[row] = min.mul_add(splat::<W>(scale, rows[row].negated_sums[part]), sums[row]);
                     }
-                    dots[row] = words([0; 4]);
+                    dots[row][0] = words([0; 4]);
                 }
             }
         });

@@ -44,7 +44,14 @@ pub trait Words: Copy + 'static {
     /// are signed and not −128.
     fn dot(self, codes: Self, inputs: Self) -> Self;
 
-    /// The same for codes that are signed.
+    /// The same, but products may wait in the second vector, as two sums of 16 bits a lane, until a call that `widens`.
+    /// The caller keeps those from overflowing.
+    #[inline(always)]
+    fn narrow_dot([wide, narrow]: [Self; 2], codes: Self, inputs: Self, _widens: bool) -> [Self; 2] {
+        [wide.dot(codes, inputs), narrow]
+    }
+
+    /// [`dot`](Self::dot) for codes that are signed.
     #[inline(always)]
     fn signed_dot(self, codes: Self, inputs: Self) -> Self {
         self.dot(codes, inputs)

@@ -76,6 +76,7 @@ pub struct Avx2(__m256i);
 
 impl Words for Avx2 {
     type Floats = F32x8;
+    const OUTRUNS_GEMM: bool = true;
 
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
@@ -94,8 +95,12 @@ impl Words for Avx2 {
         fn look_up(self, table: [i8; 16]) -> Self =
             Self(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), self.0));
         // Two products of at most 128 and 127 don't saturate 16 bits.
-        fn dot(self, codes: Self, inputs: Self) -> Self =
-            Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(_mm256_maddubs_epi16(codes.0, inputs.0), _mm256_set1_epi16(1))));
+        fn dot(self, codes: Self, inputs: Self) -> Self = Self::narrow_dot([self, Self::splat(0)], codes, inputs, true)[0];
+        fn narrow_dot(sums: [Self; 2], codes: Self, inputs: Self, widens: bool) -> [Self; 2] = {
+            let narrow = _mm256_add_epi16(sums[1].0, _mm256_maddubs_epi16(codes.0, inputs.0));
+            let wide = _mm256_add_epi32(sums[0].0, _mm256_madd_epi16(narrow, _mm256_set1_epi16(1)));
+            if widens { [Self(wide), Self::splat(0)] } else { [sums[0], Self(narrow)] }
+        };
         fn signed_dot(self, codes: Self, inputs: Self) -> Self =
             self.dot(Self(_mm256_abs_epi8(codes.0)), Self(_mm256_sign_epi8(inputs.0, codes.0)));
     }
