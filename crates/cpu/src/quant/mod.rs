@@ -51,7 +51,7 @@ unsafe fn multiply<W: Words>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
     let has_few_rows = op.product.out.rows() <= FEW_ROWS;
     // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
-        if op.may_round_to_bytes() && (has_few_rows || W::OUTRUNS_GEMM) {
+        if op.may_round_to_bytes() && (has_few_rows || W::outruns_gemm(op.weights.quant.spec().is_signed())) {
             return share::<W, Rounded>(cpu, op);
         }
         if has_few_rows {

@@ -14,12 +14,15 @@ use crate::simd::Simd;
 /// As for [`Simd`]: a value proves its instruction set, and that of its `Floats`. The type is its lanes in order.
 pub trait Words: Copy + 'static {
     type Floats: Simd<Real = f32>;
-    /// Whether [`dot`](Self::dot) is so fast that it beats the GEMM on any number of rows.
-    const OUTRUNS_GEMM: bool = false;
     /// The most rows whose sums are worth keeping in registers together.
     const MOST_ROWS: usize = Self::Floats::REGISTERS / 4;
     /// What [`signed_dot`](Self::signed_dot) adds to each code.
     const SIGNED_BIAS: f32 = 0.0;
+
+    /// Whether the dot products of such codes are so fast that they beat the GEMM on any number of rows.
+    fn outruns_gemm(_is_signed: bool) -> bool {
+        false
+    }
 
     /// Runs `kernel`, which must be inlined, with this instruction set's code generation on.
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R;

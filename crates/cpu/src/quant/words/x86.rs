@@ -30,8 +30,11 @@ pub struct Vnni(__m512i);
 
 impl Words for Vnni {
     type Floats = F32x16;
-    const OUTRUNS_GEMM: bool = true;
     const SIGNED_BIAS: f32 = 128.0;
+
+    fn outruns_gemm(_is_signed: bool) -> bool {
+        true
+    }
 
     #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
@@ -76,7 +79,10 @@ pub struct Avx2(__m256i);
 
 impl Words for Avx2 {
     type Floats = F32x8;
-    const OUTRUNS_GEMM: bool = true;
+
+    fn outruns_gemm(is_signed: bool) -> bool {
+        !is_signed
+    }
 
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
