@@ -27,6 +27,11 @@ fn joined(a: f32, b: f32, is_sum: bool) -> f32 {
     return select(max(a, b), a + b, is_sum);
 }
 
+// SwiftShader's `exp` of a NaN is infinite.
+fn exp_or_nan(x: Quad) -> Quad {
+    return select(exp(x), x, is_nan(x));
+}
+
 // Gives each thread the sum or the largest of its row's values. The whole workgroup calls it.
 fn across_row(values: Quad, thread: u32, is_sum: bool) -> f32 {
     let first = thread & ~(params.group_threads - 1u);
@@ -104,7 +109,7 @@ fn main(
     let inverse = 1.0 / clamp(max(largest, root_eps), 0x1p-120f, 0x1p120f);
     var totals = Quad();
     if is_softmax {
-{{ each("@ = exp(@ - largest); totals += @;") }}
+{{ each("@ = exp_or_nan(@ - largest); totals += @;") }}
     } else {
 {{ each("@ *= inverse; totals += @ * @;") }}
     }
