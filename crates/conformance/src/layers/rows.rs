@@ -8,7 +8,7 @@ use crate::suite::{On, Scope, checks};
 
 checks! {
     Scope::All => [every_layer_matches_its_formula],
-    Scope::Defaults => [softmax_takes_any_scores, no_square_overflows_or_cancels, far_angles_keep_their_digits, misfits_are_refused],
+    Scope::Defaults => [softmax_takes_any_scores, no_square_overflows_or_cancels, the_mean_of_a_long_row_keeps_its_digits, far_angles_keep_their_digits, misfits_are_refused],
 }
 
 const MASKED: f64 = f64::NEG_INFINITY;
@@ -136,6 +136,14 @@ fn no_square_overflows_or_cancels(on: &On) {
             );
         }
     }
+}
+
+fn the_mean_of_a_long_row_keeps_its_digits(on: &On) {
+    let (n, mut random) = (32_000, fastrand::Rng::with_seed(7));
+    let x = matrix::<f32>(&on.device, [1, n], (0..n).map(|_| 1e4 + 2.0 * random.f64() - 1.0));
+    let mut out = Matrix::<f32>::zeros(&on.device, [1, n]).unwrap();
+    Norm::layer(&x, 1e-5).run(&mut out).unwrap();
+    assert_near(&values(&out), &normalised(&values(&x), true, 1e-5), 3e-3, "10000 ± 1");
 }
 
 fn far_angles_keep_their_digits(on: &On) {

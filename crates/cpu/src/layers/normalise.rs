@@ -49,7 +49,8 @@ fn standardise<V: Simd>(
     mut each: impl FnMut(usize),
 ) -> f64 {
     let (zero, len) = (row[0].constant(0.0), op.out.cols() as f64);
-    if op.kind == Normalisation::Layer {
+    // The second pass takes out the error of the first mean, which grows with the row's length and its distance from zero.
+    for _ in 0..if op.kind == Normalisation::Layer { 2 } else { 0 } {
         let (share, mut sum) = (zero.constant(len.recip()), zero);
         for &value in &*row {
             sum = value.mul_add(share, sum);
