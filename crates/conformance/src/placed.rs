@@ -22,7 +22,13 @@ macro_rules! number {
         }
     )+};
 }
-number!(f16: f16::from_f64, bf16: bf16::from_f64, f32: |value| value as f32, f64: |value| value);
+// In software, `from_f64` drops the low bits that decide a near tie.
+number! {
+    f16: |value| f16::from_f32(value as f32),
+    bf16: |value| bf16::from_f32(value as f32),
+    f32: |value| value as f32,
+    f64: |value| value
+}
 
 /// Evaluates `$body` with `$type` naming the Rust type of `$dtype`.
 macro_rules! with_type {

@@ -56,7 +56,7 @@ fn check_sizes(on: &On, sizes: &[[usize; 2]], is_svd: bool) {
 }
 
 /// A few matrices of each order, which take more kernels as they grow.
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
+#[cfg(all(any(feature = "cuda", feature = "wgpu"), not(target_family = "wasm")))]
 pub fn check_reductions(on: &On, orders: &[usize], kinds: &[Kind], has_svd: bool) {
     for &n in orders {
         for svd in [None, Some(false)].into_iter().take(1 + usize::from(has_svd)) {
