@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::Result;
-use crate::runtime::{Wait, error};
+use crate::runtime::{Wait, error, interruptibly};
 
 /// A result that a device may still be working on. Await it, or [`wait`](Self::wait) for it.
 ///
@@ -36,7 +36,7 @@ impl<T> Pending<T> {
     pub fn wait(self) -> Result<T> {
         match self.0 {
             State::Ready(result) => result,
-            State::Waiting(work) => work.wait(),
+            State::Waiting(work) => interruptibly(work),
             State::Taken => Err(taken()),
         }
     }

@@ -32,6 +32,23 @@ pub fn matrix_in<T: Element, A: Allocation>(
     Ok(Matrix::of(on, storage))
 }
 
+/// A matrix that is not cleared.
+///
+/// # Safety
+/// Each element is written before it is read.
+pub unsafe fn uninitialised<T: Element>(on: &Device, shape: Shape) -> Result<Matrix<T>> {
+    Matrix::allocate(on, shape, Contents::Any)
+}
+
+/// The same elements, for a language whose arrays the borrow checker can't see. They must not overlap each other.
+///
+/// # Safety
+/// They may be written, and no other view in the same call holds them, but for an expression's view of its output.
+pub unsafe fn assume_exclusive<T: Element>(view: MatRef<'_, T>) -> Result<MatMut<'_, T>> {
+    let View { shape, strides, offset, .. } = view.raw;
+    Layout::strided(shape, strides, offset).check(isize::MAX as usize, true).map(|()| MatMut::new(view))
+}
+
 /// The storage of `matrix`.
 pub fn memory_of<T: Element>(matrix: &Matrix<T>) -> Memory<'_> {
     matrix.view().raw.memory

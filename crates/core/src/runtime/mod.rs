@@ -6,6 +6,7 @@ pub mod error;
 mod faults;
 mod host;
 pub mod interop;
+mod interruption;
 mod pool;
 mod wait;
 
@@ -14,6 +15,8 @@ pub(crate) use capacity::zeroed;
 pub use devices::{OpenDevices, device};
 pub use faults::Fault;
 pub use host::{HostValues, view_host, view_host_mut};
+pub use interruption::INTERRUPTION;
+pub(crate) use interruption::interruptibly;
 pub use pool::{Loan, Pool, padded_row};
 pub use wait::{SUSPENSION, Wait, Waiter, block_on, ready, waiting};
 

@@ -12,6 +12,7 @@ probed_functions!(driver:
     cuCtxGetDevice,
     cuCtxPopCurrent_v2,
     cuCtxPushCurrent_v2,
+    cuCtxSynchronize,
     cuDeviceGet,
     cuDeviceGetAttribute,
     cuDeviceGetCount,

@@ -249,12 +249,40 @@ impl Context {
 
     /// Marks the end of the work queued so far.
     pub fn event(self: &Arc<Self>) -> Result<Event> {
+        // SAFETY: the stream is alive.
+        unsafe { self.event_on(self.stream) }
+    }
+
+    /// Makes later work on `then` wait for what is queued on `first`.
+    ///
+    /// # Safety
+    /// Both streams are alive, and `first` is in this context.
+    pub unsafe fn order(self: &Arc<Self>, first: CUstream, then: CUstream) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let event = self.event_on(first)?;
+            call!(self, cuStreamWaitEvent(then, event.handle, 0))
+        }
+    }
+
+    /// Waits for every stream of the context.
+    pub fn synchronize_all(&self) -> Result<()> {
+        // SAFETY: it takes nothing but the current context.
+        unsafe { call!(self, cuCtxSynchronize()) }
+    }
+
+    pub fn stream(&self) -> CUstream {
+        self.stream
+    }
+
+    /// `stream` is alive, and in this context.
+    unsafe fn event_on(self: &Arc<Self>, stream: CUstream) -> Result<Event> {
         let mut handle = ptr::null_mut();
         // SAFETY: the stream is alive, and the event is recorded only once it exists.
         unsafe {
             call!(self, cuEventCreate(&mut handle, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
             let event = Event { handle, context: self.clone() };
-            call!(self, cuEventRecord(handle, self.stream)).map(|()| event)
+            call!(self, cuEventRecord(handle, stream)).map(|()| event)
         }
     }
 }

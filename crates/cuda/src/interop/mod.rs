@@ -85,3 +85,28 @@ pub fn address<T: Element>(matrix: &Matrix<T>) -> Result<u64> {
         Ok(memory_of(matrix).allocation::<DeviceBuffer>().address())
     })
 }
+
+/// Internal: how the Python package keeps in order with other libraries' streams.
+#[doc(hidden)]
+pub mod streams {
+    use super::{Cuda, Device, Result, backend_of, c_void};
+
+    /// The `CUstream` that `device` works on.
+    pub fn own(device: &Device) -> Result<*mut c_void> {
+        Ok(backend_of::<Cuda>(device, "CUDA")?.context.stream().cast())
+    }
+
+    /// Makes later work on `then` wait for what is queued on `first`.
+    ///
+    /// # Safety
+    /// Both are live streams of the device's context.
+    pub unsafe fn order(device: &Device, first: *mut c_void, then: *mut c_void) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { backend_of::<Cuda>(device, "CUDA")?.context.order(first.cast(), then.cast()) }
+    }
+
+    /// Waits for every stream of the device's context.
+    pub fn synchronize_all(device: &Device) -> Result<()> {
+        backend_of::<Cuda>(device, "CUDA")?.context.synchronize_all()
+    }
+}

@@ -51,6 +51,7 @@ functions! {
     cuCtxGetDevice() {}
     cuCtxPopCurrent_v2() {}
     cuCtxPushCurrent_v2() {}
+    cuCtxSynchronize() {}
     cuDeviceGet() {}
     cuDeviceGetAttribute(value: *mut i32, which: u32) {
         *value = match which {
