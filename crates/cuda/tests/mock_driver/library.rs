@@ -105,7 +105,6 @@ functions! {
     // Only cudarc's safe layer calls these.
     cuCtxGetCurrent() {}
     cuCtxSetCurrent() {}
-    cuCtxSynchronize() {}
     cuMemAllocAsync(address: *mut *mut u8, bytes: usize) { *address = malloc(bytes) }
     cuStreamBeginCapture_v2() { IS_CAPTURING.store(true, Ordering::Relaxed) }
     cuStreamCreate(stream: *mut usize) { *stream = malloc(1).addr() }

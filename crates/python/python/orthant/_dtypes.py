@@ -33,7 +33,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # NumPy has none of its own. The `bfloat16` extra brings this.
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__
     return np.dtype(name)
 
 

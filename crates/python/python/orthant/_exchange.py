@@ -68,7 +68,7 @@ def unpickle(stored: NDArray[Any], dtype: str, device: str) -> Array:
     """The reverse of `Array.__reduce__`."""
     target = open_device(device)
     cpu = target if target.name == "cpu" else CPU
-    stored = np.require(stored, _memory.stored_dtype(dtype), "AW" if cpu is target else "A")
+    stored = np.require(stored, _memory.stored_dtype(dtype), ["A", "W"] if cpu is target else ["A"])
     return _memory.to_device(_memory.adopt(_native.from_numpy(stored, dtype, cpu)), target)
 
 

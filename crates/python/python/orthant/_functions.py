@@ -105,6 +105,6 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 def dot(a: Any, b: Any) -> Array:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
-        product: Array = a * b
-        return product
+        left, right = _gathered([a, b])
+        return left * right
     return tensordot(a, b, (-1, max(np.ndim(b) - 2, 0)))

@@ -3,6 +3,7 @@ from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 __all__ = [
     "VERSION",
@@ -50,6 +51,7 @@ class Device:
     def stream(self) -> int: ...
     def synchronize(self) -> None: ...
 
+@disjoint_base
 class View:
     def __new__(cls, base: View, shape: Sequence[int], strides: Sequence[int], offset: int) -> Self: ...
     @property

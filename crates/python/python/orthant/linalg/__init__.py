@@ -30,7 +30,7 @@ from orthant.linalg._least_squares import lstsq, matrix_rank, pinv
 from orthant.linalg._norms import cond, norm
 from orthant.linalg._solvers import inv, solve, solve_triangular
 
-NUMPY_FUNCTIONS = (
+NUMPY_FUNCTIONS: tuple[str, ...] = (
     "cholesky", "cond", "det", "eigh", "eigvalsh", "inv", "lstsq", "matrix_power", "matrix_rank",
     "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "svd", "svdvals",
 )  # fmt: skip
