@@ -97,15 +97,16 @@ fn main(
             let value = sign + sums.x + sums.y;
             low = select(low, distance, value < 0.0);
             high = select(distance, high, value < 0.0);
-            // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap.
+            // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap. That may underflow, and a square overflow.
             let c = value + sums.z - sums.w;
             let alpha = sums.z * (distance / gap);
             let beta = sums.w * (1.0 - distance / gap);
             let sum = c + alpha + beta;
-            let other = c - alpha + beta;
-            let root = root_of(other * other + 4.0 * alpha * beta);
-            let model = select((sum - root) / (2.0 * c), 2.0 * alpha / (sum + root), sum > 0.0) * gap;
-            is_open = !(abs(value) < 4.0 * EPSILON * (1.0 + sums.y - sums.x) || high - low < 4.0 * EPSILON * high);
+            let size = 1.0 + sums.y - sums.x;
+            let scaled = vec3(c - alpha + beta, alpha, beta) / size;
+            let root = root_of(scaled.x * scaled.x + 4.0 * scaled.y * scaled.z) * size;
+            let model = select((sum - root) / (2.0 * c) * gap, 2.0 * sums.z * distance / (sum + root), sum > 0.0);
+            is_open = !(abs(value) < 4.0 * EPSILON * size || high - low < 4.0 * EPSILON * high);
             distance = select(select(distance, (low + high) * 0.5, is_open), model, is_finite(model) && model > low && model < high);
         }
         if is_open {

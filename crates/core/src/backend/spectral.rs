@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::backend::{Real, View};
 
-/// [`SpectralOps::try_jacobi`] takes every symmetric matrix of up to this order.
+/// [`SpectralOps::try_jacobi`] takes every square matrix of up to this order.
 pub const LEAF_ORDER: usize = 16;
 /// The sweeps after which Jacobi's method gives up. It seldom needs more than ten.
 pub const MOST_SWEEPS: usize = 40;
@@ -171,5 +171,5 @@ impl SecularOp<'_> {
 
 /// A root takes about five. One beside a nearly double root halves its distance each time.
 pub fn most_iterations(real: Real) -> usize {
-    if real == Real::F32 { 80 } else { 160 }
+    if real == Real::F32 { 120 } else { 240 }
 }

@@ -144,15 +144,18 @@ impl<V: Simd> Equation<'_, V> {
                 }
                 let value = sign + behind + ahead;
                 (low, high) = (value.if_below(zero, distance, low), value.if_below(zero, high, distance));
-                // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap.
+                // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap. That may underflow, and a
+                // square overflow.
                 let (c, x) = (value + behind_slope - ahead_slope, distance / gap);
                 let (alpha, beta) = (behind_slope * x, ahead_slope * (one - x));
-                let (sum, other) = (c + alpha + beta, c - alpha + beta);
-                let root = other.mul_add(other, alpha * beta * one.constant(4.0)).sqrt();
-                let model = zero.if_below(sum, (alpha + alpha) / (sum + root), (sum - root) / (c + c)) * gap;
+                let (sum, size) = (c + alpha + beta, one + ahead - behind);
+                let (other, product) = ((c - alpha + beta) / size, alpha / size * (beta / size));
+                let root = other.mul_add(other, product * one.constant(4.0)).sqrt() * size;
+                let near = (behind_slope + behind_slope) * distance / (sum + root);
+                let model = zero.if_below(sum, near, (sum - root) / (c + c) * gap);
                 let tolerance = one.constant(4.0 * real.epsilon());
                 let is_done = value.abs().if_below(
-                    (one + ahead - behind) * tolerance,
+                    size * tolerance,
                     one,
                     (high - low).if_below(high * tolerance, one, zero),
                 );

@@ -57,11 +57,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) secular(const __grid_const
         }
         const Real value = sign + behind + ahead;
         (value < 0 ? low : high) = distance;
-        // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap.
+        // The model is `c − α/x + β/(1 − x)`, where x is the distance over the gap. That may underflow, and a square overflow.
         const Real c = value + behind_slope - ahead_slope, x = distance / gap, alpha = behind_slope * x, beta = ahead_slope * (1 - x);
-        const Real sum = c + alpha + beta, other = c - alpha + beta, root = sqrt(fma(other, other, 4 * alpha * beta));
-        const Real model = (sum > 0 ? 2 * alpha / (sum + root) : (sum - root) / (2 * c)) * gap;
-        is_open = !(fabs(value) < 4 * EPSILON * (1 + ahead - behind) || high - low < 4 * EPSILON * high);
+        const Real sum = c + alpha + beta, size = 1 + ahead - behind, unit = 1 / size, other = (c - alpha + beta) * unit;
+        const Real root = sqrt(fma(other, other, 4 * (alpha * unit) * (beta * unit))) * size;
+        const Real model = sum > 0 ? 2 * behind_slope * distance / (sum + root) : (sum - root) / (2 * c) * gap;
+        is_open = !(fabs(value) < 4 * EPSILON * size || high - low < 4 * EPSILON * high);
         distance = model > low && model < high ? model : is_open ? (low + high) / 2 : distance;
     }
     if (lane > 0 || number > last) return;

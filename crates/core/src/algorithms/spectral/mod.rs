@@ -3,16 +3,14 @@
 //! A backend takes small matrices whole, by Jacobi's method. A larger one is reduced to tridiagonal or bidiagonal form,
 //! whose eigenvectors come from divide and conquer and are then transformed back.
 //!
-//! The singular values of a bidiagonal matrix are the positive eigenvalues of Golub and Kahan's tridiagonal one, which
-//! has twice the order and the same condition. Its eigenvectors give V, but for small singular values they are not
-//! orthogonal. So V, and then `U·Σ = A·V`, each go through a QR, which keeps what is accurate and completes the rest.
+//! For singular values that gives V alone. U comes from a QR of `A·V = U·Σ`, which keeps the columns that are accurate and
+//! completes the rest.
 
 mod divide;
 mod reduction;
 
 use std::ops::Range;
 
-use self::divide::{Tridiagonal, Wanted};
 use self::reduction::Reduction;
 use super::evaluate::assign;
 use super::{Task, check, clear_info, share, solve, statuses, triangles};
@@ -125,10 +123,7 @@ pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
         in_groups(on, op.source.shape, &|on, matrices| {
             let op = op.batches(matrices);
             let reduction = Reduction::new(on, &op, true)?;
-            let wanted =
-                Wanted { first_rank: 0, direction: 1, every: 1, values: op.values, vectors: op.right };
-            let matrix = Tridiagonal { diagonal: Some(reduction.diagonal()), beside: reduction.beside() };
-            divide::eigen(on, &matrix, &wanted, op.pool)?;
+            divide::decompose(on, &reduction.condensed(), op.values, op.right, op.pool)?;
             op.right.map_or(Ok(()), |vectors| reduction.transform_back(on, vectors, op.pool))?;
             assign(on, &(Expr::of(op.values) * reduction.scale() + 0.0), op.values)?;
             op.conclude(on)
@@ -147,20 +142,11 @@ pub fn try_small_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Option<Result<()>
 pub fn square_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
     try_small_svd(on, op).unwrap_or_else(|| {
         in_groups(on, op.source.shape, &|on, matrices| {
-            let (op, n) = (op.batches(matrices), op.source.cols());
+            let op = op.batches(matrices);
             let reduction = Reduction::new(on, &op, false)?;
-            // Its eigenvectors take an element of V and one of U in turn.
-            let wanted = Wanted {
-                first_rank: 2 * n - 1,
-                direction: -1,
-                every: 2,
-                values: op.values,
-                vectors: op.right,
-            };
-            divide::eigen(on, &Tridiagonal { diagonal: None, beside: reduction.beside() }, &wanted, op.pool)?;
-            assign(on, &(Expr::of(op.values).max(0.0) * reduction.scale() + 0.0), op.values)?;
+            divide::decompose(on, &reduction.condensed(), op.values, op.right, op.pool)?;
+            assign(on, &(Expr::of(op.values) * reduction.scale()), op.values)?;
             if let (Some(right), Some(left)) = (op.right, op.left) {
-                orthonormalise(on, right, op.pool)?;
                 reduction.transform_back(on, right, op.pool)?;
                 on.gemm(&GemmOp::scaled(1.0, op.source, right, 0.0, left))?;
                 orthonormalise(on, left, op.pool)?;

@@ -7,6 +7,7 @@
 //!
 //! Once what is left fits a backend's fast memory, `CondenseOp` finishes it in one call.
 
+use super::divide::Condensed;
 use super::{SpectralOp, mirrored};
 use crate::algorithms::evaluate::assign;
 use crate::algorithms::qr::Reflectors;
@@ -144,14 +145,16 @@ impl<'a> Reduction<'a> {
         Expr::of(self.scale.view())
     }
 
-    /// T's diagonal, as a row.
-    pub fn diagonal(&self) -> View<'_> {
-        self.scalars.view().block(1..2, 1..self.scalars.view().cols())
-    }
-
-    /// What lies beside T's diagonal; or the elements of B's diagonal and those beside it, in turn.
-    pub fn beside(&self) -> View<'_> {
-        self.scalars.view().block(0..1, 1..self.scalars.view().cols() - usize::from(self.is_symmetric))
+    /// T, or B.
+    pub fn condensed(&self) -> Condensed<'_> {
+        let (is_symmetric, scalars, end) =
+            (self.is_symmetric, self.scalars.view(), self.scalars.view().cols());
+        // The steps of a bidiagonal form give an element of the diagonal and one beside it in turn.
+        let [diagonal, beside] = match is_symmetric {
+            true => [scalars.block(1..2, 1..end), scalars.block(0..1, 1..end - 1)],
+            false => [1, 2].map(|first| scalars.block(0..1, first..end).step_by(2, 2)),
+        };
+        Condensed { is_symmetric, diagonal, beside }
     }
 
     /// Multiplies `x` by Q.
