@@ -172,5 +172,6 @@ def test_a_pickle_holds_numpys_data_and_a_name(device, dtype, tmp_path):
 def test_it_prints_and_converts(device):
     x = orthant.asarray([[1, 2.5]], "float32", device=device)
     assert repr(x) == f"Array([[1. , 2.5]], dtype=float32, device='{device}')"
+    assert f"{x.sum():.2f}" == "3.50"
     assert [float(value) for value in x[0]] == [1, 2.5]
     assert (len(x), x.size, x.nbytes, x.ndim, int(x.max())) == (1, 2, 8, 2, 2)

@@ -197,6 +197,9 @@ class Array(_native.View):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
     def __repr__(self) -> str:
         values = _memory.to_numpy(self.astype("float32") if self._dtype == "bfloat16" else self)
         text = np.array2string(values, separator=", ", prefix="Array(")

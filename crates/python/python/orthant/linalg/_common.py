@@ -35,7 +35,7 @@ def solve_stacked(shape: Shape, b: Array, solve: Callable[[Array], View]) -> Arr
         return solve_stacked(shape, b[:, None], solve)[..., 0]
     stack = _layout.broadcast(shape[:-2], b.shape[:-2])
     own = (1,) * (len(stack) + 2 - len(shape)) + shape[:-2]
-    # With the axes that A is repeated along last, each matrix is factored once, and serves a run of the batch.
+    # With A's repeated axes last, each matrix is factored once, and serves a run of the batch.
     order = sorted(range(len(stack)), key=lambda axis: own[axis] != stack[axis])
     is_moved = order != sorted(order)
     b = _memory.broadcast_to(b, (*stack, *b.shape[-2:]))
