@@ -239,6 +239,12 @@ impl View {
         self.shape.len()
     }
 
+    /// The name of the device that holds the elements.
+    #[getter(device)]
+    fn device_name(&self) -> &str {
+        self.device().name()
+    }
+
     #[getter(_strides)]
     fn strides_tuple<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, &self.strides)

@@ -50,11 +50,6 @@ class Array(_native.View):
         return _dtypes.numpy_dtype(self._dtype)
 
     @property
-    def device(self) -> str:
-        """The name of the device that holds the elements."""
-        return self._device.name
-
-    @property
     def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)

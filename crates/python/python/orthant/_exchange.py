@@ -17,11 +17,13 @@ from orthant._native import Device
 
 def is_foreign(x: Any) -> bool:
     """Whether `x` is an array of a library other than NumPy and Orthant."""
-    return not isinstance(x, Array | np.ndarray) and hasattr(x, "__dlpack__")
+    return not isinstance(x, (Array, np.ndarray)) and hasattr(x, "__dlpack__")
 
 
 def _is_viewable(x: NDArray[Any]) -> bool:
-    return x.dtype.isnative and x.flags.aligned and not any(stride % x.itemsize for stride in x.strides)
+    flags = x.flags
+    has_whole_strides = flags.forc or not any(stride % x.itemsize for stride in x.strides)
+    return x.dtype.isnative and flags.aligned and has_whole_strides
 
 
 def _from_numpy(x: NDArray[Any], cpu: Device) -> Array:
@@ -82,20 +84,24 @@ class Call:
     __slots__ = ("_consumer", "_given_out", "_home", "_is_numpy", "arrays", "device", "out")
 
     def __init__(self, *inputs: Any, device: str | Device | None = None, out: Any = None) -> None:
-        self.arrays = [borrow(x) for x in inputs]
+        self.arrays = list(map(borrow, inputs))
         self.out, self._given_out = None if out is None else _borrow_output(out), out
-        pairs = zip((*inputs, out), (*self.arrays, self.out), strict=True)
-        residents = [(x, own._device) for x, own in pairs if own is not None and (x is own or is_foreign(x))]
-        self._is_numpy = not residents
-        self._home = residents[0][1] if residents else CPU
+        self._home, self._is_numpy = CPU, True
         self._consumer: Callable[[Array], Any] | None = None
-        if residents and not any(isinstance(x, Array) for x, _ in residents):
-            self._consumer = _dlpack.consumer_of(residents[0][0])
-        if device is None and len(names := {own.name for _, own in residents}) > 1:
-            raise ValueError(f"the arrays are on {' and '.join(sorted(names))}; move them, or pass device=")
-        self.device = (
-            device if isinstance(device, Device) else self._home if device is None else open_device(device)
-        )
+        for x, own in zip((*inputs, out), (*self.arrays, self.out), strict=True):
+            if own is None or not (x is own or is_foreign(x)):
+                continue
+            if self._is_numpy:
+                self._home, self._is_numpy = own._device, False
+                self._consumer = None if x is own else _dlpack.consumer_of(x)
+            elif device is None and own.device != self._home.name:
+                names = f"{self._home.name} and {own.device}"
+                raise ValueError(f"the arrays are on {names}; move them, or pass device=")
+            elif x is own:
+                self._consumer = None
+        if device is None:
+            device = self._home
+        self.device = device if isinstance(device, Device) else open_device(device)
 
     def on_device(self, x: Array, dtype: str) -> Array:
         """`x` as the call needs it."""

@@ -65,7 +65,7 @@ def matmul(
     def operand(x: Array | QuantizedMatrix, vector: Any) -> Array | tuple[_native.Quantized, bool]:
         if isinstance(x, QuantizedMatrix):
             return x._operand(whole[:-2])
-        return x if x.ndim == 2 else _stacks.batched(x[vector] if x.ndim == 1 else x, whole[:-2])
+        return _stacks.batched(x[vector] if x.ndim == 1 else x, whole[:-2])
 
     def as_matrices(x: Array) -> Array:
         """What broadcasts to `shape`, with the axes that vectors lack."""

@@ -25,6 +25,8 @@ def batched(x: Array, stack: Shape) -> Array:
     A backend repeats each matrix of a smaller batch, which is NumPy's broadcasting of the last of those
     axes. Only other axes have to be repeated here.
     """
+    if len(stack) <= 1:
+        return x
     own = (1,) * (len(stack) + 2 - x.ndim) + x.shape[:-2]
     last = max((axis + 1 for axis, length in enumerate(own) if length != 1), default=0)
     if own[:last] != stack[:last]:
