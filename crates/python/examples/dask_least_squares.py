@@ -53,7 +53,7 @@ def main() -> None:
     weights, blocks = np.linspace(-1.0, 1.0, 63), -(-options.rows // BLOCK_ROWS)
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=options.memory, dashboard_address=None
+            n_workers=2, threads_per_worker=1, memory_limit=options.memory, dashboard_address="127.0.0.1:0"
         ) as cluster,
         Client(cluster),
     ):

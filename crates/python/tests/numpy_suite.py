@@ -1,6 +1,6 @@
 """A pytest plugin that runs NumPy's own tests of `numpy.linalg` with Orthant's functions in place of NumPy's.
 
-    pytest -p numpy_suite --device wgpu --pyargs numpy.linalg.tests.test_linalg
+    pytest --noconftest -p numpy_suite --device wgpu --pyargs numpy.linalg.tests.test_linalg
 
 A test that calls none of them shows as skipped. Where Orthant refuses an input for one of the reasons in
 `REFUSALS`, NumPy answers that one call, so that the test's other cases still run. If they pass, the test

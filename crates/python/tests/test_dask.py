@@ -15,7 +15,7 @@ example = pytest.importorskip("dask_least_squares")
 
 def local_cluster(**options):
     return distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
     )
 
 
