@@ -8,9 +8,10 @@ from numpy.typing import DTypeLike
 
 from orthant._native import Device
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
 # Those that can be factored, each with the dtype of its magnitudes.
 FIELDS = {"float32": "float32", "float64": "float64"}
+_HALVES = ("float16", "bfloat16")
+FLOATS = (*_HALVES, *FIELDS)
 EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
 
 # Reading a dtype's name takes NumPy microseconds.
@@ -37,6 +38,10 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def _widest(fields: set[str]) -> str:
+    return fields.pop() if len(fields) == 1 else _NAMES[np.result_type(*fields)]
+
+
 def promote(names: Iterable[str], device: Device) -> str:
     """The float that holds all of `names`. With no float among them, it is the widest that the device has."""
     floats = set(names).intersection(FLOATS)
@@ -44,7 +49,7 @@ def promote(names: Iterable[str], device: Device) -> str:
         return "float64" if device.has_float64 else "float32"
     if len(floats) == 1:
         return floats.pop()
-    return "float64" if "float64" in floats else "float32"
+    return _widest({name if name in FIELDS else "float32" for name in floats})
 
 
 def common_field(names: Iterable[str]) -> str:
@@ -52,9 +57,9 @@ def common_field(names: Iterable[str]) -> str:
     fields = {name if name in FLOATS else "float64" for name in names}
     for name in fields.difference(FIELDS):
         raise TypeError(f"array type {name} is unsupported in linalg")
-    return fields.pop() if len(fields) == 1 else "float64"
+    return _widest(fields)
 
 
 def can_mix(name: str, other: str) -> bool:
     """Whether a product takes the two together with no conversion."""
-    return name == other or (name in FLOATS[:3] and other in FLOATS[:3])
+    return name == other or {name, other} <= {*_HALVES, "float32"}

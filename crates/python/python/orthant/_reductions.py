@@ -29,16 +29,16 @@ def reduce(
     axis: Axis,
     keepdims: bool = False,
     dtype: DTypeLike | None = None,
-    first: Callable[[Array], Tree] = lambda x: x,
+    first: Callable[[Array], Tree] | None = None,
 ) -> Array:
-    """The reduction `name` of what `first` makes of each element."""
+    """The reduction `name` of the elements in `dtype`, or of what `first` makes of them as they are."""
     axes = range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
     kept = [i for i in range(x.ndim) if i not in axes]
     if name in ("max", "min", "argmax"):
         result = "int32" if name == "argmax" else x._dtype
     else:
         result = _dtypes.promote([x._dtype], x._device) if dtype is None else _dtypes.name_of(dtype)
-        if x._dtype in _dtypes.FLOATS and not _dtypes.can_mix(x._dtype, result):
+        if first is None and x._dtype in _dtypes.FLOATS and not _dtypes.can_mix(x._dtype, result):
             x = _memory.convert(x, result)
     moved = x.transpose(*kept, *axes)
     folded = _as_matrices(moved, len(kept)) or _as_matrices(_memory.contiguous(moved), len(kept))
@@ -46,6 +46,6 @@ def reduce(
         raise ValueError(f"the shape {x.shape} is too large to reduce along the axes {tuple(axes)}")
     matrices, along = folded
     shape = (matrices.shape[0], matrices.shape[1] if along == "rows" else 1, 1)
-    values = compute((f"{name}:{along}", first(matrices)), result, shape)
+    values = compute((f"{name}:{along}", first(matrices) if first else matrices), result, shape)
     lengths = (1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
     return _memory.shaped(values, tuple(lengths))
