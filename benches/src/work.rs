@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use orthant::QuantFormat;
 use orthant_peers::spectral::Problem;
 use orthant_peers::{Factoring, Kind, Method, Product};
 
@@ -42,8 +43,8 @@ pub enum Work {
     Spectral(Problem),
     /// `truncated:f32:KxMxN`: the k largest singular values with their vectors.
     Truncated(Kind, [usize; 3]),
-    /// `quant:KxN`: a table of every quantised format.
-    Quant([usize; 2]),
+    /// `quant:KxN`: a table of every quantised format. `quant:Q4_K:KxN` has only that one.
+    Quant(Option<QuantFormat>, [usize; 2]),
     /// `expr:f32:MxN`: a table of expressions and reductions.
     Expressions(Kind, [usize; 2]),
     /// `layers:bf16`: a table of attention, softmax, norms and experts.
@@ -72,7 +73,15 @@ impl FromStr for Work {
                 .map(|size| size.parse::<std::num::NonZero<usize>>().map(usize::from));
             let sizes = sizes.collect::<Result<Vec<_>, _>>()?;
             Ok(match (&words[..], &sizes[..]) {
-                (["quant", _], &[k, n]) => Self::Quant([k, n]),
+                (["quant", _], &[k, n]) => Self::Quant(None, [k, n]),
+                (["quant", name, _], &[k, n]) => {
+                    let mut formats = QuantFormat::ALL.iter().copied().filter(|format| format.can_quantize());
+                    let format = formats.find(|format| format.to_string() == *name);
+                    Self::Quant(
+                        Some(format.context("its format is not one that Orthant can quantise to")?),
+                        [k, n],
+                    )
+                }
                 (["truncated", "f32" | "f64", _], &[k, m, n]) => Self::Truncated(kind, [k, m, n]),
                 ([name @ ("eigen" | "svd"), "f32" | "f64", _], [batch @ .., m, n]) if batch.len() <= 1 => {
                     ensure!(m == n || (m > n && *name == "svd"), "the peers can't decompose that");

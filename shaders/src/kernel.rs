@@ -227,13 +227,19 @@ impl Kernel {
             self,
             Self::Product { shortcut: Some(Shortcut::Subgroups), .. }
                 | Self::Cooperative { .. }
+                | Self::Layer(LayerKernel::CooperativeAttention(_))
                 | Self::QuantGemv { subgroups: true, .. }
         )
     }
 
     /// Whether it needs `f16` and cooperative matrices of 16×16×16, or serves only kernels that do.
     pub fn needs_cooperative_matrices(self) -> bool {
-        matches!(self, Self::Cooperative { .. } | Self::QuantDecode { is_narrow: true, .. })
+        matches!(
+            self,
+            Self::Cooperative { .. }
+                | Self::Layer(LayerKernel::CooperativeAttention(_))
+                | Self::QuantDecode { is_narrow: true, .. }
+        )
     }
 
     /// The widest type that it computes in.
@@ -275,7 +281,9 @@ impl Kernel {
     pub fn workgroup_bytes(self) -> usize {
         match self {
             Self::Factor { room, .. } => room.bytes(),
-            Self::Cooperative { .. } => Room::Kib32.bytes(),
+            Self::Cooperative { .. } | Self::Layer(LayerKernel::CooperativeAttention(_)) => {
+                Room::Kib32.bytes()
+            }
             _ => Room::Kib16.bytes(),
         }
     }

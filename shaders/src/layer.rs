@@ -21,7 +21,9 @@ pub enum LayerKernel {
         /// One of [`ROWS`](Self::ROWS).
         rows: usize,
     },
-    /// Merges its slices.
+    /// The same in `f16` on cooperative matrices, with heads padded to one of [`WIDTHS`](Self::WIDTHS).
+    CooperativeAttention(usize),
+    /// Merges their slices.
     Merge,
     /// Softmax and norms of this format.
     Normalise(Format),
@@ -33,16 +35,24 @@ impl LayerKernel {
     /// The packed rows of attention. The queries of more would not fit a workgroup's memory.
     pub const ROWS: [usize; 2] = [4, 8];
 
+    /// See [`CooperativeAttention`](Self::CooperativeAttention).
+    pub const WIDTHS: [usize; 2] = [64, 128];
+    /// The packed rows of that kernel.
+    pub const COOPERATIVE_ROWS: usize = 64;
+
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         let attention =
             FORMATS.into_iter().flat_map(|format| Self::ROWS.map(|rows| Self::Attention { format, rows }));
-        attention.chain(FORMATS.map(Self::Normalise)).chain([Self::Merge, Self::Rope])
+        attention
+            .chain(Self::WIDTHS.map(Self::CooperativeAttention))
+            .chain(FORMATS.map(Self::Normalise))
+            .chain([Self::Merge, Self::Rope])
     }
 
     /// Its parameters, and how many buffers it writes and only reads.
     pub(crate) fn interface(self) -> (&'static Layout, usize, usize) {
         match self {
-            Self::Attention { .. } => (AttentionParams::LAYOUT, 2, 4),
+            Self::Attention { .. } | Self::CooperativeAttention(_) => (AttentionParams::LAYOUT, 2, 4),
             Self::Merge => (AttentionParams::LAYOUT, 2, 0),
             Self::Normalise(_) => (NormaliseParams::LAYOUT, 1, 3),
             Self::Rope => (RopeParams::LAYOUT, 1, 3),
@@ -54,6 +64,10 @@ impl LayerKernel {
             Self::Attention { format, rows } => (
                 "layers/attention.wgsl",
                 context! { format => format.name(), rows, in_flight => 32 / rows, most_width => MOST_HEAD_WIDTH, threads => ATTENDING_THREADS },
+            ),
+            Self::CooperativeAttention(width) => (
+                "layers/attention_cooperative.wgsl",
+                context! { width, rows => Self::COOPERATIVE_ROWS, threads => ATTENDING_THREADS },
             ),
             Self::Merge => ("layers/merge.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Normalise(format) => (

@@ -1,7 +1,7 @@
 //! Launches maps, reductions and gathers.
 
 use orthant_core::backend::program::{MOST_CONSTANTS, MOST_INPUTS};
-use orthant_core::backend::{ElementwiseOps, Input, Program, Real, ReduceOp, View};
+use orthant_core::backend::{ElementwiseOps, Format, Input, Program, Real, ReduceOp, View};
 use orthant_core::gpu::elementwise::{Device, Folding, MERGING_THREADS, Pass, Plan, scatter_classes};
 use orthant_core::gpu::params::{Pointer, kernel_params};
 use orthant_core::gpu::tiling::Patches;
@@ -136,6 +136,18 @@ fn block_for(program: &Program<'_>) -> Grid {
     Grid { blocks: 1, threads, shared_bytes: threads * thread_bytes, start: Start::ProgrammaticDependent }
 }
 
+/// The same bits as 8-byte elements, if its rows are whole, aligned quads of those.
+fn as_long_words(view: View<'_>) -> Option<View<'_>> {
+    let (each, [batch, rows, cols]) = (8 / view.format.bytes(), view.shape);
+    (cols.is_multiple_of(4 * each) && view.has_rows_aligned_to(4 * each)).then(|| View {
+        format: Format::F64,
+        shape: [batch, rows, cols / each],
+        strides: [view.strides[0] / each as isize, view.strides[1] / each as isize, 1],
+        offset: view.offset / each,
+        ..view
+    })
+}
+
 impl ElementwiseOps for Cuda {
     fn map(&self, program: &Program<'_>, out: View<'_>) -> Result<()> {
         let block = block_for(program);
@@ -185,6 +197,11 @@ impl ElementwiseOps for Cuda {
     }
 
     fn gather_rows(&self, table: Input<'_>, indices: Input<'_>, out: View<'_>) -> Result<()> {
+        // A thread waits for its index and then for its load, so it moves as many bytes as it can.
+        let (table, out) = match [table.view, out].map(as_long_words) {
+            [Some(from), Some(to)] => (Input { view: from, ..table }, to),
+            _ => (table, out),
+        };
         let (lanes, blocks) = Patches::grid(out.shape, out.runs_along_rows(), ELEMENTWISE_THREADS);
         let [batch, rows, cols] = out.shape.map(|len| len as u32);
         let params = GatherParams {

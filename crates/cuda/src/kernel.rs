@@ -47,6 +47,8 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/async.cuh",
     "common/formats.cuh",
     "common/operand.cuh",
+    "common/tma.cuh",
+    "common/wgmma.cuh",
     "copy.cu",
     "elementwise/fold.cuh",
     "elementwise/gather.cu",
@@ -98,20 +100,24 @@ pub const FILES: &[(&str, &str)] = &files![
     "gemm/splitting.cu",
     "gemm/thread_group.cuh",
     "gemm/tiled.cu",
-    "gemm/wgmma.cuh",
     "gemm/sort_rows.cu",
     "layers/attention.cu",
     "layers/attention.cuh",
+    "layers/attention_hopper.cu",
     "layers/attention_mma.cu",
     "layers/merge.cu",
     "layers/normalise.cu",
+    "layers/online_softmax.cuh",
     "layers/rope.cu",
     "quant/decode.cu",
     "quant/gemv.cu",
     "quant/group.cuh",
     "quant/hopper.cu",
+    "quant/one_row.cu",
     "quant/permute.cu",
     "quant/prepare.cu",
+    "quant/prepare.cuh",
+    "quant/sums.cuh",
     "spectral/border.cu",
     "spectral/condense.cu",
     "spectral/jacobi.cu",
@@ -234,6 +240,15 @@ impl Recipe {
     }
 }
 
+pub fn knob(name: &'static str, default: usize) -> usize {
+    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("KNOB_")?.to_owned(), v.parse().ok()?)))
+            .collect()
+    });
+    ALL.iter().find(|own| own.0 == name).map_or(default, |own| own.1)
+}
+
 fn major_name(major: Option<Major>) -> &'static str {
     match major {
         None => "STRIDED",
@@ -312,6 +327,7 @@ impl Kernel {
             Self::Split
             | Self::QuantPermute
             | Self::QuantHopper(_)
+            | Self::Layer(LayerKernel::AttentionHopper(_))
             | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper | Engine::Splitting, .. }) => {
                 capability == 90
             }
@@ -357,6 +373,8 @@ impl Kernel {
                 HAS_TABLE = spec.table.is_some(),
                 TABLE = bytemuck::cast::<_, [u32; 4]>(spec.table.unwrap_or_default()).map(|word| format!("{word}u")).join(","),
                 FACTORS = format!("Factors::{:?}", spec.factors),
+                F16_SPLIT_SCALE = spec.split_scale(Format::F16),
+                KNOB_BLOCKS = knob("BLOCKS", 2), KNOB_PREFETCH = knob("PREFETCH", 1),
                 OFFSET = spec.offset
             });
             recipe
@@ -369,19 +387,24 @@ impl Kernel {
             Self::QuantPrepare => {
                 of_real("quant/prepare.cu", "prepare", PrepareParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
-            Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => of_quant(
-                quant,
-                recipe! { "quant/gemv.cu", "quant_gemv", QuantGemvParams::LAYOUT, GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
-            ),
+            Self::QuantGemv(QuantGemv { quant, rows, is_rounded }) => {
+                let (file, entry) =
+                    if rows == 1 { ("quant/one_row.cu", "one_row") } else { ("quant/gemv.cu", "quant_gemv") };
+                of_quant(
+                    quant,
+                    recipe! { file, entry, QuantGemvParams::LAYOUT, GEMV_THREADS; REAL = "f32", ROWS = rows, IS_ROUNDED = is_rounded },
+                )
+            }
             Self::QuantPermute => {
                 of_real("quant/permute.cu", "permute", PermuteParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
-            Self::QuantHopper(kernel @ QuantHopper { quant, format, rows }) => of_quant(
+            Self::QuantHopper(kernel @ QuantHopper { quant, decoded, rows }) => of_quant(
                 quant,
                 recipe! {
                     "quant/hopper.cu", "quant_hopper", QuantHopperParams::LAYOUT, QuantHopper::THREADS;
                     REAL = "f32",
-                    INPUT = format.name(),
+                    INPUT = decoded.format.name(),
+                    IS_SPLIT = decoded.is_split,
                     IS_TF32 = false,
                     CLUSTER = 1,
                     WIDTH = rows,
@@ -402,13 +425,14 @@ impl Kernel {
                 B_MAJOR = major_name(aligned.map(|(_, [_, b])| b))
             },
             Self::Product(tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a }) => recipe! {
-                "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
-                REAL = real.format().name(),
-                STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
-                INPUT = if has_narrow_a { "STORED" } else { "REAL" },
-                ROWS = rows,
-                B_MAJOR = major_name(aligned.map(|(_, major)| major))
-            },
+                            "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
+                            REAL = real.format().name(),
+                            STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
+                            INPUT = if has_narrow_a { "STORED" } else { "REAL" },
+                            ROWS = rows,
+            KNOB_DENSE = knob("DENSE", 64),
+                            B_MAJOR = major_name(aligned.map(|(_, major)| major))
+                        },
             Self::Finish(real) => of_real(
                 "gemm/finish_split_k.cu",
                 "finish_split_k",

@@ -1,7 +1,7 @@
 //! Plans and launches attention, softmax, norms and rotary embeddings.
 
 use orthant_core::backend::layers::{AttentionOp, LayerOps, Normalisation, NormaliseOp, RopeOp};
-use orthant_core::backend::{Format, Real};
+use orthant_core::backend::{Format, Real, View};
 use orthant_core::gpu::layers::{
     ATTENDING_THREADS, AttentionShape, MOST_HEAD_WIDTH, NORMALISED_QUADS, NORMALISING_THREADS, can_attend,
     normalising_threads,
@@ -10,10 +10,10 @@ use orthant_core::gpu::params::{Params, Pointer, kernel_params};
 
 use crate::Result;
 use crate::backend::Cuda;
-use crate::driver::{Card, Grid, Start};
+use crate::driver::{Card, Grid, Start, TensorMap};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel, Recipe};
 use crate::launcher::{Slot, WORKSPACE_BYTES};
-use crate::params::Operand;
+use crate::params::{Operand, address};
 
 /// The packed rows of attention on ordinary cores.
 const ROWS: [usize; 2] = [4, 16];
@@ -21,6 +21,9 @@ const ROWS: [usize; 2] = [4, 16];
 const WIDTHS: [usize; 4] = [64, 96, 128, 256];
 /// `KEYS` in `layers/attention_mma.cu`.
 const MMA_KEYS: usize = 64;
+/// `HEIGHT`, `KEYS` and `WIDTH` in `layers/attention_hopper.cu`.
+const HOPPER_EDGE: usize = 128;
+const HOPPER_STAGES: usize = 6;
 
 kernel_params! {
     pub struct AttentionParams {
@@ -31,6 +34,12 @@ kernel_params! {
         out: Operand,
         partials: Pointer,
         shape: AttentionShape,
+    }
+
+    pub struct HopperAttentionParams {
+        k: TensorMap,
+        v: TensorMap,
+        attention: AttentionParams,
     }
 
     pub struct NormaliseParams {
@@ -45,6 +54,8 @@ kernel_params! {
         rows: u32,
         quads: u32,
         group_threads: u32,
+        /// From a row to the one that is prefetched with it.
+        rows_ahead: u32,
     }
 
     pub struct RopeParams {
@@ -66,6 +77,7 @@ kernel_params! {
 pub enum LayerKernel {
     Attention { format: Format, rows: usize },
     AttentionMma { format: Format, width: usize, patches: usize },
+    AttentionHopper(Format),
     Merge,
     Normalise(Format),
     Rope,
@@ -78,6 +90,7 @@ impl LayerKernel {
         let mut all = vec![Self::Merge, Self::Rope];
         for format in orthant_core::gpu::layers::FORMATS {
             all.push(Self::Normalise(format));
+            all.extend(format.is_half().then_some(Self::AttentionHopper(format)));
             all.extend(ROWS.map(|rows| Self::Attention { format, rows }));
             for width in WIDTHS.into_iter().filter(|_| format.is_half()) {
                 all.extend((1..=most_patches(width)).map(|patches| Self::AttentionMma {
@@ -90,10 +103,16 @@ impl LayerKernel {
         all
     }
 
+    /// Of attention. On Hopper, two warpgroups multiply and one hands them its registers.
+    fn threads(self) -> usize {
+        if matches!(self, Self::AttentionHopper(_)) { 384 } else { ATTENDING_THREADS }
+    }
+
     /// Beyond what the kernel declares.
     fn shared_bytes(self) -> usize {
         match self {
             Self::AttentionMma { width, patches, .. } => (64 * patches + 2 * MMA_KEYS) * (width + 8) * 2,
+            Self::AttentionHopper(_) => HOPPER_STAGES * 2 * HOPPER_EDGE * HOPPER_EDGE + 1280,
             _ => 0,
         }
     }
@@ -118,6 +137,23 @@ impl LayerKernel {
                 ];
                 let own = sizes.into_iter().chain([("INPUT", format.name().into())]).collect();
                 ("layers/attention_mma.cu", "attention_mma", AttentionParams::LAYOUT, ATTENDING_THREADS, own)
+            }
+            Self::AttentionHopper(format) => {
+                let sizes = [
+                    number("WIDTH", HOPPER_EDGE),
+                    number("STAGES", HOPPER_STAGES),
+                    number("SHARED_BYTES", self.shared_bytes()),
+                    number("CLUSTER", 1),
+                    number("IS_TF32", 0),
+                ];
+                let own = sizes.into_iter().chain([("INPUT", format.name().into())]).collect();
+                (
+                    "layers/attention_hopper.cu",
+                    "attention_hopper",
+                    HopperAttentionParams::LAYOUT,
+                    self.threads(),
+                    own,
+                )
             }
             Self::Merge => ("layers/merge.cu", "merge", AttentionParams::LAYOUT, ELEMENTWISE_THREADS, vec![]),
             Self::Normalise(format) => {
@@ -154,7 +190,16 @@ fn plan(op: &AttentionOp<'_>, card: &Card) -> (LayerKernel, AttentionShape) {
     let is_tall = op.mask.is_none() && rows / 128 * op.k.view.batch() >= card.sms;
     let patches = if is_tall { most_patches(width) } else { 1 };
     let mma = LayerKernel::AttentionMma { format, width, patches };
-    let (kernel, height, keys, blocks_per_sm) = if suits_mma && mma.shared_bytes() <= card.shared_bytes {
+    let suits_tma = |view: &View<'_>| {
+        view.strides[1] >= view.cols() as isize && (view.batch() == 1 || view.strides[0] > 0)
+    };
+    let suits_hopper = (suits_mma && card.capability == 90 && op.mask.is_none())
+        && (65..=HOPPER_EDGE).contains(&width)
+        && rows.min(op.k.view.rows()) >= HOPPER_EDGE
+        && views[1..].iter().all(suits_tma);
+    let (kernel, height, keys, blocks_per_sm) = if suits_hopper {
+        (LayerKernel::AttentionHopper(format), HOPPER_EDGE, 2 * HOPPER_EDGE, 1)
+    } else if suits_mma && mma.shared_bytes() <= card.shared_bytes {
         (mma, 64 * patches, 2 * MMA_KEYS, blocks_per_sm(width, patches))
     } else {
         let rows = ROWS[usize::from(rows > 2 * ROWS[0])];
@@ -190,13 +235,24 @@ impl LayerOps for Cuda {
             };
             let grid = Grid {
                 blocks: shape.end_task as usize,
-                threads: ATTENDING_THREADS,
+                threads: kernel.threads(),
                 shared_bytes: kernel.shared_bytes(),
                 start: Start::ProgrammaticDependent,
             };
+            let map_of = |view: View<'_>| {
+                let strides = [view.strides[0], view.strides[1]];
+                launcher.context.tensor_map(address(&view), view.format, view.shape, strides, 64, false)
+            };
+            let maps = match kernel {
+                LayerKernel::AttentionHopper(_) => Some([map_of(k.view)?, map_of(v.view)?]),
+                _ => None,
+            };
             // SAFETY: the kernel was planned for these views, and the workspace holds the slices' sums.
             unsafe {
-                launcher.launch_grid(Kernel::Layer(kernel), &grid, &params)?;
+                match maps.map(|[k, v]| HopperAttentionParams { k, v, attention: params }) {
+                    Some(params) => launcher.launch_grid(Kernel::Layer(kernel), &grid, &params),
+                    None => launcher.launch_grid(Kernel::Layer(kernel), &grid, &params),
+                }?;
                 partials.map_or(Ok(()), |_| {
                     launcher.launch(Kernel::Layer(LayerKernel::Merge), shape.rows(), &params)
                 })
@@ -218,6 +274,9 @@ impl LayerOps for Cuda {
             rows: out.rows() as u32,
             quads: (out.cols() / 4) as u32,
             group_threads: group_threads as u32,
+            rows_ahead: ((crate::kernel::knob("AHEAD", 64) << 10).saturating_mul(self.card.sms)
+                / (out.cols() * x.view.format.bytes()))
+            .min(1 << 30) as u32,
         };
         let blocks = (out.batch() * out.rows()).div_ceil(NORMALISING_THREADS / group_threads);
         let kernel = Kernel::Layer(LayerKernel::Normalise(x.view.format));

@@ -19,6 +19,7 @@ use crate::{Pending, Result, gemm, panels};
 pub struct WebGpu {
     name: String,
     has_f64: bool,
+    pub has_cooperative_matrices: bool,
     pub link: Link,
     /// Decoded weights.
     pub panels: Pool,
@@ -38,6 +39,7 @@ impl WebGpu {
         Self {
             name: recorder.queue.adapter().name.clone(),
             has_f64: recorder.queue.adapter().features.f64,
+            has_cooperative_matrices: recorder.queue.adapter().features.cooperative_matrices,
             link: recorder.queue.link().clone(),
             limits: Real::ALL.map(|real| panels::limits(&recorder, real)),
             panels: Pool::default(),

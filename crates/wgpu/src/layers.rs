@@ -17,7 +17,7 @@ use crate::storage::bind;
 
 /// Keeps a thread's loops far under 65,535 rounds, after which Mesa 22 silently ends them.
 const LONGEST_SLICE: usize = 1 << 14;
-/// How many of the GEMM's multiply-adds take as long as one of attention's.
+/// How many of the GEMM's multiply-adds take as long as one of attention's on ordinary cores.
 const SLOWNESS: f64 = 4.0;
 
 /// `input` as its buffer has it, which is what its alignment goes by.
@@ -25,12 +25,28 @@ fn rebased(input: Input<'_>) -> Option<Input<'_>> {
     Some(Input { view: bind(input.view)?.view, ..input })
 }
 
+/// The kernel, and its packed rows.
+fn attention_kernel(op: &AttentionOp<'_>, has_cooperative_matrices: bool) -> (LayerKernel, usize) {
+    let views = [op.q.view, op.k.view, op.v.view];
+    let suits_matrices = (has_cooperative_matrices && op.mask.is_none() && op.packed_rows() > 16)
+        && views.iter().all(|view| {
+            view.format == Format::F16 && view.cols().is_multiple_of(8) && view.has_rows_aligned_to(8)
+        });
+    let width = LayerKernel::WIDTHS.into_iter().find(|&width| views.iter().all(|view| view.cols() <= width));
+    let rows = LayerKernel::ROWS[usize::from(op.packed_rows() > LayerKernel::ROWS[0])];
+    match width.filter(|_| suits_matrices) {
+        Some(width) => (LayerKernel::CooperativeAttention(width), LayerKernel::COOPERATIVE_ROWS),
+        None => (LayerKernel::Attention { format: op.k.view.format, rows }, rows),
+    }
+}
+
 impl LayerOps for WebGpu {
     fn try_attention(&self, op: &AttentionOp<'_>) -> Option<Result<()>> {
         let AttentionOp { q, k, v, mask, out, scale: _, visible: _ } = *op;
         let [out, q, mask, k, v] = bound_apart([Some(out.into()), Some(q), mask, Some(k), Some(v)])?;
-        can_attend(&AttentionOp { k: rebased(op.k)?, v: rebased(op.v)?, ..*op }).then_some(())?;
-        let rows = LayerKernel::ROWS[usize::from(op.packed_rows() > LayerKernel::ROWS[0])];
+        let bound = AttentionOp { q: rebased(op.q)?, k: rebased(op.k)?, v: rebased(op.v)?, ..*op };
+        let (kernel, rows) =
+            can_attend(&bound).then(|| attention_kernel(&bound, self.has_cooperative_matrices))?;
         let room = self.workspace_bytes / (rows * (op.out.cols() + 4) * size_of::<f32>());
         let shape = AttentionShape::new(
             op,
@@ -54,10 +70,8 @@ impl LayerOps for WebGpu {
                     shape,
                 };
                 let buffers = [out, partials, q, mask, k, v].map(|piece| piece.buffer);
-                let (kernel, work) = (
-                    LayerKernel::Attention { format: op.k.view.format, rows },
-                    SLOWNESS * op.work() / f64::from(shape.end_task),
-                );
+                let slowness = if rows == LayerKernel::COOPERATIVE_ROWS { 0.5 } else { SLOWNESS };
+                let work = slowness * op.work() / f64::from(shape.end_task);
                 for tasks in chunks(
                     shape.end_task as usize,
                     (recorder.queue.adapter().work_at_once() / work) as usize + 1,
@@ -93,6 +107,8 @@ impl LayerOps for WebGpu {
     fn try_normalise(&self, op: &NormaliseOp<'_>) -> Option<Result<()>> {
         let NormaliseOp { kind, x, weight, bias, eps, out } = *op;
         let pieces = bound_apart([Some(out.into()), Some(x), weight, bias])?;
+        let has_quads = |term| rebased(term).is_some_and(|term| term.view.has_rows_aligned_to(4));
+        weight.into_iter().chain(bias).all(has_quads).then_some(())?;
         let group_threads =
             normalising_threads(&NormaliseOp { x: rebased(x)?, out: bind(out)?.view, ..*op }, self.sms)?;
         let params = NormaliseParams {

@@ -67,5 +67,7 @@ kernel_params! {
         /// The first element.
         out: u32,
         groups: u32,
+        /// Unless it is 0, each `f32` is instead two `f16`s that add up to the weight times this.
+        split_scale: u32,
     }
 }

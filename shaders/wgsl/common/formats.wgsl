@@ -19,6 +19,14 @@ fn decode(bits: vec4<u32>, format: u32) -> vec4<f32> {
     return bitcast<vec4<f32>>(bits << vec4(select(0u, 16u, format == BF16)));
 }
 
+// Four 16-bit elements.
+fn decode_pairs(words: vec2<u32>, format: u32) -> vec4<f32> {
+    if format == F16 {
+        return vec4(unpack2x16float(words.x), unpack2x16float(words.y));
+    }
+    return bitcast<vec4<f32>>((words.xxyy << vec4(16u, 0u, 16u, 0u)) & vec4(0xffff0000u));
+}
+
 // Drops `count` bits, rounding to nearest with ties to even.
 fn round_off(bits: vec4<u32>, count: vec4<u32>) -> vec4<u32> {
     return (bits + (vec4(1u) << (count - 1u)) - 1u + ((bits >> count) & vec4(1u))) >> count;
@@ -44,4 +52,15 @@ fn encode(values: vec4<f32>, format: u32) -> vec4<u32> {
     let normal = min(rounded, vec4(0x7c00u));
     let subnormal = round_off((size & vec4(0x7fffffu)) | vec4(0x800000u), 126u - clamp(exponent, vec4(100u), vec4(112u)));
     return sign | select(select(normal, subnormal, exponent <= vec4(112u)), vec4(0x7e00u), nan);
+}
+
+// The same as two words. Once values are rounded and in f16's normal range, packing them is exact.
+fn encode_pairs(values: vec4<f32>, format: u32) -> vec2<u32> {
+    let bits = bitcast<vec4<u32>>(values);
+    if format == F16 && all((bits << vec4(1u)) - (113u << 24u) < vec4(29u << 24u)) {
+        let rounded = bitcast<vec4<f32>>((bits + 0xfffu + ((bits >> vec4(13u)) & vec4(1u))) & vec4(0xffffe000u));
+        return vec2(pack2x16float(rounded.xy), pack2x16float(rounded.zw));
+    }
+    let halves = encode(values, format);
+    return halves.xz | (halves.yw << vec2(16u));
 }

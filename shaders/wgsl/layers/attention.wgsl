@@ -1,8 +1,9 @@
 // Attention with an online softmax, for ROWS packed rows, which `AttentionOp` in core explains. The rows of K and V are
 // whole, aligned quads.
 //
-// A workgroup takes THREADS keys at a time. First each thread scores one key against every row. Then `lanes` neighbouring
-// threads share a value, a quad each, and such thread groups take the keys in turn. A vector of scores is four rows.
+// A workgroup takes THREADS keys at a time. First four neighbouring threads share four keys, whose quads they take in turn so
+// that loads coalesce, and then each adds up one key's scores. Next `lanes` neighbouring threads share a value, a quad each,
+// and such thread groups take the keys in turn. A vector of scores is four rows.
 {% from "common/access.wgsl" import gather %}
 {% from "layers/quads.wgsl" import quads %}
 {% include "layers/partials.wgsl" %}
@@ -17,12 +18,14 @@
 
 const ROWS = {{ rows }}u;
 const FOURS = ROWS / 4u;
+const MOST_QUADS = {{ most_width // 4 }}u;
 // The threads that gather the largest scores, for each four rows.
 const GATHERERS = 16u;
 
-var<workgroup> queries: array<Quad, {{ most_width // 4 }}u * ROWS>;
-var<workgroup> weights: array<Quad, THREADS * FOURS>;
-var<workgroup> gathered: array<Quad, THREADS>;
+var<workgroup> queries: array<Quad, ROWS * MOST_QUADS>;
+// The shares of four rows' scores. Later it holds the weights, and from GATHERED on whatever is being added up.
+var<workgroup> passed: array<Quad, 4u * THREADS>;
+const GATHERED = THREADS * FOURS;
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -49,7 +52,7 @@ fn main(
     let v_start = matrix_start(params.v, first_head) / 4u + min(lane, shape.value_width / 4u - 1u);
     for (var i = thread; i < shape.width / 4u * ROWS; i += THREADS) {
         let row = min(top + i % ROWS, last);
-        queries[i] = gather_q(quad_places(params.q, first_head + row % shape.sharing, row / shape.sharing, i / ROWS * 4u, 4u), params.q.format);
+        queries[i % ROWS * MOST_QUADS + i / ROWS] = gather_q(quad_places(params.q, first_head + row % shape.sharing, row / shape.sharing, i / ROWS * 4u, 4u), params.q.format);
     }
 {% for f in fours %}
     let rows{{ f }} = min(top + {{ 4 * f }}u + vec4(0u, 1u, 2u, 3u), vec4(last));
@@ -65,24 +68,36 @@ fn main(
     for (var first = begin; first < end; first += i32(THREADS)) {
         workgroupBarrier();
         let key = min(first + i32(thread), end - 1);
-        let own_key = k_start + u32(key) * in_quads(params.k.row_stride);
-{% for f in fours %}
-        var scores{{ f }} = Quad();
-{% endfor %}
+        let keys = vec4<u32>(min(first + i32(thread & ~3u) + vec4(0, 1, 2, 3), vec4(end - 1)));
+        let key_starts = k_start + keys * in_quads(params.k.row_stride);
+{% for f in fours %}{% for i in range(4) %}
+        var shares{{ f }}_{{ i }} = Quad();
+{% endfor %}{% endfor %}
         // Several loads are on their way before any is used. One past the end repeats the last, and counts for nothing.
-        for (var quad = 0u; quad < shape.width / 4u; quad += {{ in_flight }}u) {
-{% for i in range(in_flight) %}
-            let at{{ i }} = min(quad + {{ i }}u, shape.width / 4u - 1u);
-            let own{{ i }} = k_quad(own_key + at{{ i }});
+        for (var quad = thread % 4u; quad < shape.width / 4u; quad += {{ in_flight }}u) {
+{% for step in range(0, in_flight, 4) %}
+            let at{{ step }} = min(quad + {{ step }}u, shape.width / 4u - 1u);
+            let own{{ step }} = mat4x4({% for i in range(4) %}k_quad(key_starts[{{ i }}] + at{{ step }}), {% endfor %});
 {% endfor %}
-{% for i in range(in_flight) %}
-            if at{{ i }} == quad + {{ i }}u {
+{% for step in range(0, in_flight, 4) %}
+            if at{{ step }} == quad + {{ step }}u {
 {% for f in fours %}
-                scores{{ f }} += own{{ i }} * mat4x4({% for j in range(4) %}queries[at{{ i }} * ROWS + {{ 4 * f + j }}u], {% endfor %});
+                let columns{{ f }} = transpose(mat4x4({% for j in range(4) %}queries[{{ 4 * f + j }}u * MOST_QUADS + at{{ step }}], {% endfor %}));
+{% for i in range(4) %}{% for j in range(4) %}
+                shares{{ f }}_{{ i }} = fma(columns{{ f }}[{{ j }}], Quad(own{{ step }}[{{ i }}][{{ j }}]), shares{{ f }}_{{ i }});
+{% endfor %}{% endfor %}
 {% endfor %}
             }
 {% endfor %}
         }
+{% for f in fours %}
+{% for i in range(4) %}
+        passed[{{ i }}u * THREADS + (thread ^ {{ i }}u)] = shares{{ f }}_{{ i }};
+{% endfor %}
+        workgroupBarrier();
+        var scores{{ f }} = {% for i in range(4) %}{{ " + " if i else "" }}passed[thread % 4u * THREADS + (thread ^ {{ i }}u)]{% endfor %};
+        workgroupBarrier();
+{% endfor %}
 {% for f in fours %}
         let diagonals{{ f }} = key - vec4<i32>(queries{{ f }});
         var sees{{ f }} = vec4(first + i32(thread) < end) & (diagonals{{ f }} >= vec4(shape.lowest)) & (diagonals{{ f }} <= vec4(shape.highest));
@@ -94,26 +109,26 @@ fn main(
             sees{{ f }} &= bitcast<vec4<u32>>(added) != vec4(0xff800000u);
             scores{{ f }} += added;
         }
-        weights[thread * FOURS + {{ f }}u] = select(Quad(FLOOR), scores{{ f }}, sees{{ f }});
+        passed[thread * FOURS + {{ f }}u] = select(Quad(FLOOR), scores{{ f }}, sees{{ f }});
 {% endfor %}
         workgroupBarrier();
         if thread < GATHERERS * FOURS {
-            var most = weights[thread];
+            var most = passed[thread];
             for (var i = 1u; i < THREADS / GATHERERS; i++) {
-                most = max(most, weights[thread + i * GATHERERS * FOURS]);
+                most = max(most, passed[thread + i * GATHERERS * FOURS]);
             }
-            gathered[thread] = most;
+            passed[GATHERED + thread] = most;
         }
         workgroupBarrier();
 {% for f in fours %}
         {
             var most = largest{{ f }};
             for (var i = 0u; i < GATHERERS; i++) {
-                most = max(most, gathered[i * FOURS + {{ f }}u]);
+                most = max(most, passed[GATHERED + i * FOURS + {{ f }}u]);
             }
             let shrink = exp(largest{{ f }} - most);
             let weight = select(Quad(), exp(scores{{ f }} - most), sees{{ f }});
-            weights[thread * FOURS + {{ f }}u] = weight;
+            passed[thread * FOURS + {{ f }}u] = weight;
             totals{{ f }} = totals{{ f }} * shrink + weight;
             largest{{ f }} = most;
 {% for j in range(4) %}
@@ -131,7 +146,7 @@ fn main(
 {% for i in range(in_flight) %}
             if at{{ i }} < count {
 {% for f in fours %}
-                let weight{{ f }} = weights[at{{ i }} * FOURS + {{ f }}u];
+                let weight{{ f }} = passed[at{{ i }} * FOURS + {{ f }}u];
 {% for j in range(4) %}
                 sums{{ 4 * f + j }} = fma(Quad(weight{{ f }}[{{ j }}]), own{{ i }}, sums{{ 4 * f + j }});
 {% endfor %}
@@ -143,12 +158,12 @@ fn main(
 
     workgroupBarrier();
 {% for f in fours %}
-    weights[thread * FOURS + {{ f }}u] = totals{{ f }};
+    passed[thread * FOURS + {{ f }}u] = totals{{ f }};
 {% endfor %}
     for (var half = THREADS * FOURS / 2u; half >= FOURS; half /= 2u) {
         workgroupBarrier();
         if thread < half {
-            weights[thread] += weights[thread + half];
+            passed[thread] += passed[thread + half];
         }
     }
     for (var row = 0u; row <= last - top; row++) {
@@ -157,7 +172,7 @@ fn main(
         switch row {
 {% for row in range(rows) %}
             case {{ row }}u: {
-                gathered[thread] = sums{{ row }};
+                passed[GATHERED + thread] = sums{{ row }};
                 largest = largest{{ row // 4 }}[{{ row % 4 }}];
             }
 {% endfor %}
@@ -167,19 +182,10 @@ fn main(
         if thread < shape.value_width / 4u {
             var sums = Quad();
             for (var other = thread; other < THREADS; other += shape.lanes) {
-                sums += gathered[other];
+                sums += passed[GATHERED + other];
             }
             let head = first_head + (top + row) % shape.sharing;
-            let query = (top + row) / shape.sharing;
-            let total = weights[row / 4u][row % 4u];
-            if shape.slices == 1u {
-                finish(head, query, thread, sums, total);
-            } else {
-                partials[partial_start(head, query, slice) + thread] = sums;
-                if thread == 0u {
-                    partials[partial_start(head, query, slice) + shape.value_width / 4u] = Quad(largest, total, 0.0, 0.0);
-                }
-            }
+            put(head, (top + row) / shape.sharing, slice, thread, sums, largest, passed[row / 4u][row % 4u]);
         }
     }
 }

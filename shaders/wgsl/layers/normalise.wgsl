@@ -1,6 +1,5 @@
 // Softmax and norms, in one pass over memory. `group_threads` neighbouring threads share a row, and each keeps a few quads
-// of it in registers. The rows of the input and of the output are whole, aligned quads.
-{% from "common/access.wgsl" import gather %}
+// of it in registers. The rows of every operand are whole, aligned quads.
 {% from "layers/quads.wgsl" import quads %}
 {% include "common/real.wgsl" %}
 {% include "common/operand.wgsl" %}
@@ -10,8 +9,14 @@
 @group(0) @binding(1) var<storage, read_write> out: array<vec2<u32>>;
 {{ quads("x", 2, format) }}
 {% for term in ["weight", "bias"] %}
-@group(0) @binding({{ 2 + loop.index }}) var<storage, read> {{ term }}: array<u32>;
-{{ gather(term, real) }}
+@group(0) @binding({{ 2 + loop.index }}) var<storage, read> {{ term }}: array<vec2<u32>>;
+
+fn {{ term }}_quad(number: u32) -> Quad {
+    if params.{{ term }}.format == FULL {
+        return bitcast<Quad>(vec4({{ term }}[2u * number], {{ term }}[2u * number + 1u]));
+    }
+    return decode_pairs({{ term }}[number], params.{{ term }}.format);
+}
 {% endfor %}
 
 const THREADS = {{ threads }}u;
@@ -52,30 +57,14 @@ fn across_row(values: Quad, thread: u32, is_sum: bool) -> f32 {
     return value;
 }
 
-fn finish(matrix: u32, row: u32, quad: u32, normalised: Quad) {
-    var values = normalised;
-    if params.weight.format != ABSENT {
-        values *= gather_weight(quad_places(params.weight, matrix, row, 4u * quad, 4u), params.weight.format);
-    }
-    if params.bias.format != ABSENT {
-        values += gather_bias(quad_places(params.bias, matrix, row, 4u * quad, 4u), params.bias.format);
-    }
-    let bits = encode(values, params.out.format);
-    let at = (matrix_start(params.out, matrix) + row * params.out.row_stride) / 4u + quad;
-    if params.out.format == FULL {
-        out[2u * at] = bits.xy;
-        out[2u * at + 1u] = bits.zw;
-    } else {
-        out[at] = bits.xz | (bits.yw << vec2(16u));
-    }
+fn first_quad(operand: Operand, matrix: u32, row: u32) -> u32 {
+    return (matrix_start(operand, matrix) + row * operand.row_stride) / 4u;
 }
 
-{# Runs a statement on each quad that exists. In it, `@` stands for the quad's values and `#` for its number in the row. #}
+{# Runs a statement on each quad. In it, `@` stands for the quad's values and `#` for its number in the row. #}
 {% macro each(statement) %}
 {% for i in range(held) %}
-    if quad{{ i }} < params.quads {
-        {{ statement | replace("@", "values" ~ i) | replace("#", "quad" ~ i) }}
-    }
+    {{ statement | replace("@", "values" ~ i) | replace("#", "quad" ~ i) }}
 {% endfor %}
 {% endmacro %}
 @compute @workgroup_size(THREADS)
@@ -88,36 +77,57 @@ fn main(
     let number = unfolded(workgroup, grid) * (THREADS / params.group_threads) + thread / params.group_threads;
     let matrix = min(number, params.all_rows - 1u) / params.rows;
     let row = min(number, params.all_rows - 1u) % params.rows;
-    let start = (matrix_start(params.x, matrix) + row * params.x.row_stride) / 4u;
+    let start = first_quad(params.x, matrix, row);
+    let last = params.quads - 1u;
+    // A quad past the end repeats the last, and is left out of the sums.
 {% for i in range(held) %}
     let quad{{ i }} = (thread & (params.group_threads - 1u)) + {{ i }}u * params.group_threads;
-    var values{{ i }} = x_quad(start + min(quad{{ i }}, params.quads - 1u));
+    var values{{ i }} = x_quad(start + min(quad{{ i }}, last));
 {% endfor %}
-    let share = 0.25 / f32(params.quads);
-    let root_eps = bitcast<f32>(params.root_eps);
-    let is_softmax = params.kind == SOFTMAX;
-    if params.kind == LAYER {
-        var sums = Quad();
-{{ each("sums += @ * share;") }}
-        let mean = across_row(sums, thread, true);
-{{ each("@ -= mean;") }}
-    }
-    var most = Quad(FLOOR);
-{{ each("most = max(most, select(abs(@), @, is_softmax));") }}
-    let largest = across_row(most, thread, false);
-    // On this scale no square overflows.
-    let inverse = 1.0 / clamp(max(largest, root_eps), 0x1p-120f, 0x1p120f);
     var totals = Quad();
-    if is_softmax {
-{{ each("@ = exp_or_nan(@ - largest); totals += @;") }}
+    var factor: f32;
+    if params.kind == SOFTMAX {
+        var most = Quad(FLOOR);
+{{ each("most = max(most, @);") }}
+        let largest = across_row(most, thread, false);
+{{ each("@ = exp_or_nan(@ - largest); if # <= last { totals += @; }") }}
+        let total = across_row(totals, thread, true);
+        // The largest weight is 1, unless all are 0.
+        factor = select(1.0 / max(total, 1.0), total, is_nan(Quad(total)).x);
     } else {
-{{ each("@ *= inverse; totals += @ * @;") }}
+        let share = 0.25 / f32(params.quads);
+        var root_eps = bitcast<f32>(params.root_eps);
+        if params.kind == LAYER {
+            var sums = Quad();
+{{ each("if # <= last { sums += @ * share; }") }}
+            let mean = across_row(sums, thread, true);
+{{ each("@ -= mean;") }}
+        }
+        // On this scale no square overflows. Those of f16 don't anyway.
+        if {{ "root_eps > 1.0 || root_eps < 1e-15" if format == "f16" else "true" }} {
+            var most = Quad();
+{{ each("most = max(most, abs(@));") }}
+            let inverse = 1.0 / clamp(max(across_row(most, thread, false), root_eps), 0x1p-120f, 0x1p120f);
+{{ each("@ *= inverse;") }}
+            root_eps *= inverse;
+        }
+{{ each("if # <= last { totals += @ * @; }") }}
+        factor = inverseSqrt(across_row(totals, thread, true) * share + root_eps * root_eps);
     }
-    let total = across_row(totals, thread, true);
-    // The largest weight is 1, unless all are 0.
-    let softmax_factor = select(1.0 / max(total, 1.0), total, is_nan(Quad(total)).x);
-    let factor = select(inverseSqrt(total * share + (root_eps * inverse) * (root_eps * inverse)), softmax_factor, is_softmax);
-    if number < params.all_rows {
-{{ each("finish(matrix, row, #, @ * factor);") }}
+    if number >= params.all_rows {
+        return;
+    }
+{{ each("@ *= factor;") }}
+{% for term in ["weight", "bias"] %}
+    if params.{{ term }}.format != ABSENT {
+        let first = first_quad(params.{{ term }}, matrix, row);
+{{ each("@ " ~ ("*" if term == "weight" else "+") ~ "= " ~ term ~ "_quad(first + min(#, last));") }}
+    }
+{% endfor %}
+    let first = first_quad(params.out, matrix, row);
+    if params.out.format == FULL {
+{{ each("if # <= last { out[2u * (first + #)] = bitcast<vec2<u32>>(@.xy); out[2u * (first + #) + 1u] = bitcast<vec2<u32>>(@.zw); }") }}
+    } else {
+{{ each("if # <= last { out[first + #] = encode_pairs(@, params.out.format); }") }}
     }
 }

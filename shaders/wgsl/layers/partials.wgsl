@@ -21,3 +21,15 @@ fn finish(head: u32, query: u32, quad: u32, sums: Quad, total: f32) {
     // The largest weight is 1, unless all are 0. A NaN is in the sums too.
     scatter(quad_places(params.out, head, query, 4u * quad, 4u), 4u, encode(sums / max(total, 1.0), params.out.format), params.out.format);
 }
+
+// Finishes a quad of a query, or leaves it for `merge.wgsl`.
+fn put(head: u32, query: u32, slice: u32, quad: u32, sums: Quad, largest: f32, total: f32) {
+    if params.shape.slices == 1u {
+        finish(head, query, quad, sums, total);
+        return;
+    }
+    partials[partial_start(head, query, slice) + quad] = sums;
+    if quad == 0u {
+        partials[partial_start(head, query, slice) + params.shape.value_width / 4u] = Quad(largest, total, 0.0, 0.0);
+    }
+}

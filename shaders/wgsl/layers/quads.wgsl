@@ -6,10 +6,8 @@ fn {{ name }}_quad(number: u32) -> Quad {
     let held = {{ name }}[number];
 {% if format == "f32" %}
     return held;
-{% elif format == "f16" %}
-    return Quad(unpack2x16float(held.x), unpack2x16float(held.y));
 {% else %}
-    return bitcast<Quad>((held.xxyy << vec4(16u, 0u, 16u, 0u)) & vec4(0xffff0000u));
+    return decode_pairs(held, {{ format | upper }});
 {% endif %}
 }
 {% endmacro %}

@@ -1,5 +1,5 @@
-// Decodes consecutive groups of weights into consecutive elements, of f32 or f16. A thread decodes a group, and
-// the workgroup trades the results through its memory, so that stores coalesce.
+// Decodes consecutive groups of weights into consecutive elements, of f32, f16 or split f16. A thread decodes a group,
+// and the workgroup trades the results through its memory, so that stores coalesce.
 {% include "common/real.wgsl" %}
 {% include "quant/group.wgsl" %}
 
@@ -24,6 +24,16 @@ fn narrowed(weights: Quad) -> vec2<u32> {
     return vec2(pack2x16float(weights.xy), pack2x16float(weights.zw));
 }
 
+// The leading part is cut by its bits, since a compiler may take a conversion there and back for nothing.
+fn whole_or_split(weights: Quad) -> vec4<u32> {
+    if params.split_scale == 0u {
+        return bitcast<vec4<u32>>(weights);
+    }
+    let scaled = weights * f32(params.split_scale);
+    let leading = bitcast<Quad>(bitcast<vec4<u32>>(scaled) & vec4(0xffffe000u));
+    return vec4({% for lane in "xyzw" %}pack2x16float(vec2(leading.{{ lane }}, scaled.{{ lane }} - leading.{{ lane }})), {% endfor %});
+}
+
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -36,7 +46,7 @@ fn main(
 {% if is_narrow %}
     traded[shuffled(thread * PIECES + {{ i }}u)] = vec4(narrowed(weights_of(group, {{ 2 * i }}u)), narrowed(weights_of(group, {{ 2 * i + 1 }}u)));
 {% else %}
-    traded[shuffled(thread * PIECES + {{ i }}u)] = bitcast<vec4<u32>>(weights_of(group, {{ i }}u));
+    traded[shuffled(thread * PIECES + {{ i }}u)] = whole_or_split(weights_of(group, {{ i }}u));
 {% endif %}
 {% endfor %}
     workgroupBarrier();

@@ -2,6 +2,9 @@
 //
 // A group of `group_threads` neighbouring threads shares four columns of ROWS rows, and they take the quantised groups
 // of those columns in turn. A is prepared, as `gpu/quant.rs` in core describes, and B is the codes.
+// One row that is to be rounded may instead be as it lies, on 16 bytes, with up to a group for each thread.
+{% set may_prepare = is_rounded and rows == 1 %}
+{% from "quant/round.wgsl" import rounded_planes %}
 {% from "gemm/thread_group.wgsl" import thread_number, thread_group_memory, finish_thread_group %}
 {% include "gemm/epilogue.wgsl" %}
 {% include "quant/group.wgsl" %}
@@ -15,7 +18,44 @@ const ROWS = {{ rows }}u;
 
 {{ thread_group_memory(round) }}
 
+{% if may_prepare %}
+var<workgroup> prepared: array<vec4<u32>, 3u * THREADS>;
+
+fn prepare(group: u32, count: u32) {
+    let format = params.a.format;
+{% for four in range(8) %}
+    var values{{ four }}: Quad;
+{% endfor %}
+    if format == FULL {
+{% for four in range(8) %}
+        values{{ four }} = bitcast<Quad>(a[params.a.offset / 4u + 8u * group + {{ four }}u]);
+{% endfor %}
+    } else {
+{% for i in range(4) %}
+        let pairs{{ i }} = a[params.a.offset / 8u + 4u * group + {{ i }}u];
+{% for lanes in ["xy", "zw"] %}
+        values{{ 2 * i + loop.index0 }} = decode_pairs(pairs{{ i }}.{{ lanes }}, format);
+{% endfor %}
+{% endfor %}
+    }
+{{ rounded_planes() }}
+{% for plane in range(3) %}
+    prepared[{{ plane }}u * count + group] = plane{{ plane }};
+{% endfor %}
+}
+
+{% endif %}
 {% if is_rounded %}
+// `start` is where the row is prepared in memory.
+fn plane(start: u32, at: u32) -> vec4<u32> {
+{% if may_prepare %}
+    if params.a.format != U32 {
+        return prepared[at];
+    }
+{% endif %}
+    return a[start + at];
+}
+
 // `totals` is the inputs' scale, the sum of each half of them, and the sum of all.
 fn product(group: Group, low: vec4<u32>, high: vec4<u32>, totals: Quad) -> f32 {
     let dots = vec2(
@@ -58,6 +98,14 @@ fn main(
     let a{{ row }} = (matrix_start(params.a, output) + min(top + {{ row }}u, params.m - 1u) * params.a.row_stride) / 4u;
     var sums_{{ row }} = Quad();
 {% endfor %}
+{% if may_prepare %}
+    if params.a.format != U32 {
+        if thread < count {
+            prepare(thread, count);
+        }
+        workgroupBarrier();
+    }
+{% endif %}
     for (var index = select(thread_rank, count, is_spare); index < count; index += params.group_threads) {
 {% for i in range(4) %}
         let group{{ i }} = fetch_group(words[{{ i }}], halves[{{ i }}], index);
@@ -65,9 +113,9 @@ fn main(
 {% if is_rounded %}
 {% for row in range(rows) %}
         {
-            let low = a[a{{ row }} + index];
-            let high = a[a{{ row }} + count + index];
-            let totals = bitcast<Quad>(a[a{{ row }} + 2u * count + index]);
+            let low = plane(a{{ row }}, index);
+            let high = plane(a{{ row }}, count + index);
+            let totals = bitcast<Quad>(plane(a{{ row }}, 2u * count + index));
             sums_{{ row }} += Quad({% for i in range(4) %}product(group{{ i }}, low, high, totals), {% endfor %});
         }
 {% endfor %}

@@ -150,7 +150,7 @@ impl Machine {
                 with_real!(kind, T => spectral::compare_truncated::<T>(self, text, size))
             }
             Work::Layers(kind) => with_kind!(kind, T => layers::compare::<T>(self).map(|()| Vec::new())),
-            Work::Quant(size) => quant::compare(self, size).map(|()| Vec::new()),
+            Work::Quant(only, size) => quant::compare(self, only, size).map(|()| Vec::new()),
             Work::Expressions(kind, shape) => {
                 with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))
             }

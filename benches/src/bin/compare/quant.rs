@@ -1,7 +1,7 @@
 //! The table for quantised weights, whose yardsticks are the memory's speed and our own GEMM.
 
 use anyhow::{Context, Result};
-use orthant::{Device, Precision, f16};
+use orthant::{Device, Precision, QuantFormat, f16};
 use orthant_benches::data::Number;
 use orthant_benches::gemm::Inputs;
 use orthant_benches::quant::Weights;
@@ -18,8 +18,8 @@ fn product(kind: Kind, size: [usize; 3]) -> Product {
     Product { kind, batch: 1, size, transposed: [false, true], is_fast: false }
 }
 
-/// Prints the table for weights of `[k, n]`.
-pub fn compare(machine: &Machine, [k, n]: [usize; 2]) -> Result<()> {
+/// Prints the table for weights of `[k, n]`, in every format or in `only` one.
+pub fn compare(machine: &Machine, only: Option<QuantFormat>, [k, n]: [usize; 2]) -> Result<()> {
     let bandwidth = machine.bandwidth()?;
     println!(
         "\nWeights of {n}×{k}. Memory reads at {:.0} GB/s. Each cell is Fast, then Full.\n",
@@ -31,15 +31,21 @@ pub fn compare(machine: &Machine, [k, n]: [usize; 2]) -> Result<()> {
     println!("|---|---|---|---|---|---|---|");
     match machine {
         Machine::Host(host) => {
-            rows::<f32>(machine, &host.device, product(Kind::F32, [ROWS[2], k, n]), bandwidth)
+            rows::<f32>(machine, &host.device, only, product(Kind::F32, [ROWS[2], k, n]), bandwidth)
         }
         Machine::Gpu(devices, _) => devices.iter().try_for_each(|device| {
-            rows::<f16>(machine, device, product(Kind::F16, [ROWS[2], k, n]), bandwidth)
+            rows::<f16>(machine, device, only, product(Kind::F16, [ROWS[2], k, n]), bandwidth)
         }),
     }
 }
 
-fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth: f64) -> Result<()> {
+fn rows<T: Number>(
+    machine: &Machine,
+    device: &Device,
+    only: Option<QuantFormat>,
+    plain: Product,
+    bandwidth: f64,
+) -> Result<()> {
     let ggml = match machine {
         Machine::Host(host) => {
             Ggml::load().inspect_err(|error| eprintln!("{error}")).ok().map(|ggml| (ggml, host.threads))
@@ -47,7 +53,9 @@ fn rows<T: Number>(machine: &Machine, device: &Device, plain: Product, bandwidth
         Machine::Gpu(..) => None,
     };
     let mut contenders: Vec<Contender<'_>> = vec![Inputs::<T>::new(plain, None).on_device(device)?];
-    for &format in orthant::QuantFormat::ALL.iter().filter(|format| format.can_quantize()) {
+    for &format in
+        QuantFormat::ALL.iter().filter(|&&format| only.map_or(format.can_quantize(), |only| only == format))
+    {
         let kind = format.to_ggml().context("ggml lacks the format")? as i32;
         let weights = Weights::new(format, [plain.size[1], plain.size[2]])?;
         let copies = weights.upload(device)?;

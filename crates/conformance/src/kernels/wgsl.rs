@@ -88,7 +88,9 @@ fn every_product_kernel(on: &On) {
 }
 
 fn every_layer_kernel(on: &On) {
-    assert_launches(listed(wgpu::Builder::new(), LAYER_KERNELS), || reach_every_layer_kernel(on, &[36]));
+    let has_matrices = listed(wgpu::Builder::new(), &["Cooperative"]).next().is_some();
+    let widths: &[_] = if has_matrices { &[36, 64, 80] } else { &[36] };
+    assert_launches(listed(wgpu::Builder::new(), LAYER_KERNELS), || reach_every_layer_kernel(on, widths));
 }
 
 fn every_quantised_kernel(_: &On) {

@@ -8,7 +8,7 @@ use crate::suite::{On, Scope, checks};
 
 checks! {
     Scope::All => [random_attention_matches_its_formula],
-    Scope::Defaults => [long_caches_and_prompts, any_scores_and_any_mask, a_stale_cache_is_not_read, misfits_are_refused],
+    Scope::Defaults => [long_caches_and_prompts, any_scores_and_any_mask, scores_that_keep_rising, a_stale_cache_is_not_read, misfits_are_refused],
 }
 
 const HIDDEN: f64 = f64::NEG_INFINITY;
@@ -146,6 +146,8 @@ fn long_caches_and_prompts(on: &On) {
         Case { window: Some(700), ..Case::causal(DType::Bf16, [2, 2], [3, 5000, 128]) },
         Case::causal(DType::F32, [3, 1], [530, 600, 32]),
         Case { window: Some(200), ..Case::causal(DType::F16, [2, 1], [600, 530, 40]) },
+        Case { window: Some(300), ..Case::causal(DType::Bf16, [4, 2], [700, 600, 96]) },
+        Case { window: None, widths: [128, 40], ..Case::causal(DType::F16, [6, 2], [50, 1100, 128]) },
     ];
     on.thinned(4, cases).for_each(|case| case.check(&on.device));
 }
@@ -173,6 +175,31 @@ fn any_scores_and_any_mask(on: &On) {
             (got - rows[at / width].1).abs() < 1e-3 || (got.is_nan() && at / width == 5)
         };
         assert!(values(&out).into_iter().enumerate().all(agree), "{out}");
+    }
+}
+
+/// Query `i` gives key `j` a score of `j·(i − 40)/64`, and each value is its key's number.
+fn scores_that_keep_rising(on: &On) {
+    let ([queries, keys, width], device) = ([130, 500, 80], &on.device);
+    let first_column = |rows: usize, value: fn(f64) -> f64| {
+        matrix::<f16>(
+            device,
+            [rows, width],
+            (0..rows * width).map(|at| if at % width == 0 { value((at / width) as f64) } else { 0.0 }),
+        )
+    };
+    let (q, k) = (first_column(queries, |query| query - 40.0), first_column(keys, |key| key));
+    let v = matrix::<f16>(device, [keys, width], (0..keys * width).map(|at| (at / width) as f64));
+    let mut out = Matrix::<f32>::zeros(device, [queries, width]).unwrap();
+    Attention::new(&q, &k, &v).scale(1.0 / 64.0).run(&mut out).unwrap();
+    for (query, got) in values(&out).chunks(width).enumerate() {
+        let weights = || (0..keys).map(|key| ((key as f64 - 250.0) * (query as f64 - 40.0) / 64.0).exp());
+        let mean = weights().enumerate().map(|(key, weight)| key as f64 * weight).sum::<f64>()
+            / weights().sum::<f64>();
+        assert!(
+            got.iter().all(|got| (got - mean).abs() < 1e-3 * (1.0 + mean)),
+            "query {query}: {got:?} for {mean}"
+        );
     }
 }
 

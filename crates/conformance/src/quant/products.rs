@@ -7,13 +7,13 @@ use proptest::sample::select;
 use super::blocks::{self, FORMATS, formats};
 use crate::gemm::oracle::{Product, Quantised};
 use crate::gemm::sweeps::any_product;
-use crate::placed::{Arrangement, for_all, matrix, values};
+use crate::placed::{Arrangement, epsilon, for_all, matrix, values, with_type};
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, Role};
 
 checks! {
     Scope::All => [tail_rows, random_products_match_the_oracle],
-    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, the_largest_codes_and_inputs_overflow_no_sum, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks],
+    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, the_largest_codes_and_inputs_overflow_no_sum, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks, full_keeps_small_inputs_and_small_weights, one_row_of_any_length_and_layout],
     Scope::Large => [weights_and_inputs_past_their_workspace, index_past_2_to_the_32],
 }
 
@@ -55,6 +55,8 @@ pub fn reach_every_prompt_kernel(device: &Device) {
         }
         fast([241, k, 389]).fused().check(device);
         fast([33, 8 * k, 37]).fused().check(device);
+        let half = if dtype == DType::F32 { DType::Bf16 } else { dtype };
+        product(format, half, [270, 4 * k, 133], Precision::Full).fused().check(device);
     }
 }
 
@@ -104,6 +106,57 @@ fn sizes_past_the_blocks(on: &On) {
         PRECISIONS
             .into_iter()
             .for_each(|precision| product(format, DType::F32, size, precision).fused().check(&on.device));
+    }
+}
+
+fn one_row_of_any_length_and_layout(on: &On) {
+    let cases =
+        [(DType::F32, 8192, 9), (DType::F16, 8448, 70), (DType::Bf16, 256, 20_001), (DType::F32, 160_000, 2)];
+    for ((dtype, k, n), a) in
+        on.thinned(2, cases.into_iter().zip([ROWS.aligned(), ROWS.misaligned()].into_iter().cycle()))
+    {
+        for (precision, batch) in PRECISIONS.into_iter().zip([2, 1]) {
+            let plain = Product::plain(dtype, [1, k, n], [a, ROWS, ROWS]);
+            Product { batch, a: plain.a, ..product(QuantFormat::Q4K, dtype, plain.size, precision) }
+                .check(&on.device);
+        }
+    }
+}
+
+/// One input is huge wherever some column's weight is nearest zero, so that the sum is all in what is small.
+fn full_keeps_small_inputs_and_small_weights(on: &On) {
+    let ([k, n], mut random) = ([256, 16], fastrand::Rng::with_seed(8));
+    for format in formats(on, 5) {
+        let bytes = blocks::random(format, n * k, &mut random);
+        let weights = QuantMatrix::from_bytes(&on.device, format, [n, k], &bytes).unwrap();
+        let decoded = blocks::decode(format, &bytes);
+        let check = |inputs: Vec<f64>, got: Vec<f64>, rounding: f64| {
+            for (at, got) in got.into_iter().enumerate() {
+                let terms = || (0..k).map(|step| inputs[at / n * k + step] * decoded[at % n * k + step]);
+                let (exact, sizes) = (terms().sum::<f64>(), terms().map(f64::abs).sum::<f64>());
+                let bound = (k + 2) as f64 * f64::from(f32::EPSILON) * sizes + rounding * exact.abs();
+                assert!((got - exact).abs() <= bound, "{format}: {got:e} for {exact:e}");
+            }
+        };
+        for (row, others) in decoded.chunks(k).zip([0.0, 1e-9, 1e-5, 1e-3]) {
+            let least = (0..k).min_by(|&a, &b| row[a].abs().total_cmp(&row[b].abs())).unwrap();
+            let inputs = (0..k).map(|at| if at == least { 1.0 } else { others * random.f64() });
+            let (x, mut out) = (
+                matrix::<f32>(&on.device, [1, k], inputs),
+                Matrix::<f32>::zeros(&on.device, [1, n]).unwrap(),
+            );
+            Gemm::new(&x, weights.t()).run(&mut out).unwrap();
+            check(values(&x), values(&out), 0.0);
+        }
+        // Weights that were rounded to 16 bits would miss this on any sum that nearly cancels.
+        for dtype in [DType::F16, DType::Bf16] {
+            with_type!(dtype, T => {
+                let x = matrix::<T>(&on.device, [20, k], (0..20 * k).map(|at| if at % 50 == 0 { 100.0 } else { 0.0 }));
+                let mut out = Matrix::<T>::zeros(&on.device, [20, n]).unwrap();
+                Gemm::new(&x, weights.t()).run(&mut out).unwrap();
+                check(values(&x), values(&out), epsilon(dtype) / 2.0);
+            });
+        }
     }
 }
 
@@ -174,7 +227,7 @@ fn inputs_that_are_not_finite_reach_only_their_sums(on: &On) {
 
 fn weights_and_inputs_past_their_workspace(on: &On) {
     for precision in PRECISIONS {
-        product(QuantFormat::Q4K, DType::Bf16, [17, 2048, 9001], precision).fused().check(&on.device);
+        product(QuantFormat::Q4K, DType::Bf16, [17, 2048, 17_001], precision).fused().check(&on.device);
         product(QuantFormat::Q8_0, DType::F16, [4500, 2048, 5], precision).fused().check(&on.device);
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::backend::quant::{DecodeOps, GROUP, QuantOp, Sequence, Weights};
+use crate::backend::quant::{DecodeOps, Decoded, GROUP, QuantOp, Sequence, Weights};
 use crate::backend::{Backend, Format, GemmOp, Input, View, chunks};
 use crate::runtime::Loan;
 
@@ -26,7 +26,7 @@ pub(crate) fn decode_rows(
     if let Some(outcome) = on.try_decode_rows(weights, rows, to) {
         return outcome;
     }
-    let panel = Panel::new(on, Format::F32, rows.len(), to.cols())?;
+    let panel = Panel::new(on, Decoded::EXACT, rows.len(), to.cols())?;
     let mut steps = decode_ops(on).sequence()?;
     for piece in chunks(rows.len(), panel.rows) {
         let (decoded, mut filled) = (panel.view([1, piece.len(), to.cols()]), 0);
@@ -35,6 +35,7 @@ pub(crate) fn decode_rows(
                 weights,
                 run[0]..run[0] + run.len(),
                 decoded.row_range(filled..filled + run.len()),
+                None,
             )?;
             filled += run.len();
         }
@@ -50,22 +51,23 @@ fn decode_ops(on: &dyn Backend) -> &dyn DecodeOps {
 /// Workspace for some rows of one length and format.
 struct Panel<'a> {
     loan: Loan<'a>,
-    format: Format,
+    decoded: Decoded,
     rows: usize,
 }
 
 impl<'a> Panel<'a> {
     /// For as many of the `wanted` rows of `len` as the device's limit allows.
-    fn new(on: &'a dyn Backend, format: Format, wanted: usize, len: usize) -> Result<Self> {
-        let ops = decode_ops(on);
-        let rows = wanted.min(ops.decode_limits().bytes / format.bytes() / len).max(1);
+    fn new(on: &'a dyn Backend, decoded: Decoded, wanted: usize, len: usize) -> Result<Self> {
+        let (ops, bytes) = (decode_ops(on), decoded.parts() * decoded.format.bytes());
+        let rows = wanted.min(ops.decode_limits().bytes / bytes / len).max(1);
         // In groups, so that none is cut in two where storage is several buffers.
-        let groups = (rows * (len / GROUP) * format.bytes()).div_ceil(4);
-        Ok(Self { loan: ops.decode_pool().lend(on, Format::F32, [groups, 1, GROUP])?, format, rows })
+        let groups = (rows * (len / GROUP) * bytes).div_ceil(4);
+        Ok(Self { loan: ops.decode_pool().lend(on, Format::F32, [groups, 1, GROUP])?, decoded, rows })
     }
 
-    fn view(&self, shape: [usize; 3]) -> View<'_> {
-        View::dense(self.loan.view().memory, self.format, shape)
+    /// With a column for each part of an element.
+    fn view(&self, [batch, rows, len]: [usize; 3]) -> View<'_> {
+        View::dense(self.loan.view().memory, self.decoded.format, [batch, rows, self.decoded.parts() * len])
     }
 }
 
@@ -88,10 +90,10 @@ fn pieces(
 
 fn multiply_decoded(on: &dyn Backend, op: &QuantOp<'_>) -> Result<()> {
     let (limits, product) = (decode_ops(on).decode_limits(), &op.product);
-    let (a, [batch, m, n, k], format) = (product.a, product.dimensions(), limits.format(op));
-    let panel = Panel::new(on, format, product.b.view.batch() * n, k)?;
-    let converted = (a.view.format != format)
-        .then(|| Panel::new(on, format, a.view.batch().saturating_mul(m), k))
+    let (a, [batch, m, n, k], decoded) = (product.a, product.dimensions(), limits.decoded(op));
+    let panel = Panel::new(on, decoded, product.b.view.batch() * n, k)?;
+    let converted = (a.view.format != decoded.format || decoded.is_split)
+        .then(|| Panel::new(on, decoded, a.view.batch().saturating_mul(m), k))
         .transpose()?;
     let mut steps = decode_ops(on).sequence()?;
     match &converted {
@@ -100,7 +102,12 @@ fn multiply_decoded(on: &dyn Backend, op: &QuantOp<'_>) -> Result<()> {
             for [outputs, rows] in pieces(batch, &a, m, converted.rows) {
                 let piece = product.batches(outputs).block(rows, 0..n);
                 let a = piece.a.map(|a| converted.view(a.shape));
-                steps.copy(piece.a.view, a.view)?;
+                for part in 0..decoded.parts() {
+                    steps.copy(
+                        piece.a.view,
+                        a.view.columns(part..a.view.cols()).step_by(2, decoded.parts()),
+                    )?;
+                }
                 let piece = QuantOp { product: GemmOp { a, ..piece }, ..*op };
                 multiply_panels(&mut *steps, &piece, &panel, limits.wave)?;
             }
@@ -109,23 +116,30 @@ fn multiply_decoded(on: &dyn Backend, op: &QuantOp<'_>) -> Result<()> {
     steps.commit()
 }
 
-/// The A of `op` is in the panel's format.
+/// The A of `op` is in the panel's format, with each element repeated for each part of a weight.
 fn multiply_panels<'a>(
     steps: &mut dyn Sequence<'a>,
     op: &QuantOp<'a>,
     panel: &'a Panel<'_>,
     wave: usize,
 ) -> Result<()> {
-    let [batch, m, n, k] = op.product.dimensions();
+    let ([batch, m, n], k, decoded) = (op.product.out.shape, op.weights.shape[2], panel.decoded);
     // A panel that is a little over a whole number of waves would leave most of the device idle for the last.
     let wave_cols = (wave / m.next_multiple_of(TILE) / (2 * TILE)).max(1) * 2 * TILE;
     let most =
         if (wave_cols..n).contains(&panel.rows) { panel.rows - panel.rows % wave_cols } else { panel.rows };
     pieces(batch, &op.product.b, n, most).try_for_each(|[outputs, cols]| {
         let product = op.product.batches(outputs).block(0..m, cols.clone());
-        let (matrices, first) = (product.b.view.batch(), QuantOp { product, ..*op }.first_row());
-        let rows = matrices * cols.len();
-        steps.decode(&op.weights, first..first + rows, panel.view([1, rows, k]))?;
-        steps.gemm(&GemmOp { b: product.b.map(|_| panel.view([matrices, cols.len(), k]).t()), ..product })
+        let (matrices, piece) = (product.b.view.batch(), QuantOp { product, ..*op });
+        let rows = piece.first_row()..piece.first_row() + matrices * cols.len();
+        let split = decoded.is_split.then_some(decoded.format);
+        let to = View::dense(
+            panel.loan.view().memory,
+            split.map_or(decoded.format, |_| Format::F32),
+            [1, rows.len(), k],
+        );
+        steps.decode(&op.weights, rows, to, split)?;
+        let b = product.b.map(|_| panel.view([matrices, cols.len(), k]).t());
+        steps.gemm(&GemmOp { b, epilogue: decoded.epilogue(&piece), ..product })
     })
 }

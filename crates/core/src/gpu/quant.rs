@@ -1,6 +1,7 @@
 //! How the GPU backends run a few rows against quantised weights. Everything here depends only on its arguments.
 //!
-//! One kernel prepares A, and another multiplies. In the second, a thread group shares four columns, and
+//! One kernel prepares A, and another multiplies. With one row, each workgroup may prepare it for itself instead, which
+//! saves a launch. A thread group shares four columns, and
 //! its threads take the quantised groups of those columns in turn. A *prepared* row of A is *planes* of 16 bytes
 //! for each group, so that neighbouring threads read neighbouring memory. As it is, a group is eight planes of four
 //! `f32`s. Rounded, it is two planes of signed bytes and one that holds their scale, and the sum of each half.
@@ -49,18 +50,24 @@ impl QuantGemv {
     }
 }
 
+/// The 16-byte planes of a prepared group.
+pub fn planes(is_rounded: bool) -> usize {
+    if is_rounded { 3 } else { 8 }
+}
+
 /// The shape of the prepared A, in words, if `op` has few enough rows and that takes at most `bytes`.
 pub fn prepared_shape(op: &QuantOp<'_>, bytes: usize) -> Option<[usize; 3]> {
     let [batch, m, k] = op.product.a.view.shape;
-    let shape = [batch, m, k / GROUP * 4 * if op.may_round_to_bytes() { 3 } else { 8 }];
+    let shape = [batch, m, k / GROUP * 4 * planes(op.may_round_to_bytes())];
     (m <= GEMV_ROWS && Format::F32.bytes_of(shape) <= bytes).then_some(shape)
 }
 
-/// The launch for `op`.
-pub fn choose(op: &QuantOp<'_>, gpu: &Gpu) -> QuantLaunch {
+/// The launch for `op`, with a kernel for at least `least_rows`.
+pub fn choose(op: &QuantOp<'_>, gpu: &Gpu, least_rows: usize) -> QuantLaunch {
     let ([batch, m, n], is_rounded) = (op.product.out.shape, op.may_round_to_bytes());
     let counts = QuantGemv::row_counts(is_rounded);
-    let rows = counts.iter().copied().find(|&rows| rows >= m).unwrap_or(counts[counts.len() - 1]);
+    let rows =
+        counts.iter().copied().find(|&rows| rows >= m.max(least_rows)).unwrap_or(counts[counts.len() - 1]);
     let (thread_groups, groups) = (batch * n.div_ceil(4), op.weights.shape[2] / GROUP);
     // Larger thread groups take longer to add up, and are for filling the device.
     let group_threads =

@@ -31,7 +31,7 @@ pub struct QuantMatrix {
     scales: Storage,
     format: QuantFormat,
     shape: Shape,
-    fit_f16: bool,
+    f16_bound: f32,
     device: Device,
 }
 
@@ -108,9 +108,9 @@ impl QuantMatrix {
         };
         let (codes, scales) =
             (storage(Format::U32, spec.code_words())?, storage(Format::F16, spec.scale_halves())?);
-        let mut matrix = Self { codes, scales, format, shape, fit_f16: true, device: on.clone() };
+        let mut matrix = Self { codes, scales, format, shape, f16_bound: 0.0, device: on.clone() };
         if all_rows > 0 {
-            matrix.fit_f16 = upload(&*on.0, format, &matrix.weights(), &mut |piece| {
+            matrix.f16_bound = upload(&*on.0, format, &matrix.weights(), &mut |piece| {
                 reader.read_exact(piece).map_err(|cause| match cause.kind() {
                     ErrorKind::UnexpectedEof => error::invalid(format_args!(
                         "{shape} of {format} takes {needed} bytes, but the reader ended sooner"
@@ -124,7 +124,7 @@ impl QuantMatrix {
 
     pub(crate) fn weights(&self) -> Weights<'_> {
         let (codes, scales) = (self.codes.view(), self.scales.view());
-        Weights { quant: self.format.quant(), shape: self.shape.0, codes, scales, fit_f16: self.fit_f16 }
+        Weights { quant: self.format.quant(), shape: self.shape.0, codes, scales, f16_bound: self.f16_bound }
     }
 
     /// The number of matrices, rows and columns.

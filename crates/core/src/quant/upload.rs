@@ -47,19 +47,19 @@ fn pack(spec: &Spec, block: &Block, words: &mut [u32], halves: &mut [u16]) {
     }
 }
 
-/// Whether every weight of the block is within `f16`'s range.
+/// The block's [`Weights::f16_bound`].
 #[inline]
-fn fits_f16(spec: &Spec, block: &Block) -> bool {
+fn f16_bound(spec: &Spec, block: &Block) -> f32 {
     let [mut scale, min] = block.units.map(|bits| f16::from_bits(bits).to_f32().abs());
     if spec.unit == Unit::F32 {
         let largest =
             448.0 * f32::from_bits(u32::from(block.units[0]) | u32::from(block.units[1]) << 16).abs();
-        return largest == 0.0 || (1e-3..=f16::MAX.to_f32()).contains(&largest);
+        return if largest == 0.0 || largest >= 1e-3 { largest } else { f32::INFINITY };
     }
     if spec.unit == Unit::Bf16 {
         scale = bf16::from_bits(block.units[0]).to_f32();
         if scale < f16::MIN_POSITIVE_SUBNORMAL.to_f32() {
-            return block.codes[..GROUP].iter().all(|code| code % 8 == 0);
+            return if block.codes[..GROUP].iter().all(|code| code % 8 == 0) { 0.0 } else { f32::INFINITY };
         }
     }
     let codes = (1 << (spec.low_bits + spec.high_bits)) - 1;
@@ -70,18 +70,19 @@ fn fits_f16(spec: &Spec, block: &Block) -> bool {
         Factors::Bytes | Factors::Signed => 63.0,
         Factors::SignedHalves => 128.0,
     };
-    factor * (scale * code as f32 + if spec.has_min { min } else { 0.0 }) <= f16::MAX.to_f32()
+    let bound = factor * (scale * code as f32 + if spec.has_min { min } else { 0.0 });
+    if bound.is_nan() { f32::INFINITY } else { bound }
 }
 
-/// Fills `weights`, which are not empty, with the bytes that `read` gives in turn. It says whether all fit an `f16`.
+/// Fills `weights`, which are not empty, with the bytes that `read` gives in turn. It gives their `f16_bound`.
 pub fn upload(
     on: &dyn Backend,
     format: QuantFormat,
     weights: &Weights<'_>,
     read: &mut dyn FnMut(&mut [u8]) -> Result<()>,
-) -> Result<bool> {
+) -> Result<f32> {
     let (quant, [batch, rows, cols], tile_rows) = (weights.quant, weights.shape, on.tile_rows());
-    let (spec, mut fit_f16) = (quant.spec(), true);
+    let (spec, mut bound) = (quant.spec(), 0f32);
     let row_blocks = cols / spec.block_len;
     // Pieces are whole tiles, so of several matrices only if those are whole too.
     let (spans, span) = if rows.is_multiple_of(tile_rows) { (1, batch * rows) } else { (batch, rows) };
@@ -103,7 +104,7 @@ pub fn upload(
             for (index, bytes) in bytes.chunks(format.block_bytes()).enumerate() {
                 blocks::read(format, bytes, &mut block);
                 pack(&spec, &block, &mut words, &mut halves);
-                fit_f16 &= fits_f16(&spec, &block);
+                bound = bound.max(f16_bound(&spec, &block));
                 let before = top * row_blocks + index * height;
                 scatter(&words[..spec.code_words()], &mut codes[before * spec.code_words() + lane..], height);
                 scatter(
@@ -123,7 +124,7 @@ pub fn upload(
             weights.scales.batches(weight_rows),
         )?;
     }
-    Ok(fit_f16)
+    Ok(bound)
 }
 
 #[inline]

@@ -11,8 +11,8 @@ pub trait Inputs: Copy + 'static {
     /// The most rows of a pass. Each number is compiled for each format, so it is no more than pays.
     const MOST_ROWS: usize;
 
-    /// It is inlined into `Words::enable`, where it vectorises.
-    fn of(values: &[f32; GROUP]) -> Self;
+    /// A group of a row of `k`. It is inlined into `Words::enable`, where it vectorises.
+    fn of(values: &[f32; GROUP], k: usize) -> Self;
 
     /// Adds the products of `group` with each of `rows` to that row's sums.
     fn multiply<W: Words, const QUANT: usize, const ROWS: usize>(
@@ -30,7 +30,7 @@ impl Inputs for Exact {
     const MOST_ROWS: usize = 4;
 
     #[inline(always)]
-    fn of(values: &[f32; GROUP]) -> Self {
+    fn of(values: &[f32; GROUP], _k: usize) -> Self {
         Self(*values)
     }
 
@@ -66,13 +66,13 @@ pub struct Rounded {
 }
 
 #[inline(always)]
-fn splat<W: Words>(_proof: W::Floats, value: f32) -> W::Floats {
+pub fn splat<W: Words>(_proof: W::Floats, value: f32) -> W::Floats {
     // SAFETY: a vector proves the instruction set.
     unsafe { W::Floats::splat(value) }
 }
 
 /// How many pairs of products of an unsigned code and an input fit 16 bits. MXFP4's table gives 5 bits.
-const fn narrow_fours(spec: Spec) -> usize {
+pub const fn narrow_fours(spec: Spec) -> usize {
     let bits = if spec.table.is_some() { 5 } else { spec.low_bits + spec.high_bits };
     (128usize >> bits).next_power_of_two()
 }
@@ -81,7 +81,7 @@ impl Inputs for Rounded {
     const MOST_ROWS: usize = 8;
 
     #[inline(always)]
-    fn of(values: &[f32; GROUP]) -> Self {
+    fn of(values: &[f32; GROUP], _k: usize) -> Self {
         // Adding this leaves the nearest integer in the low bits.
         const SHIFTER: f32 = (3 << 22) as f32;
         // As bits, sizes keep their order, with NaN on top. The floor keeps the inverse finite.

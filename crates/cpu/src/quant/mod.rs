@@ -2,6 +2,7 @@
 
 mod decoder;
 mod inputs;
+mod split;
 mod stream;
 mod tiles;
 mod unpack;
@@ -14,6 +15,7 @@ use orthant_core::backend::{MemoryOps, Real, View, chunks};
 
 use self::decoder::for_quant;
 use self::inputs::{Exact, Inputs, Rounded};
+use self::split::Split;
 use self::tiles::{SUPER_BLOCK_GROUPS, TILE_ROWS};
 use self::unpack::unpack;
 use self::words::{Words, with_words};
@@ -48,11 +50,16 @@ impl QuantOps for Cpu {
 }
 
 unsafe fn multiply<W: Words>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
-    let has_few_rows = op.product.out.rows() <= FEW_ROWS;
+    let ([_, m, _, k], spec) = (op.product.dimensions(), op.weights.quant.spec());
+    let (has_few_rows, has_fast_dots) =
+        (m <= FEW_ROWS, W::HAS_FAST_DOTS[usize::from(spec.is_signed())] && !spec.is_e4m3);
     // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
-        if op.may_round_to_bytes() && (has_few_rows || W::outruns_gemm(op.weights.quant.spec().is_signed())) {
+        if op.may_round_to_bytes() && (has_few_rows || has_fast_dots) {
             return share::<W, Rounded>(cpu, op);
+        }
+        if const { W::HAS_FAST_DOTS[0] } && has_fast_dots && m == 1 && k >= split::SHORTEST {
+            return share::<W, Split>(cpu, op);
         }
         if has_few_rows {
             return share::<W, Exact>(cpu, op);

@@ -101,7 +101,7 @@ unsafe fn prepare<W: Words, I: Inputs>(
                             values.as_mut_ptr().cast(),
                         );
                         for (group, values) in super_block.zip(&values) {
-                            to.at(at, group).write(I::of(values));
+                            to.at(at, group).write(I::of(values, a.view.cols()));
                         }
                     }
                 }
@@ -134,8 +134,12 @@ unsafe fn add_tile<W: Words, const QUANT: usize, I: Inputs>(
                 8 if const { W::MOST_ROWS >= 8 && I::MOST_ROWS >= 8 } => {
                     pass.run::<W, QUANT, I, 8>(inputs, sums)
                 }
-                4.. if const { W::MOST_ROWS >= 4 } => pass.run::<W, QUANT, I, 4>(inputs, sums),
-                2.. if const { W::MOST_ROWS >= 2 } => pass.run::<W, QUANT, I, 2>(inputs, sums),
+                4.. if const { W::MOST_ROWS >= 4 && I::MOST_ROWS >= 4 } => {
+                    pass.run::<W, QUANT, I, 4>(inputs, sums)
+                }
+                2.. if const { W::MOST_ROWS >= 2 && I::MOST_ROWS >= 2 } => {
+                    pass.run::<W, QUANT, I, 2>(inputs, sums)
+                }
                 _ => pass.run::<W, QUANT, I, 1>(inputs, sums),
             }
         };

@@ -4,6 +4,9 @@
 
 enum Format : u32 { ABSENT, F16, BF16, FULL, U32 };
 
+// The axis along which an operand is contiguous. A STRIDED one may have any strides and any format.
+enum Major { K_MAJOR, MN_MAJOR, STRIDED };
+
 constexpr Format format_of(f16) { return F16; }
 constexpr Format format_of(bf16) { return BF16; }
 

@@ -7,9 +7,6 @@
 using Real = REAL;
 using Quad = Four<Real>;
 
-// The axis along which an operand is contiguous. A STRIDED one may have any strides and any format.
-enum Major { K_MAJOR, MN_MAJOR, STRIDED };
-
 INLINE bool is_skipped(const GemmParams& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
 INLINE bool only_scales_sums(const GemmParams& p) {

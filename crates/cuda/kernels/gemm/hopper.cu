@@ -28,7 +28,10 @@ struct SharedStorage {
 static_assert(sizeof(SharedStorage) + 1024 <= SHARED_BYTES);
 
 INLINE TilePlace tile_at(const GemmParams& p, u32 index) {
-    return CAN_REDUCE_IN_CLUSTER ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+    TilePlace tile = CAN_REDUCE_IN_CLUSTER ? place_tile(p, index, HEIGHT, WIDTH) : TilePlace(p, index, CLUSTER * HEIGHT, WIDTH);
+    // Sorting by expert leaves some tiles with no rows.
+    if (p.selection != nullptr && p.selection[quotient(tile.output, p.split_k) * p.selection_stride] == ~0u) tile.is_needed = false;
+    return tile;
 }
 
 // A tile's share of an operand: up to LEN of its rows, from `first`, which SHARERS blocks copy between them.

@@ -8,7 +8,7 @@
 #define PRODUCT_WIDTH HEIGHT
 #include "gemm/cluster_reduction.cuh"
 #include "gemm/pipeline.cuh"
-#include "gemm/wgmma.cuh"
+#include "common/wgmma.cuh"
 
 // A run is 8 steps of k, which are one row of an unswizzled matrix. A product takes two runs.
 constexpr int RUNS = DEPTH / 8, SUMS = HEIGHT / 2, PITCH = WIDTH + 4;
@@ -91,7 +91,7 @@ INLINE void sum_parts(f32 (&part)[SUMS], const u32 (&fragments)[3][RUNS / 2][4],
         for (int i = 0; i < (order + 1) * RUNS / 2; i++) {
             const int plane = i / (RUNS / 2), product = i % (RUNS / 2);
             const u64 a = EIGHT_ROWS_APART | (planes + RUNS_APART + ((order - plane) * RUNS + 2 * product) * HEIGHT);
-            wgmma_async(part, fragments[plane][product], a, order < 2 || i > 0);
+            wgmma_async<K_MAJOR>(part, fragments[plane][product], a, order < 2 || i > 0);
         }
     }
     wgmma_commit();

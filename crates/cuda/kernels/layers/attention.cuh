@@ -27,6 +27,8 @@ struct Task {
     const AttentionShape& shape;
     u32 group, slice;
     int top, count, begin, end;
+    // Every row sees the keys from this to `last_seen`.
+    int first_seen, last_seen;
 
     INLINE Task(const AttentionShape& shape, int height) : shape(shape), group(blockIdx.x / shape.slices % shape.groups), slice(blockIdx.x % shape.slices) {
         top = (shape.tiles - 1 - blockIdx.x / shape.slices / shape.groups) * height;
@@ -34,6 +36,7 @@ struct Task {
         const int first = shape.first_key + slice * shape.keys_per_slice;
         begin = max(first, query(0) + shape.lowest);
         end = min(min(first + int(shape.keys_per_slice), int(shape.keys)), query(count - 1) + shape.highest + 1);
+        first_seen = query(count - 1) + shape.lowest, last_seen = min(end - 1, query(0) + shape.highest);
     }
 
     // A row past the end repeats the last.

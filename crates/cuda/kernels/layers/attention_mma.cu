@@ -5,7 +5,7 @@
 // fragments are the left operand of the second product as they are. V is copied during the first product, and the next K
 // during the second.
 #include "common/async.cuh"
-#include "layers/attention.cuh"
+#include "layers/online_softmax.cuh"
 
 constexpr int KEYS = 64, HEIGHT = THREADS / 2 * PATCHES, PITCH = WIDTH + 8;
 
@@ -49,33 +49,12 @@ INLINE void multiply(f32* sums, const u32 (&a)[4], const u32 (&b)[4]) {
     }
 }
 
-// Makes weights of a patch's scores in its upper or its lower eight rows, and brings their earlier sums to that scale.
-INLINE void weigh(f32 (&scores)[KEYS / 2], f32 (&sums)[WIDTH / 2], int lower, f32& largest, f32& total) {
-    f32 most = largest;
-#pragma unroll
-    for (int i = 0; i < KEYS / 4; i++) most = fmaxf(most, scores[i / 2 * 4 + 2 * lower + i % 2]);
-    most = fmaxf(most, __shfl_xor_sync(WHOLE_WARP, most, 1));
-    most = fmaxf(most, __shfl_xor_sync(WHOLE_WARP, most, 2));
-    const f32 shrink = decay(largest - most);
-    largest = most, total *= shrink;
-#pragma unroll
-    for (int i = 0; i < KEYS / 4; i++) {
-        f32& score = scores[i / 2 * 4 + 2 * lower + i % 2];
-        score = decay(score - most), total += score;
-    }
-    if (__all_sync(WHOLE_WARP, shrink == 1)) return;
-#pragma unroll
-    for (int i = 0; i < WIDTH / 4; i++) sums[i / 2 * 4 + 2 * lower + i % 2] *= shrink;
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) attention_mma(const __grid_constant__ AttentionParams p) {
     extern __shared__ Tiles shared[];
     Tiles& tiles = shared[0];
     const Task task(p.shape, HEIGHT);
-    const int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16 * PATCHES;
+    const int top = threadIdx.x / 32 * 16 * PATCHES;
     const bool has_rows = top < task.count;
-    // Every row sees all the keys of a tile that starts between these.
-    const int first_whole = task.query(HEIGHT) + p.shape.lowest, last_whole = min(task.end - 1, task.query(0) + p.shape.highest) - (KEYS - 1);
     auto fetch_keys = [&](auto& to, const Operand& from, int first, int cols) {
         const u16* const start = static_cast<const u16*>(from.start) + task.group * from.batch_stride + first * from.row_stride;
         constexpr int ACROSS = WIDTH / 8, APART = THREADS / ACROSS;
@@ -93,9 +72,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) attention_m
         fetch_keys(tiles.k, p.k, task.begin, p.shape.width);
     }
 
-    f32 sums[PATCHES][WIDTH / 2] = {}, largest[2 * PATCHES], totals[2 * PATCHES] = {};
-#pragma unroll
-    for (int i = 0; i < 2 * PATCHES; i++) largest[i] = FLOOR;
+    f32 sums[PATCHES][WIDTH / 2] = {};
+    OnlineSoftmax softmax[PATCHES];
 #pragma unroll 1
     for (int first = task.begin; first < task.end; first += KEYS) {
         wait_for_copies<0>();
@@ -121,23 +99,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) attention_m
         if (first + KEYS < task.end) fetch_keys(tiles.k, p.k, first + KEYS, p.shape.width);
         if (!has_rows) continue;
 #pragma unroll
-        for (int i = 0; i < PATCHES * KEYS / 2; i++) scores[i / (KEYS / 2)][i % (KEYS / 2)] *= __uint_as_float(p.shape.scale);
-        const bool has_mask = PATCHES == 1 && p.mask.format != ABSENT;
-        if (has_mask || first < first_whole || first > last_whole) {
-#pragma unroll
-            for (int eight = 0; eight < 2 * PATCHES; eight++) {
-                const int row = top + 8 * eight + lane / 4, query = task.query(row);
-#pragma unroll
-                for (int i = 0; i < KEYS / 4; i++) {
-                    const int key = first + i / 2 * 8 + lane % 4 * 2 + i % 2;
-                    f32& score = scores[eight / 2][i / 2 * 4 + eight % 2 * 2 + i % 2];
-                    if (has_mask) score += mask_at(p.mask, task.head(row), query, min(key, task.end - 1));
-                    if (!task.sees(query, key)) score = hidden_score();
-                }
-            }
+        for (int patch = 0; patch < PATCHES; patch++) {
+            softmax[patch].weigh<PATCHES == 1>(p, task, top + 16 * patch, first, scores[patch]);
+            softmax[patch].rescale(sums[patch]);
         }
-#pragma unroll
-        for (int eight = 0; eight < 2 * PATCHES; eight++) weigh(scores[eight / 2], sums[eight / 2], eight % 2, largest[eight], totals[eight]);
 #pragma unroll
         for (int key = 0; key < KEYS; key += 16) {
             u32 weights[PATCHES][4], v[4];
@@ -152,20 +117,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) attention_m
         }
     }
 
-    // Neighbouring lanes trade pairs, so that the even one has quads of the upper row, and the odd one of the lower.
-    const bool is_lower = lane % 2 == 1;
 #pragma unroll
-    for (int patch = 0; patch < PATCHES; patch++) {
-#pragma unroll
-        for (int i = 0; i < 4; i++) totals[2 * patch + i % 2] += __shfl_xor_sync(WHOLE_WARP, totals[2 * patch + i % 2], 1 + i / 2);
-        const int row = top + 16 * patch + 8 * is_lower + lane / 4, query = task.query(row), head = task.head(row);
-        const f32 most = is_lower ? largest[2 * patch + 1] : largest[2 * patch], total = is_lower ? totals[2 * patch + 1] : totals[2 * patch];
-#pragma unroll
-        for (int col = 0; col < WIDTH; col += 8) {
-            const f32* const own = sums[patch] + col / 2;
-            const f32 x = __shfl_xor_sync(WHOLE_WARP, is_lower ? own[0] : own[2], 1), y = __shfl_xor_sync(WHOLE_WARP, is_lower ? own[1] : own[3], 1);
-            const Quad quad = {is_lower ? x : own[0], is_lower ? y : own[1], is_lower ? own[2] : x, is_lower ? own[3] : y};
-            if (row < task.count) put(p, task.slice, head, query, col + lane % 4 / 2 * 4, quad, most, total);
-        }
-    }
+    for (int patch = 0; patch < PATCHES; patch++) softmax[patch].finish(p, task, top + 16 * patch, sums[patch]);
 }

@@ -1,5 +1,6 @@
 // Softmax and norms, in one pass over memory. `group_threads` neighbouring threads share a row, and each keeps up to QUADS
 // quads of it in registers. The input holds STORED, and its rows and the output's are whole, aligned quads.
+#include "common/async.cuh"
 #include "common/operand.cuh"
 
 using Quad = Four<f32>;
@@ -37,6 +38,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) normalise(const __grid_con
     auto add = [](f32 a, f32 b) { return a + b; };
     follow_last_kernel();
     each_quad([&](int i, u32 quad) { held[i] = x[quad]; });
+    // A block loads nothing while it adds up, so the cache fetches a later block's row meanwhile.
+    const u32 later = number + p.rows_ahead;
+    if (rank == 0 && later < p.all_rows) prefetch_range(p.x.at<STORED>(later / p.rows, later % p.rows, 0), p.quads * sizeof(*x));
     each_quad([&](int i, u32) { values[i] = {widen(held[i][0]), widen(held[i][1]), widen(held[i][2]), widen(held[i][3])}; });
 
     const f32 share = 0.25f / p.quads, root_eps = __uint_as_float(p.root_eps);

@@ -1,4 +1,5 @@
-// Decodes consecutive groups of weights into consecutive elements: f32, or a 16-bit format if IS_NARROW.
+// Decodes consecutive groups of weights into consecutive elements: a 16-bit format if IS_NARROW, and otherwise
+// f32 or a split pair of 16 bits.
 // A thread decodes a group, and a warp trades the results through shared memory, so that stores coalesce.
 #include "quant/group.cuh"
 
@@ -26,7 +27,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const __grid_consta
         });
     };
     if constexpr (IS_NARROW) {
-        p.is_f16 ? narrow(f16{}) : narrow(bf16{});
+        p.format == F16 ? narrow(f16{}) : narrow(bf16{});
+#if __CUDA_ARCH__ >= 800
+    } else if (p.format != FULL) {
+        put([&](int i) {
+            const Four<f32> weights = group.weights(i);
+            auto pair = [&]<class T>(T, f32 weight) { return Nearest<T>::pair(split<T>(weight).x, split<T>(weight).y); };
+            auto word = [&](int j) { return p.format == F16 ? pair(f16{}, weights[j]) : pair(bf16{}, weights[j]); };
+            return uint4{word(0), word(1), word(2), word(3)};
+        });
+#endif
     } else {
         put([&](int i) {
             const Four<f32> weights = group.weights(i);

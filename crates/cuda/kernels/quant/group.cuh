@@ -1,6 +1,6 @@
 // Decodes a group of 32 weights. `Quant` in core describes the layout, and its `Spec` gives the macros here.
 #pragma once
-#include "common/formats.cuh"
+#include "common/operand.cuh"
 
 enum class Factors { Ones, Signed, Bytes, SignedHalves, NibbleHalves };
 enum class Unit { F16, Eighths, Bf16, F32 };
@@ -13,6 +13,14 @@ INLINE u32 look_up(u32 nibbles) {
     constexpr u32 table[4] = {TABLE};
     if (LOW_BITS + HIGH_BITS < 4) return __byte_perm(table[0], table[1], nibbles);
     return __byte_perm(__byte_perm(table[0], table[1], nibbles), __byte_perm(table[2], table[3], nibbles), 0x3210 | nibbles >> 1 & 0x4444);
+}
+
+// A weight as two Ts, scaled as `Spec::split_scale` in core says: its leading bits, and the rest.
+template <class T> INLINE float2 split(f32 weight) {
+    constexpr u32 LAST_BIT = format_of(T{}) == F16 ? 1 << 13 : 1 << 16;
+    if (format_of(T{}) == F16) weight *= F16_SPLIT_SCALE;
+    const f32 leading = __uint_as_float(__float_as_uint(weight) + LAST_BIT / 2 & -LAST_BIT);
+    return {leading, weight - leading};
 }
 
 // As it was loaded. Nothing waits for the loads until a method uses them.

@@ -5,6 +5,7 @@
 // steps of k to a stage. Of each chunk of 128 steps, a lane decodes a whole group for each of two columns;
 // `permute.cu` has put A in the matching order. A span is one round of the pipeline, and whole blocks of every
 // format. Split-K slices start on spans, and A is zeros past its end. B is the codes, which are fetched a span ahead.
+// If it IS_SPLIT, each weight is two parts, which multiply the same inputs.
 #include "gemm/hopper.cuh"
 #include "quant/group.cuh"
 
@@ -63,11 +64,21 @@ struct Columns {
     }
 };
 
-// A lane's fragments for the four products of half a chunk.
-INLINE void decode(const Group (&groups)[2], int half, u32 (&fragments)[4][4]) {
+// A stage is this many batches of four products.
+constexpr int BATCHES = 1 + IS_SPLIT;
+
+// A lane's fragments for a batch, which starts at that `four` of its groups.
+INLINE void decode(const Group (&groups)[2], int four, u32 (&fragments)[4][4]) {
 #pragma unroll
     for (int i = 0; i < 8; i++) {
-        const uint2 pairs = groups[i % 2].pairs<INPUT>(4 * half + i / 2);
+        uint2 pairs;
+        if constexpr (IS_SPLIT) {
+            const Four<f32> weights = groups[i % 2].weights(four + i / 4);
+            auto part = [&](int j) { return i / 2 % 2 == 0 ? split<INPUT>(weights[j]).y : split<INPUT>(weights[j]).x; };
+            pairs = {Nearest<INPUT>::pair(part(0), part(1)), Nearest<INPUT>::pair(part(2), part(3))};
+        } else {
+            pairs = groups[i % 2].pairs<INPUT>(four + i / 2);
+        }
         fragments[i / 2][i % 2] = pairs.x, fragments[i / 2][i % 2 + 2] = pairs.y;
         // Keeps it from being worked out between the products.
         asm volatile("" : "+r"(fragments[i / 2][i % 2]), "+r"(fragments[i / 2][i % 2 + 2]));
@@ -85,18 +96,19 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], Columns columns, u32 depth, SharedS
     for (u32 k = 0; k < depth; k += SPAN) {
         columns.advance();
 #pragma unroll
-        for (int stage = 0; stage < STAGES; stage++) {
+        for (int batch = 0; batch < STAGES * BATCHES; batch++) {
+            const int stage = batch / BATCHES, first_quarter = batch % BATCHES * 2;
             u32 fragments[4][4];
-            decode(fetched[stage / 2], stage % 2, fragments);
-            if (stage % 2 == 1) columns.fetch(fetched[stage / 2], stage / 2);
-            smem.full[stage].wait(parity);
+            decode(fetched[stage / 2], stage % 2 * 4 + first_quarter, fragments);
+            if ((batch + 1) % (2 * BATCHES) == 0) columns.fetch(fetched[stage / 2], stage / 2);
+            if (first_quarter == 0) smem.full[stage].wait(parity);
             const u32 a = uniform(shared_address(smem.stages[stage]));
             wgmma_fence();
 #pragma unroll
-            for (int quarter = 0; quarter < 4; quarter++) wgmma_async(sums, fragments[quarter], matrix_descriptor<K_MAJOR>(a, quarter), true);
+            for (int i = 0; i < 4; i++) wgmma_async<K_MAJOR>(sums, fragments[i], matrix_descriptor<K_MAJOR>(a, first_quarter + i / BATCHES), true);
             wgmma_commit();
             wgmma_wait<1>();
-            if (stage > 0 || k > 0) smem.empty[(stage + STAGES - 1) % STAGES].release();
+            if (first_quarter == 0 && (stage > 0 || k > 0)) smem.empty[(stage + STAGES - 1) % STAGES].release();
         }
         parity ^= 1;
     }

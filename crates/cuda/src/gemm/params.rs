@@ -116,7 +116,8 @@ kernel_params! {
         scales: Pointer<u16>,
         out: Pointer,
         groups: u32,
-        is_f16: u32,
+        /// Of the elements, or of their two parts.
+        format: u32,
     }
 
     pub struct PermuteParams {

@@ -6,21 +6,25 @@ use std::ops::Range;
 use orthant_core::backend::quant::{DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights};
 use orthant_core::backend::{Allocation, Format, GemmOp, View};
 use orthant_core::gpu::quant;
-use orthant_core::gpu::quant::QuantLaunch;
+use orthant_core::gpu::quant::{QuantGemv, QuantLaunch};
+use orthant_core::gpu::tiling::GEMV_THREADS;
 use orthant_core::runtime::Pool;
 
 use super::params::{DecodeParams, GemmParams, Guard, PrepareParams, QuantGemvParams};
 use super::{plan, quant_hopper};
 use crate::Result;
 use crate::backend::Cuda;
-use crate::driver::Card;
-use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
+use crate::driver::{Card, Grid, Start};
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel, knob};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
-use crate::params::address;
+use crate::params::{Operand, address};
 use crate::recording::Recording;
 
-/// With rows of 4096 16-bit weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's SMs.
-const PANEL_BYTES: usize = 66 << 20;
+/// With rows of 4096 split or `f32` weights, 512 rows of A have a tile of the GEMM's largest for each of Hopper's SMs.
+const PANEL_BYTES: usize = 132 << 20;
+
+/// The shared memory that `quant/one_row.cu` declares.
+const ONE_ROW_BYTES: usize = 256;
 
 pub fn decode_limits(card: &Card) -> DecodeLimits {
     DecodeLimits {
@@ -39,7 +43,7 @@ impl QuantOps for Cuda {
         if let Some(shape) = quant::prepared_shape(op, WORKSPACE_BYTES) {
             return Some(self.record(|launcher| launcher.quant_gemv(op, shape, Guard::default())));
         }
-        let plan = quant_hopper::choose(op, self.decode_limits.format(op), &self.card)?;
+        let plan = quant_hopper::choose(op, self.decode_limits.decoded(op), &self.card)?;
         Some(self.record(|launcher| launcher.quant_hopper(op, plan)))
     }
 
@@ -63,8 +67,14 @@ impl DecodeOps for Cuda {
 }
 
 impl<'a> Sequence<'a> for Recording<'a> {
-    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()> {
-        self.launcher.decode(weights, rows, to)
+    fn decode(
+        &mut self,
+        weights: &Weights<'a>,
+        rows: Range<usize>,
+        to: View<'a>,
+        split: Option<Format>,
+    ) -> Result<()> {
+        self.launcher.decode(weights, rows, to, split)
     }
 
     fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()> {
@@ -81,6 +91,17 @@ impl<'a> Sequence<'a> for Recording<'a> {
     }
 }
 
+fn gemv_params(op: &QuantOp<'_>, group_threads: usize, guard: Guard) -> QuantGemvParams {
+    let [b, scales] = op.stored().map(|stored| op.product.b.map(|_| stored).into());
+    let gemm = GemmParams {
+        b,
+        group_threads: group_threads as i32,
+        thread_stride: 1,
+        ..GemmParams::new(&op.product, guard)
+    };
+    QuantGemvParams { gemm, scales }
+}
+
 impl Launcher {
     pub(super) fn quant_gemv(
         &mut self,
@@ -88,8 +109,13 @@ impl Launcher {
         prepared_shape: [usize; 3],
         guard: Guard,
     ) -> Result<()> {
-        let (product, [codes, scales]) = (&op.product, op.stored());
-        let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, &plan::gpu(&self.card));
+        let (product, row_bytes) = (&op.product, prepared_shape[2] * size_of::<f32>());
+        let least_rows = if row_bytes + ONE_ROW_BYTES <= self.card.shared_bytes { 1 } else { 2 };
+        let QuantLaunch { kernel, group_threads, workgroups } =
+            quant::choose(op, &plan::gpu(&self.card), least_rows);
+        if kernel.rows == 1 {
+            return self.one_row(op, kernel, row_bytes, guard);
+        }
         let workspace = self.workspace(Slot::A, Format::F32.bytes_of(prepared_shape))?;
         let ([batch, m, k], prepared) =
             (product.a.view.shape, View::dense(workspace.memory(), Format::F32, prepared_shape));
@@ -101,14 +127,8 @@ impl Launcher {
             groups: (k / GROUP) as u32,
             is_rounded: kernel.is_rounded.into(),
         };
-        let params = GemmParams {
-            a: product.a.map(|_| prepared).into(),
-            b: product.b.map(|_| codes).into(),
-            group_threads: group_threads as i32,
-            thread_stride: 1,
-            ..GemmParams::new(product, guard)
-        };
-        let arguments = QuantGemvParams { gemm: params, scales: product.b.map(|_| scales).into() };
+        let mut arguments = gemv_params(op, group_threads, guard);
+        arguments.gemm.a = product.a.map(|_| prepared).into();
         // SAFETY: these are the kernels' parameters, and the workspace holds the prepared A.
         unsafe {
             self.launch(Kernel::QuantPrepare, (batch * m * k / 4).div_ceil(ELEMENTWISE_THREADS), &preparing)?;
@@ -116,7 +136,31 @@ impl Launcher {
         }
     }
 
-    fn decode(&mut self, weights: &Weights<'_>, rows: Range<usize>, to: View<'_>) -> Result<()> {
+    fn one_row(&mut self, op: &QuantOp<'_>, kernel: QuantGemv, row_bytes: usize, guard: Guard) -> Result<()> {
+        let ([batch, _, n, k], blocks) =
+            (op.product.dimensions(), self.card.sms.saturating_mul(knob("BLOCKS", 2)));
+        // Larger thread groups take longer to add up, and are for filling the device.
+        let filling =
+            (blocks.saturating_mul(knob("FILL", 256)) / (batch * n.div_ceil(4))).max(knob("LEAST", 16));
+        let group_threads = 1 << filling.min(GEMV_THREADS).min(k / GROUP).ilog2();
+        let tiles = batch * n.div_ceil(4 * GEMV_THREADS / group_threads);
+        let grid = Grid {
+            blocks: tiles.min(blocks),
+            threads: GEMV_THREADS,
+            shared_bytes: row_bytes,
+            start: Start::ProgrammaticDependent,
+        };
+        // SAFETY: these are the kernel's parameters, and its shared memory holds a prepared row.
+        unsafe { self.launch_grid(Kernel::QuantGemv(kernel), &grid, &gemv_params(op, group_threads, guard)) }
+    }
+
+    fn decode(
+        &mut self,
+        weights: &Weights<'_>,
+        rows: Range<usize>,
+        to: View<'_>,
+        split: Option<Format>,
+    ) -> Result<()> {
         let (groups, [codes, scales]) =
             (to.len() / GROUP, [weights.codes, weights.scales].map(|view| view.batches(rows.clone())));
         let params = DecodeParams {
@@ -124,7 +168,7 @@ impl Launcher {
             scales: address(&scales).into(),
             out: address(&to).into(),
             groups: groups as u32,
-            is_f16: (to.format == Format::F16).into(),
+            format: Operand::from(View { format: split.unwrap_or(to.format), ..to }).format,
         };
         let kernel = Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 };
         // SAFETY: these are the kernel's parameters, and `to` is dense, aligned and as large as the rows.

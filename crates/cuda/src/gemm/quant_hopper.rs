@@ -1,7 +1,7 @@
 //! Many rows against quantised weights on Hopper, whose tensor cores take them from registers as they are decoded.
 
-use orthant_core::backend::quant::{Quant, QuantOp};
-use orthant_core::backend::{Allocation, Format, View};
+use orthant_core::backend::quant::{Decoded, Quant, QuantOp};
+use orthant_core::backend::{Allocation, Format, GemmOp, View};
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::GEMV_ROWS;
 
@@ -25,8 +25,8 @@ const SPAN: usize = 256;
 pub struct QuantHopper {
     /// The weights' format.
     pub quant: Quant,
-    /// The 16-bit format that both operands are rounded to.
-    pub format: Format,
+    /// In 16 bits.
+    pub decoded: Decoded,
     /// A tile's rows.
     pub rows: usize,
 }
@@ -34,14 +34,25 @@ pub struct QuantHopper {
 impl QuantHopper {
     /// Two warpgroups multiply, and one hands them its registers.
     pub const THREADS: usize = 384;
-    /// The rows that a tile can have, each with the clocks of a step of k. Decoding bounds the lower one.
-    const TILES: [(usize, f64); 2] = [(64, 11.5), (256, 23.0)];
+
+    /// The rows that a tile can have, each with the clocks of a step of k. Decoding bounds the lowest.
+    fn tiles(is_split: bool) -> impl Iterator<Item = (usize, f64)> {
+        if is_split { &[(256, 44.0)][..] } else { &[(64, 11.5), (256, 23.0)] }.iter().copied()
+    }
 
     /// Every kernel that the plan can give.
     #[cfg(feature = "internals")]
     pub fn all() -> impl Iterator<Item = Self> {
         let kinds = Quant::ALL.into_iter().flat_map(|quant| [(quant, Format::F16), (quant, Format::Bf16)]);
-        kinds.flat_map(|(quant, format)| Self::TILES.map(|(rows, _)| Self { quant, format, rows }))
+        let kinds = kinds
+            .flat_map(|(quant, format)| [false, true].map(|is_split| (quant, Decoded { format, is_split })));
+        kinds
+            .filter(|(quant, decoded)| {
+                !(decoded.is_split && decoded.format == Format::F16 && quant.spec().is_e4m3)
+            })
+            .flat_map(|(quant, decoded)| {
+                Self::tiles(decoded.is_split).map(move |(rows, _)| Self { quant, decoded, rows })
+            })
     }
 
     /// A block's shared memory: four stages, a patch for each warp, and room to align them.
@@ -63,9 +74,9 @@ fn permuted_shape(op: &QuantOp<'_>) -> [usize; 3] {
     [batch, m, k.next_multiple_of(CHUNK)]
 }
 
-/// The plan for `op` with its operands in `format`, unless it is better off with decoded panels.
-pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
-    let gpu = &plan::gpu(card);
+/// The plan for `op`, unless it is better off with decoded panels.
+pub fn choose(op: &QuantOp<'_>, decoded: Decoded, card: &Card) -> Option<Plan> {
+    let (gpu, format) = (&plan::gpu(card), decoded.format);
     let [batch, m, n, k] = op.product.dimensions();
     // A panel's decoding is shared by all the rows, and its product can be transposed to suit the output.
     let most_rows = if op.product.out.runs_along_rows() { 2048 } else { 256 };
@@ -77,7 +88,7 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
         return None;
     }
     let max_split_k = tiling::max_split_k(&op.product, gpu).clamp(1, 16);
-    let plans = QuantHopper::TILES.into_iter().flat_map(|(rows, step)| {
+    let plans = QuantHopper::tiles(decoded.is_split).flat_map(|(rows, step)| {
         (1..=max_split_k).map(move |wanted| {
             let k_per_slice = k.div_ceil(wanted).next_multiple_of(SPAN);
             let split_k = k.div_ceil(k_per_slice);
@@ -88,7 +99,7 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
                 tiles.div_ceil(gpu.sms) as f64 * tile_clocks + if split_k > 1 { finishing } else { 0.0 };
             (
                 clocks,
-                Plan { kernel: QuantHopper { quant: op.weights.quant, format, rows }, k_per_slice, tiles },
+                Plan { kernel: QuantHopper { quant: op.weights.quant, decoded, rows }, k_per_slice, tiles },
             )
         })
     });
@@ -97,17 +108,18 @@ pub fn choose(op: &QuantOp<'_>, format: Format, card: &Card) -> Option<Plan> {
 
 impl Launcher {
     pub(super) fn quant_hopper(&mut self, op: &QuantOp<'_>, plan: Plan) -> Result<()> {
-        let (Plan { kernel, k_per_slice, tiles }, product) = (plan, &op.product);
+        let (Plan { kernel, k_per_slice, tiles }, format) = (plan, plan.kernel.decoded.format);
+        let product = &GemmOp { epilogue: kernel.decoded.epilogue(op), ..op.product };
         let ([batch, m, k], [codes, scales], shape) = (product.a.view.shape, op.stored(), permuted_shape(op));
-        let workspace = self.workspace(Slot::A, kernel.format.bytes_of(shape))?;
-        let permuted = View::dense(workspace.memory(), kernel.format, shape);
+        let workspace = self.workspace(Slot::A, format.bytes_of(shape))?;
+        let permuted = View::dense(workspace.memory(), format, shape);
         let permuting = PermuteParams {
             a: product.a.view.into(),
             permuted: address(&permuted).into(),
             all_rows: (batch * m) as u32,
             rows: m as u32,
             k: k as u32,
-            is_f16: (kernel.format == Format::F16).into(),
+            is_f16: (format == Format::F16).into(),
         };
         let blocks = (permuted.len() / 4).div_ceil(ELEMENTWISE_THREADS);
         // SAFETY: these are the kernel's parameters, and the workspace holds the permuted A.
@@ -162,11 +174,11 @@ mod tests {
                 shape: stored.shape,
                 codes: stored,
                 scales: stored,
-                fit_f16: true,
+                f16_bound: 1.0,
             },
         };
         let card = Card { capability, sms: 132, ..Card::default() };
-        choose(&op, format, &card)
+        choose(&op, Decoded { format, is_split: false }, &card)
     }
 
     #[test]

@@ -101,7 +101,11 @@ impl Prompt<'_> {
         let (mut next, mut times, mut steps) = (self.tokens.clone(), vec![Instant::now()], Vec::new());
         for _ in 0..self.most {
             out.flush()?;
+            let t0 = Instant::now();
             let logits = feed(&mut model, &next)?;
+            if times.len() == 200 {
+                eprintln!("HOST {:?}", t0.elapsed());
+            }
             let token = sampler.choose(logits)?;
             times.push(Instant::now());
             if options.drift {

@@ -5,15 +5,22 @@ use std::sync::{Mutex, Weak};
 
 use orthant_core::runtime::lock;
 
-/// Buffers that were dropped, to destroy once the work that may use them is submitted.
-pub(super) type Dropped = Mutex<Vec<wgpu::Buffer>>;
+use super::bind_groups::BindGroups;
+
+/// What a buffer must tell its queue when it is dropped.
+#[derive(Debug, Default)]
+pub(super) struct Holders {
+    pub bind_groups: BindGroups,
+    /// To destroy once the work that may use them is submitted.
+    pub dropped: Vec<wgpu::Buffer>,
+}
 
 #[derive(Debug)]
 pub struct Buffer {
     pub(super) raw: wgpu::Buffer,
     /// Whether the caller has it too.
     pub(super) is_shared: AtomicBool,
-    pub(super) dropped: Weak<Dropped>,
+    pub(super) holders: Weak<Mutex<Holders>>,
 }
 
 impl Buffer {
@@ -38,13 +45,13 @@ impl PartialEq for Buffer {
 }
 
 impl Drop for Buffer {
-    /// In a browser, a buffer that is only dropped keeps its memory until the garbage collector runs.
     fn drop(&mut self) {
-        if cfg!(target_family = "wasm")
-            && !self.is_shared()
-            && let Some(dropped) = self.dropped.upgrade()
-        {
-            lock(&dropped).push(self.raw.clone());
+        let Some(holders) = self.holders.upgrade() else { return };
+        let mut holders = lock(&holders);
+        holders.bind_groups.forget(&self.raw);
+        // In a browser, a buffer that is only dropped keeps its memory until the garbage collector runs.
+        if cfg!(target_family = "wasm") && !self.is_shared() {
+            holders.dropped.push(self.raw.clone());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The only code that calls wgpu: adapters, buffers, pipelines and the queue.
 
 mod adapter;
+mod bind_groups;
 mod buffer;
 mod link;
 mod open;

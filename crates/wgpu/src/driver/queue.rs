@@ -1,17 +1,16 @@
 //! Records dispatches into one pass, and submits them in pieces of bounded work.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use orthant_core::runtime::{Fault, error, lock};
-use orthant_shaders::{Bindings, Kernel};
+use orthant_shaders::Kernel;
 use wgpu::BufferUsages;
 
 use super::Link;
 use super::adapter::{Adapter, BUFFER_UNIT};
-use super::buffer::{Buffer, Dropped};
+use super::bind_groups::{Buffers, MOST_BINDINGS};
+use super::buffer::{Buffer, Holders};
 use super::pipelines::Pipelines;
 use super::platform::{InFlight, Reading, Submission};
 use super::stamp::{STAMP_BYTES, Staged, Stamp};
@@ -24,7 +23,6 @@ const DISPATCHES_A_SUBMISSION: usize = 64;
 /// ones are twice as long as the last, up to the adapter's `work_at_once`.
 const FIRST_SUBMISSION_WORK: f64 = 2e9;
 const UPLOAD_BYTES_A_SUBMISSION: usize = 16 << 20;
-const MOST_BINDINGS: usize = 8;
 
 /// A dispatch that has all that it needs, and is not yet queued.
 #[derive(Debug)]
@@ -32,7 +30,7 @@ pub struct Dispatch {
     kernel: Kernel,
     pipeline: wgpu::ComputePipeline,
     params: Vec<u8>,
-    buffers: [Option<wgpu::Buffer>; MOST_BINDINGS],
+    buffers: Buffers,
     has_shared_buffer: bool,
     workgroups: usize,
     work: f64,
@@ -45,8 +43,6 @@ struct Batch {
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
     params: Vec<u8>,
-    /// They hold their buffers alive, so they are kept no longer than the batch.
-    bind_groups: HashMap<(Bindings, [Option<wgpu::Buffer>; MOST_BINDINGS]), wgpu::BindGroup>,
     work: f64,
     upload_bytes: usize,
 }
@@ -64,7 +60,7 @@ pub struct Queue {
     batch: Batch,
     work_a_submission: f64,
     in_flight: InFlight,
-    dropped: Arc<Dropped>,
+    holders: Arc<Mutex<Holders>>,
 }
 
 fn create(link: &Link, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -101,7 +97,7 @@ impl Queue {
             batch: Batch::default(),
             work_a_submission: FIRST_SUBMISSION_WORK,
             in_flight: Default::default(),
-            dropped: Arc::default(),
+            holders: Arc::default(),
             link,
             queue,
             adapter,
@@ -122,7 +118,11 @@ impl Queue {
             bytes,
             BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
         )?;
-        Ok(Buffer { raw, is_shared: false.into(), dropped: Arc::downgrade(&self.dropped) })
+        Ok(self.holding(raw, false))
+    }
+
+    pub(super) fn holding(&self, raw: wgpu::Buffer, is_shared: bool) -> Buffer {
+        Buffer { raw, is_shared: is_shared.into(), holders: Arc::downgrade(&self.holders) }
     }
 
     fn create_or_reclaim(&mut self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -165,30 +165,25 @@ impl Queue {
         let Dispatch { kernel, pipeline, params, buffers, has_shared_buffer, workgroups, work } = dispatch;
         log::debug!("{kernel:?} in {workgroups} workgroups");
         let bindings = kernel.bindings();
-        let Batch { pass, encoder, params: all_params, bind_groups, .. } = &mut self.batch;
-        let bind_group = match bind_groups.entry((bindings, buffers)) {
-            Entry::Occupied(made) => made.into_mut(),
-            Entry::Vacant(place) => {
-                let made = self.link.handled(|| {
-                    let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
-                    let params = wgpu::BufferBinding { buffer: &self.params, offset: 0, size };
-                    let storage =
-                        (place.key().1.iter().zip(&self.unused).take(bindings.written + bindings.read))
-                            .map(|(buffer, unused)| buffer.as_ref().unwrap_or(unused).as_entire_binding());
-                    let entries: Vec<_> = (0..)
-                        .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
-                        .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-                        .collect();
-                    let layout = self.pipelines.layout(&self.link, bindings);
-                    self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                        label: None,
-                        layout,
-                        entries: &entries,
-                    })
-                })?;
-                place.insert(made)
-            }
-        };
+        let Batch { pass, encoder, params: all_params, .. } = &mut self.batch;
+        let bind_group = lock(&self.holders).bind_groups.get((bindings, buffers), |buffers| {
+            self.link.handled(|| {
+                let size = wgpu::BufferSize::new(PARAMS_BYTES as u64);
+                let params = wgpu::BufferBinding { buffer: &self.params, offset: 0, size };
+                let storage = (buffers.iter().zip(&self.unused).take(bindings.written + bindings.read))
+                    .map(|(buffer, unused)| buffer.as_ref().unwrap_or(unused).as_entire_binding());
+                let entries: Vec<_> = (0..)
+                    .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(storage))
+                    .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+                    .collect();
+                let layout = self.pipelines.layout(&self.link, bindings);
+                self.link.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                    label: None,
+                    layout,
+                    entries: &entries,
+                })
+            })
+        })?;
         let encoder =
             encoder.get_or_insert_with(|| self.link.device.create_command_encoder(&Default::default()));
         let pass =
@@ -198,7 +193,7 @@ impl Queue {
         all_params.resize(offset + PARAMS_BYTES, 0);
         let height = workgroups.div_ceil(self.adapter.workgroups_an_axis);
         pass.set_pipeline(&pipeline);
-        pass.set_bind_group(0, &*bind_group, &[offset as u32]);
+        pass.set_bind_group(0, &bind_group, &[offset as u32]);
         pass.dispatch_workgroups(workgroups.div_ceil(height) as u32, height as u32, 1);
         self.batch.work += work;
         if self.batch.work >= self.work_a_submission
@@ -267,8 +262,7 @@ impl Queue {
         &mut self,
         copy: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
     ) -> Result<Submission> {
-        let Batch { pass, encoder, params, bind_groups: _, work, upload_bytes } =
-            std::mem::take(&mut self.batch);
+        let Batch { pass, encoder, params, work, upload_bytes } = std::mem::take(&mut self.batch);
         log::debug!("submitting {work} multiply-adds");
         self.work_a_submission = FIRST_SUBMISSION_WORK;
         let index = self.link.commit(|| {
@@ -283,7 +277,7 @@ impl Queue {
             }
             self.queue.submit(Some(encoder.finish()).filter(|_| !Fault::Submission.strikes()))
         })?;
-        lock(&self.dropped).drain(..).for_each(|buffer| buffer.destroy());
+        lock(&self.holders).dropped.drain(..).for_each(|buffer| buffer.destroy());
         let submission = self.in_flight.push(&self.link, index, upload_bytes)?;
         self.link.check().map(|()| submission)
     }

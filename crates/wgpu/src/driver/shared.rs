@@ -1,6 +1,5 @@
 //! The caller's own device, and buffers that both sides use.
 
-use std::sync::Weak;
 use std::sync::atomic::Ordering;
 
 use orthant_core::runtime::error;
@@ -40,7 +39,7 @@ impl Queue {
                 "the buffer has {size} bytes, but must have a multiple of 4, and at most one binding's {most}"
             )
         } else {
-            return Ok(Buffer { raw: raw.clone(), is_shared: true.into(), dropped: Weak::new() });
+            return Ok(self.holding(raw.clone(), true));
         };
         Err(error::invalid(fault))
     }

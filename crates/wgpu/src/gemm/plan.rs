@@ -60,7 +60,7 @@ pub fn copy_of<'a>(view: &View<'_>, format: Format, workspace: Memory<'a>) -> Vi
 
 /// The launch of the GEMV on quantised weights.
 pub fn quant_gemv(op: &QuantOp<'_>, gpu: &Gpu, features: Features) -> Launch<Kernel> {
-    let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, gpu);
+    let QuantLaunch { kernel, group_threads, workgroups } = quant::choose(op, gpu, 1);
     let kernel = Kernel::QuantGemv { kernel, subgroups: features.subgroups && kernel.is_rounded };
     Launch {
         kernel,

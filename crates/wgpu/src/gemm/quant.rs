@@ -5,7 +5,7 @@ use std::ops::Range;
 use orthant_core::backend::quant::{DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights};
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::quant;
-use orthant_core::gpu::tiling::Launch;
+use orthant_core::gpu::tiling::{GEMV_THREADS, Launch};
 use orthant_core::runtime::Pool;
 use orthant_shaders::params::{DecodeParams, GemmParams, PrepareParams};
 use orthant_shaders::{DECODING_THREADS, Kernel, PREPARING_THREADS};
@@ -22,7 +22,7 @@ use crate::recording::Recording;
 use crate::storage::{Cut, bind};
 
 /// Enough that a few hundred rows of A fill a large GPU with tiles.
-const PANEL_BYTES: usize = 64 << 20;
+const PANEL_BYTES: usize = 128 << 20;
 /// Keeps the GEMV's loop far under 65,535 rounds, after which Mesa 22 silently ends it.
 pub const LONGEST_K: usize = 1 << 20;
 
@@ -67,8 +67,14 @@ impl DecodeOps for WebGpu {
 }
 
 impl<'a> Sequence<'a> for Recording<'a> {
-    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()> {
-        self.recorder.decode(weights, rows, to)
+    fn decode(
+        &mut self,
+        weights: &Weights<'a>,
+        rows: Range<usize>,
+        to: View<'a>,
+        split: Option<Format>,
+    ) -> Result<()> {
+        self.recorder.decode(weights, rows, to, split)
     }
 
     fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()> {
@@ -91,7 +97,10 @@ impl Recorder {
         prepared_shape: [usize; 3],
         selection: Piece<'_>,
     ) -> Result<()> {
-        let workspace = self.workspace(Slot::A, Format::F32, prepared_shape)?;
+        if self.prepares_in_gemv(op) {
+            return self.quant_gemv_in_pieces(*op, selection);
+        }
+        let workspace = self.workspace(Slot::A, Format::U32, prepared_shape)?;
         let ([batch, m, k], a) = (op.product.a.view.shape, Piece::new(op.product.a.view.into()));
         let shape = [batch, m, k / GROUP];
         let params = PrepareParams {
@@ -106,6 +115,14 @@ impl Recorder {
         self.dispatch(Kernel::QuantPrepare, &params, &buffers, groups.div_ceil(PREPARING_THREADS), 0.0)?;
         let product = GemmOp { a: op.product.a.map(|_| workspace.dense()), ..op.product };
         self.quant_gemv_in_pieces(QuantOp { product, ..*op }, selection)
+    }
+
+    /// Whether each workgroup should round A for itself. Past a few waves of them, a dispatch for that costs less.
+    fn prepares_in_gemv(&self, op: &QuantOp<'_>) -> bool {
+        let (a, waves) = (op.product.a.view, quant::choose(op, &self.gpu, 1).workgroups / self.gpu.sms);
+        (op.may_round_to_bytes() && waves < 8)
+            && (a.len() == a.cols() && a.cols() <= GEMV_THREADS * GROUP)
+            && bind(a).is_some_and(|bound| bound.view.has_rows_aligned_to(16 / a.format.bytes()))
     }
 
     /// A product with a selection needs no cuts.
@@ -139,9 +156,12 @@ impl Recorder {
             plan::quant_gemv(op, &self.gpu, self.queue.adapter().features);
         let [codes, scales] = op.stored();
         let (k, scales) = (op.weights.shape[2], Piece::new(op.product.b.map(|_| scales)));
+        let [of_a, of_out] =
+            [op.product.a.view, op.product.out].map(|view| bind(view).map(|bound| bound.buffer));
+        let shares_buffer = of_a == of_out;
         self.with_staged(
             &GemmOp { b: op.product.b.map(|_| codes.t()), ..op.product },
-            [None; 2],
+            [shares_buffer.then_some(op.product.a.view.format), None],
             |recorder, product| {
                 let bound = BoundOp::new(product).selecting(selection);
                 let params = GemmParams {
@@ -159,7 +179,13 @@ impl Recorder {
         )
     }
 
-    fn decode(&mut self, weights: &Weights<'_>, rows: Range<usize>, to: View<'_>) -> Result<()> {
+    fn decode(
+        &mut self,
+        weights: &Weights<'_>,
+        rows: Range<usize>,
+        to: View<'_>,
+        split: Option<Format>,
+    ) -> Result<()> {
         let (block_len, kernel) = (
             weights.quant.spec().block_len,
             Kernel::QuantDecode { quant: weights.quant, is_narrow: to.format != Format::F32 },
@@ -182,6 +208,7 @@ impl Recorder {
                 scales: scales.operand.offset,
                 out: out.operand.offset,
                 groups: groups as u32,
+                split_scale: split.map_or(0, |format| weights.quant.spec().split_scale(format) as u32),
             };
             let work = (groups * GROUP) as f64 * WORK_AN_ELEMENT;
             recorder.dispatch(

@@ -1,5 +1,7 @@
 //! How devices keep quantised weights. Every decoder takes its parameters from the table here.
 
+use crate::backend::Format;
+
 /// The weights that kernels decode together. A block is 1 or 8 groups.
 pub const GROUP: usize = 32;
 
@@ -199,6 +201,16 @@ impl Spec {
     #[inline]
     pub const fn is_signed(&self) -> bool {
         self.low_bits == 8 || (self.table.is_some() && self.offset == 0)
+    }
+
+    /// What weights are multiplied by before they are split into two parts of `format`. Every weight is a multiple of its
+    /// unit's last bit, and this keeps such a part clear of `f16`'s subnormals.
+    pub const fn split_scale(&self, format: Format) -> f32 {
+        match (format, self.unit) {
+            (Format::F16, Unit::Eighths) => 8192.0,
+            (Format::F16, _) => 1024.0,
+            _ => 1.0,
+        }
     }
 
     /// Whether each half of a group has its own factors.

@@ -5,9 +5,9 @@ mod layout;
 use std::ops::Range;
 
 pub use self::layout::{Factors, GROUP, Quant, Spec, Unit};
-use crate::Result;
-use crate::backend::{Format, GemmOp, View};
+use crate::backend::{Epilogue, Format, GemmOp, View};
 use crate::runtime::Pool;
+use crate::{Result, f16};
 
 /// Work on quantised weights.
 pub trait QuantOps {
@@ -46,7 +46,15 @@ pub trait DecodeOps {
 pub trait Sequence<'a> {
     /// Fills `to` with some rows of the weights. It is dense, starts whole rows into its storage, and is in
     /// `f32` or one of the [`fast_formats`](DecodeLimits::fast_formats).
-    fn decode(&mut self, weights: &Weights<'a>, rows: Range<usize>, to: View<'a>) -> Result<()>;
+    ///
+    /// With a `split` format, `to` is in `f32`, and each of its elements takes the two parts that [`Decoded`] describes.
+    fn decode(
+        &mut self,
+        weights: &Weights<'a>,
+        rows: Range<usize>,
+        to: View<'a>,
+        split: Option<Format>,
+    ) -> Result<()>;
 
     /// See [`MemoryOps::copy`](super::MemoryOps::copy).
     fn copy(&mut self, from: View<'a>, to: View<'a>) -> Result<()>;
@@ -69,16 +77,47 @@ pub struct DecodeLimits {
     pub fast_formats: &'static [Format],
 }
 
+/// What weights are decoded to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Decoded {
+    /// A is multiplied in it too.
+    pub format: Format,
+    /// Whether each weight is two neighbouring 16-bit elements, which add up to it times [`Spec::split_scale`].
+    pub is_split: bool,
+}
+
+impl Decoded {
+    /// As they are.
+    pub const EXACT: Self = Self { format: Format::F32, is_split: false };
+
+    /// The elements of a weight.
+    pub fn parts(self) -> usize {
+        1 + usize::from(self.is_split)
+    }
+
+    /// `product`'s epilogue, with the weights' scale taken out again.
+    pub fn epilogue<'a>(self, QuantOp { product, weights }: &QuantOp<'a>) -> Epilogue<'a> {
+        let scale = if self.is_split { weights.quant.spec().split_scale(self.format) } else { 1.0 };
+        Epilogue { alpha: product.epilogue.alpha / f64::from(scale), ..product.epilogue }
+    }
+}
+
 impl DecodeLimits {
-    /// The format that both operands of `op` are multiplied in.
-    pub fn format(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Format {
-        let suits = |format: &Format| {
-            *format != Format::F16 || (product.a.view.format == Format::F16 && weights.fit_f16)
-        };
+    /// How `op` is multiplied.
+    pub fn decoded(&self, QuantOp { product, weights }: &QuantOp<'_>) -> Decoded {
+        let (input, spec, [batch, m, _, k]) =
+            (product.a.view.format, weights.quant.spec(), product.dimensions());
+        let fits_f16 = |scale: f32| weights.f16_bound * scale <= f16::MAX.to_f32();
         // So few rows gain nothing from tensor cores, and keep the exact weights that a GEMV would give them.
-        let is_worth_rounding = product.may_round_inputs && product.out.batch() * product.out.rows() > 16;
-        let fast = self.fast_formats.iter().copied().filter(|_| is_worth_rounding);
-        fast.rev().find(suits).unwrap_or(Format::F32)
+        let mut formats = self.fast_formats.iter().copied().rev().filter(|_| batch * m > 16);
+        let rounded = (formats.clone().filter(|_| product.may_round_inputs))
+            .find(|&format| format != Format::F16 || (input == format && fits_f16(1.0)));
+        // Two parts have 17 bits or more. That is within the bound on a sum of this length, and a 16-bit output hides it.
+        let split = formats.find(|&format| {
+            let is_in_range = format != Format::F16 || (!spec.is_e4m3 && fits_f16(spec.split_scale(format)));
+            format == input && is_in_range && k >= 256 && product.out.format.is_half()
+        });
+        rounded.or(split).map_or(Decoded::EXACT, |format| Decoded { format, is_split: rounded.is_none() })
     }
 }
 
@@ -93,8 +132,8 @@ pub struct Weights<'a> {
     pub codes: View<'a>,
     /// The same for the halves of the scales.
     pub scales: View<'a>,
-    /// Whether every weight is within `f16`'s range.
-    pub fit_f16: bool,
+    /// No weight is larger. It is infinite if some are too small for `f16`.
+    pub f16_bound: f32,
 }
 
 impl<'a> Weights<'a> {

@@ -18,11 +18,9 @@ pub trait Words: Copy + 'static {
     const MOST_ROWS: usize = Self::Floats::REGISTERS / 4;
     /// What [`signed_dot`](Self::signed_dot) adds to each code.
     const SIGNED_BIAS: f32 = 0.0;
-
-    /// Whether the dot products of such codes are so fast that they beat the GEMM on any number of rows.
-    fn outruns_gemm(_is_signed: bool) -> bool {
-        false
-    }
+    /// For unsigned codes and for signed ones, whether dot products are so fast that they beat the GEMM on any number of
+    /// rows. Those also take an input of −128.
+    const HAS_FAST_DOTS: [bool; 2] = [false; 2];
 
     /// Runs `kernel`, which must be inlined, with this instruction set's code generation on.
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R;

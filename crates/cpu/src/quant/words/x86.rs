@@ -31,10 +31,7 @@ pub struct Vnni(__m512i);
 impl Words for Vnni {
     type Floats = F32x16;
     const SIGNED_BIAS: f32 = 128.0;
-
-    fn outruns_gemm(_is_signed: bool) -> bool {
-        true
-    }
+    const HAS_FAST_DOTS: [bool; 2] = [true; 2];
 
     #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
@@ -79,10 +76,7 @@ pub struct Avx2(__m256i);
 
 impl Words for Avx2 {
     type Floats = F32x8;
-
-    fn outruns_gemm(is_signed: bool) -> bool {
-        !is_signed
-    }
+    const HAS_FAST_DOTS: [bool; 2] = [true, false];
 
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {

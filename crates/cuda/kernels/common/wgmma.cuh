@@ -1,6 +1,6 @@
 // Hopper's `wgmma` products, which a warpgroup starts and later waits for. Each has 64 rows and PRODUCT_WIDTH columns.
 #pragma once
-#include "gemm/epilogue.cuh"
+#include "common/operand.cuh"
 
 #ifndef PRODUCT_WIDTH
 #define PRODUCT_WIDTH WIDTH
@@ -27,36 +27,36 @@
 #endif
 #define WGMMA(names, left, right, adds, rest) \
     "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(PRODUCT_WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds, 1, 1" rest ";\n}"
-// `emit` is given the sums' names, the numbers of the next six operands, and the sums.
+// `emit` is given the sums' names, the numbers of the next seven operands, and the sums.
 #if PRODUCT_WIDTH == 256
-#define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
+#define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, 134, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
 #elif PRODUCT_WIDTH == 224
-#define WITH_SUMS(emit) emit(NAMES_112, 112, 113, 114, 115, 116, 117, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_16(96))
+#define WITH_SUMS(emit) emit(NAMES_112, 112, 113, 114, 115, 116, 117, 118, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_16(96))
 #elif PRODUCT_WIDTH == 192
-#define WITH_SUMS(emit) emit(NAMES_96, 96, 97, 98, 99, 100, 101, SUMS_32(0), SUMS_32(32), SUMS_32(64))
+#define WITH_SUMS(emit) emit(NAMES_96, 96, 97, 98, 99, 100, 101, 102, SUMS_32(0), SUMS_32(32), SUMS_32(64))
 #elif PRODUCT_WIDTH == 160
-#define WITH_SUMS(emit) emit(NAMES_80, 80, 81, 82, 83, 84, 85, SUMS_32(0), SUMS_32(32), SUMS_16(64))
+#define WITH_SUMS(emit) emit(NAMES_80, 80, 81, 82, 83, 84, 85, 86, SUMS_32(0), SUMS_32(32), SUMS_16(64))
 #elif PRODUCT_WIDTH == 128
-#define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, SUMS_32(0), SUMS_32(32))
+#define WITH_SUMS(emit) emit(NAMES_64, 64, 65, 66, 67, 68, 69, 70, SUMS_32(0), SUMS_32(32))
 #elif PRODUCT_WIDTH == 96
-#define WITH_SUMS(emit) emit(NAMES_48, 48, 49, 50, 51, 52, 53, SUMS_32(0), SUMS_16(32))
+#define WITH_SUMS(emit) emit(NAMES_48, 48, 49, 50, 51, 52, 53, 54, SUMS_32(0), SUMS_16(32))
 #elif PRODUCT_WIDTH == 64
-#define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, SUMS_32(0))
+#define WITH_SUMS(emit) emit(NAMES_32, 32, 33, 34, 35, 36, 37, 38, SUMS_32(0))
 #else
-#define WITH_SUMS(emit) emit(NAMES_16, 16, 17, 18, 19, 20, 21, SUMS_16(0))
+#define WITH_SUMS(emit) emit(NAMES_16, 16, 17, 18, 19, 20, 21, 22, SUMS_16(0))
 #endif
 
 // Starts a product, which replaces `sums` unless it `adds`.
 template <Major LEFT, Major RIGHT> INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
-#define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, ...) \
+#define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, i6, ...) \
     asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == MN_MAJOR)), "n"(int(RIGHT == MN_MAJOR)))
     WITH_SUMS(FROM_SHARED);
 }
 
-// The same, with a fragment of 16-bit elements on the left and a K-major operand on the right.
-INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
-#define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, ...) \
-    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 0") : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)))
+// The same, with a fragment of 16-bit elements on the left.
+template <Major RIGHT> INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
+#define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, i6, ...) \
+    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", %" #i6) : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)), "n"(int(RIGHT == MN_MAJOR)))
     WITH_SUMS(FROM_REGISTERS);
 }
 
