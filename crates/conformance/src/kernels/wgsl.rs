@@ -9,6 +9,7 @@ use super::{
 };
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
+use crate::layers::attention::{Case, scores_that_keep_rising};
 use crate::placed::{Number, matrix, values};
 use crate::quant::blocks::FORMATS;
 use crate::quant::products::reach_every_kernel;
@@ -20,7 +21,7 @@ use crate::target::Backend;
 checks! {
     Scope::Only(Backend::Wgpu) => [every_product_kernel, every_layer_kernel, every_quantised_kernel_of_one_format, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
     // lavapipe takes minutes to compile each cooperative kernel, and as long for all the quantised ones.
-    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_quantised_kernel],
+    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_cooperative_attention, every_quantised_kernel],
 }
 
 fn open(builder: wgpu::Builder, sms: usize) -> Device {
@@ -35,12 +36,29 @@ fn listed(builder: wgpu::Builder, kinds: &[&str]) -> impl Iterator<Item = String
     named(wgpu::internals::kernels(builder).unwrap(), kinds)
 }
 
-/// Each tile, whole and ragged, with and without split-K. It fails on an adapter that has no cooperative matrices.
-fn every_cooperative_kernel(on: &On) {
-    let mut builder = wgpu::Builder::new();
+fn with_cooperative_matrices(on: &On) -> wgpu::Builder {
+    let builder = wgpu::Builder::new();
     if on.device.name().contains("llvmpipe") {
-        builder = wgpu::internals::trusting_unlisted_matrices(builder);
+        wgpu::internals::trusting_unlisted_matrices(builder)
+    } else {
+        builder
     }
+}
+
+/// With and without slices. It fails on an adapter that has no cooperative matrices.
+fn every_cooperative_attention(on: &On) {
+    assert_launches(listed(with_cooperative_matrices(on), &["Layer(Cooperative"]), || {
+        let on = On { device: open(with_cooperative_matrices(on), 2), target: on.target };
+        for size in [[90, 333, 40], [500, 400, 64], [20, 700, 128]] {
+            Case::causal(DType::F16, [3, 1], size).check(&on.device);
+        }
+        scores_that_keep_rising(&on);
+    });
+}
+
+/// Each tile, whole and ragged, with and without split-K. It fails likewise.
+fn every_cooperative_kernel(on: &On) {
+    let builder = with_cooperative_matrices(on);
     let (device, aligned) = (open(builder.clone(), 8), [ROWS.aligned(), COLUMNS.aligned()]);
     assert_launches(listed(builder, &["Cooperative"]), || {
         for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {

@@ -179,7 +179,7 @@ fn any_scores_and_any_mask(on: &On) {
 }
 
 /// Query `i` gives key `j` a score of `j·(i − 40)/64`, and each value is its key's number.
-fn scores_that_keep_rising(on: &On) {
+pub fn scores_that_keep_rising(on: &On) {
     let ([queries, keys, width], device) = ([130, 500, 80], &on.device);
     let first_column = |rows: usize, value: fn(f64) -> f64| {
         matrix::<f16>(

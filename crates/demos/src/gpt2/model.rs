@@ -1,4 +1,4 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use orthant::{Attention, Matrix, Norm};
 
 use super::Weights;
@@ -15,10 +15,9 @@ pub struct Gpt2 {
     logits: Matrix<f32>,
 }
 
-/// What one call of `feed` works in, with a row for each new token.
+/// What one call of `step` works in, with a row for each new token.
 #[derive(Debug)]
 struct Activations {
-    tokens: Matrix<u32>,
     /// The residual stream, before and after a layer's attention.
     stream: [Matrix<f32>; 2],
     normed: Matrix<f32>,
@@ -31,7 +30,6 @@ impl Activations {
     fn new(Weights { config, device, .. }: &Weights, count: usize) -> Result<Self> {
         let rows = || Matrix::zeros(device, [count, config.width]);
         Ok(Self {
-            tokens: Matrix::zeros(device, [count, 1])?,
             stream: [rows()?, rows()?],
             normed: rows()?,
             queries: rows()?,
@@ -53,24 +51,20 @@ impl Gpt2 {
 }
 
 impl Model for Gpt2 {
-    fn feed(&mut self, new_tokens: &[u32]) -> Result<&Matrix<f32>> {
-        let (weights @ Weights { config, .. }, count) = (&self.weights, new_tokens.len());
-        let known = |&token: &u32| (token as usize) < config.vocab_size;
-        ensure!(
-            count > 0 && new_tokens.iter().all(known),
-            "there is no token, or one is past the model's {}",
-            config.vocab_size
-        );
-        if self.work.tokens.shape().rows() != count {
+    fn logits(&self) -> &Matrix<f32> {
+        &self.logits
+    }
+
+    fn step(&mut self, tokens: &Matrix<u32>) -> Result<()> {
+        let (weights @ Weights { config, .. }, count) = (&self.weights, tokens.shape().rows());
+        if self.work.normed.shape().rows() != count {
             self.work = Activations::new(weights, count)?;
         }
-        let Activations { tokens, stream: [before, after], normed, queries, attended, hidden } =
-            &mut self.work;
+        let Activations { stream: [before, after], normed, queries, attended, hidden } = &mut self.work;
         let (new, eps) = (self.seen..self.seen + count, config.layer_norm_epsilon);
         let as_heads = |rows| heads(config.heads, config.width / config.heads, 0..rows);
 
-        tokens.write(new_tokens)?;
-        after.gather_rows(weights.tokens.rows(), &*tokens)?;
+        after.gather_rows(weights.tokens.rows(), tokens)?;
         before.assign(after.expr() + weights.positions.block(new.clone(), ..)?)?;
         for (index, (layer, [keys, values])) in weights.layers.iter().zip(&mut self.cache).enumerate() {
             let ([scale, shift], [query, key, value]) = (&layer.attention_norm, &layer.attention_in);
@@ -105,6 +99,6 @@ impl Model for Gpt2 {
             .times(normed.block(..1, ..)?)
             .run(&mut self.logits)?;
         self.seen = new.end;
-        Ok(&self.logits)
+        Ok(())
     }
 }

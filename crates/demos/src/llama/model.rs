@@ -1,6 +1,6 @@
 //! The model. Every step is queued on the device, and nothing comes back from it here.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use orthant::{Activation, Attention, Matrix, Norm, Rope};
 
 use super::Weights;
@@ -19,10 +19,9 @@ pub struct Llama {
     logits: Matrix<f32>,
 }
 
-/// What one call of `feed` works in, with a row for each new token.
+/// What one call of `step` works in, with a row for each new token.
 #[derive(Debug)]
 struct Activations {
-    tokens: Matrix<u32>,
     /// The residual stream, before and after a layer's attention.
     stream: [Matrix<f32>; 2],
     normed: Matrix<f32>,
@@ -39,7 +38,6 @@ impl Activations {
         let (rows, all_heads) =
             (|width| Matrix::zeros(device, [count, width]), config.heads * config.head_width);
         Ok(Self {
-            tokens: Matrix::zeros(device, [count, 1])?,
             stream: [rows(config.width)?, rows(config.width)?],
             normed: rows(config.width)?,
             queries: [rows(all_heads)?, rows(all_heads)?],
@@ -114,18 +112,16 @@ impl Llama {
 }
 
 impl Model for Llama {
-    fn feed(&mut self, tokens: &[u32]) -> Result<&Matrix<f32>> {
-        let (count, vocabulary) = (tokens.len(), self.weights.config.vocabulary);
-        let known = |&token: &u32| (token as usize) < vocabulary;
-        ensure!(
-            count > 0 && tokens.iter().all(known),
-            "there is no token, or one is past the model's {vocabulary}"
-        );
-        if self.work.tokens.shape().rows() != count {
+    fn logits(&self) -> &Matrix<f32> {
+        &self.logits
+    }
+
+    fn step(&mut self, tokens: &Matrix<u32>) -> Result<()> {
+        let count = tokens.shape().rows();
+        if self.work.normed.shape().rows() != count {
             self.work = Activations::new(&self.weights, count)?;
         }
-        self.work.tokens.write(tokens)?;
-        self.work.stream[0].gather_rows(self.weights.tokens.rows(), &self.work.tokens)?;
+        self.work.stream[0].gather_rows(self.weights.tokens.rows(), tokens)?;
         for index in 0..self.weights.layers.len() {
             self.attention(index, count)?;
             self.mlp(index)?;
@@ -137,6 +133,6 @@ impl Model for Llama {
             .weight(final_norm)
             .run(work.normed.block_mut(..1, ..)?)?;
         head.as_ref().unwrap_or(tokens).times(work.normed.block(..1, ..)?).run(&mut self.logits)?;
-        Ok(&self.logits)
+        Ok(())
     }
 }

@@ -16,7 +16,8 @@ impl Sampler {
         Ok(Self { temperature, random, token: Matrix::zeros(device, [1, 1])? })
     }
 
-    pub fn choose(&mut self, logits: &Matrix<f32>) -> Result<u32> {
+    /// Queues the choice, and gives a function that waits for it.
+    pub fn choose(&mut self, logits: &Matrix<f32>) -> Result<impl FnOnce() -> Result<u32> + use<>> {
         let mut uniform = None;
         if self.temperature > 0.0 {
             let values =
@@ -29,9 +30,17 @@ impl Sampler {
             .fold(logits.expr(), |logits, uniform| logits - (-uniform.expr().ln()).ln() * self.temperature);
         let is_finite = logits.expr().max(Along::Rows).abs().le(f32::MAX);
         self.token.assign(is_finite.select(scores.argmax(Along::Rows), f32::NAN))?;
-        let token = self.token.to_vec()?[0];
-        ensure!(token != u32::MAX, "the logits are not finite; the weights may be damaged");
-        Ok(token)
+        let pending = self.token.read();
+        Ok(|| {
+            let token = pending.wait()?[0];
+            ensure!(token != u32::MAX, "the logits are not finite; the weights may be damaged");
+            Ok(token)
+        })
+    }
+
+    /// The last choice, on the device.
+    pub fn token(&self) -> &Matrix<u32> {
+        &self.token
     }
 }
 
@@ -45,11 +54,14 @@ mod tests {
         let logits =
             Matrix::from_slice(&device, [1, 3], &[1f32, 2.0, 7.0].map(|odds| 0.5 * odds.ln())).unwrap();
         let (mut sampler, mut counts) = (Sampler::new(&device, 0.5, Some(1)).unwrap(), [0i32; 3]);
-        (0..10_000).for_each(|_| counts[sampler.choose(&logits).unwrap() as usize] += 1);
+        (0..10_000).for_each(|_| counts[sampler.choose(&logits).unwrap()().unwrap() as usize] += 1);
         assert!(
             counts.iter().zip([1000, 2000, 7000]).all(|(got, expected)| (got - expected).abs() < 150),
             "{counts:?}"
         );
-        assert!(sampler.choose(&Matrix::from_slice(&device, [1, 2], &[1.0, f32::NAN]).unwrap()).is_err());
+        assert!(
+            sampler.choose(&Matrix::from_slice(&device, [1, 2], &[1.0, f32::NAN]).unwrap()).unwrap()()
+                .is_err()
+        );
     }
 }

@@ -99,22 +99,32 @@ impl Prompt<'_> {
             self.tokens.iter().try_for_each(|&token| decode(token).map(drop))?;
         }
         let (mut next, mut times, mut steps) = (self.tokens.clone(), vec![Instant::now()], Vec::new());
-        for _ in 0..self.most {
-            out.flush()?;
-            let t0 = Instant::now();
-            let logits = feed(&mut model, &next)?;
-            if times.len() == 200 {
-                eprintln!("HOST {:?}", t0.elapsed());
-            }
-            let token = sampler.choose(logits)?;
-            times.push(Instant::now());
+        out.flush()?;
+        feed(&mut model, &self.tokens)?;
+        for count in 1..=self.most {
+            let chosen = sampler.choose(model.logits())?;
             if options.drift {
-                steps.push((next, logits.to_matrix()?));
+                steps.push((next, model.logits().to_matrix()?));
             }
+            // A GPU is given the next step before the host waits for this one, so that it is never idle.
+            let is_early = (2..self.most).contains(&count) && !device.name().starts_with("cpu");
+            if is_early {
+                let t0 = Instant::now();
+                model.step(sampler.token())?;
+                if count == 200 {
+                    eprintln!("HOST {:?}", t0.elapsed());
+                }
+            }
+            let token = chosen()?;
+            times.push(Instant::now());
             if self.stops.contains(&token) {
                 break;
             }
             write!(out, "{}", decode(token)?)?;
+            out.flush()?;
+            if !is_early && count < self.most {
+                model.step(sampler.token())?;
+            }
             next = vec![token];
         }
         writeln!(out)?;
