@@ -221,7 +221,7 @@ impl Kernel {
         self.real() == Real::F64
     }
 
-    /// Whether it needs subgroups of one width.
+    /// Whether it needs subgroups.
     pub fn needs_subgroups(self) -> bool {
         matches!(
             self,
@@ -243,7 +243,7 @@ impl Kernel {
     }
 
     /// The widest type that it computes in.
-    fn real(self) -> Real {
+    pub fn real(self) -> Real {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }

@@ -12,7 +12,7 @@ pub enum Shortcut {
     QuadOutput,
     /// So do A and B, which lie in the output's buffer and are read through its binding.
     SharedBuffer,
-    /// The adapter has subgroups, all of one width.
+    /// The adapter has subgroups.
     Subgroups,
 }
 

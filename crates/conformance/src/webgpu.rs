@@ -17,7 +17,7 @@ checks! {
         f64_is_refused_without_support,
         only_the_output_is_large,
     ],
-    Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits, long_work_is_submitted_in_bounded_pieces],
+    Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits, f64_work_is_submitted_in_smaller_pieces, long_work_is_submitted_in_bounded_pieces],
 }
 
 fn a_lost_device_gives_errors_and_never_zeros(_: &On) {
@@ -82,6 +82,13 @@ fn an_output_layer_of_2_gb_under_the_default_limits(_: &On) {
         let sum = |at: usize| (at / n..k).step_by(500).map(|step| pattern(at % n + step)).sum::<f64>();
         assert!(values(&out).into_iter().eq((0..m * n).map(|at| sum(at) + pattern(at % n))));
     }
+}
+
+fn f64_work_is_submitted_in_smaller_pieces(on: &On) {
+    let [a, mut out] = [(); 2].map(|()| Matrix::<f64>::zeros(&on.device, [4096, 4096]).unwrap());
+    let lines =
+        logged_by(|| Gemm::new(&a, &a).run(&mut out).and_then(|()| on.device.finish().wait()).unwrap());
+    assert!(lines.iter().filter(|line| line.starts_with("submitting")).count() >= 4, "{lines:?}");
 }
 
 fn long_work_is_submitted_in_bounded_pieces(on: &On) {

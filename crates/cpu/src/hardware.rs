@@ -57,6 +57,12 @@ impl Isa {
         is_x86_feature_detected!("avx512vnni")
     }
 
+    /// Whether NEON has its dot product instructions.
+    #[cfg(target_arch = "aarch64")]
+    pub fn has_sdot(self) -> bool {
+        std::arch::is_aarch64_feature_detected!("dotprod")
+    }
+
     pub fn set(self) -> InstructionSet {
         self.0
     }

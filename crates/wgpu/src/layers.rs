@@ -74,7 +74,7 @@ impl LayerOps for WebGpu {
                 let work = slowness * op.work() / f64::from(shape.end_task);
                 for tasks in chunks(
                     shape.end_task as usize,
-                    (recorder.queue.adapter().work_at_once() / work) as usize + 1,
+                    (recorder.queue.adapter().work_at_once(Real::F32) / work) as usize + 1,
                 ) {
                     let shape = AttentionShape {
                         first_task: tasks.start as u32,

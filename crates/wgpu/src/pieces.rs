@@ -4,7 +4,7 @@
 //! the columns. Where a cut can't put it in one buffer, or it shares a buffer that is written, the
 //! dispatch gets a copy in workspace.
 
-use orthant_core::backend::{Format, Input, Part, View, chunks};
+use orthant_core::backend::{Format, Input, Part, Real, View, chunks};
 use orthant_shaders::params::Operand;
 
 use crate::Result;
@@ -132,8 +132,11 @@ impl Recorder {
         roles: [Option<Role<'_>>; N],
         visit: Visit<'_, N>,
     ) -> Result<()> {
-        let most_cols =
-            ((self.queue.adapter().work_at_once() / work) as usize).max(1).saturating_mul(columns);
+        let is_f64 = roles.iter().flatten().any(|role| role.input.view.format == Format::F64);
+        let most_cols = ((self.queue.adapter().work_at_once(if is_f64 { Real::F64 } else { Real::F32 })
+            / work) as usize)
+            .max(1)
+            .saturating_mul(columns);
         chunks(batch, (most_cols / cols).max(1)).try_for_each(|matrices| {
             chunks(cols, most_cols)
                 .try_for_each(|cols| self.in_pieces_of([matrices.clone(), 0..rows, cols], &roles, visit))

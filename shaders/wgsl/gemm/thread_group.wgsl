@@ -1,13 +1,18 @@
 {# A group of `group_threads` threads that shares four columns of some rows, whose sums are `sums_0` and so on. #}
 
-{# The entry point's last arguments and its first line, which give `thread`. #}
+{# The entry point's last arguments and its first lines, which give `thread`. #}
 {% macro thread_number(subgroups) %}
 {% if subgroups %}
     @builtin(subgroup_id) subgroup: u32,
-    @builtin(subgroup_size) width: u32,
+    @builtin(num_subgroups) subgroup_count: u32,
+    @builtin(subgroup_size) given_width: u32,
     @builtin(subgroup_invocation_id) lane: u32,
+    @builtin(local_invocation_index) local_index: u32,
 ) {
-    let thread = subgroup * width + lane;
+    // The driver chooses the width, and need not fill its subgroups. If it doesn't, nothing is shuffled.
+    let are_full = subgroup_count * given_width == THREADS;
+    let width = select(1u, given_width, are_full);
+    let thread = select(local_index, subgroup * width + lane, are_full);
 {% else %}
     @builtin(local_invocation_index) thread: u32,
 ) {

@@ -85,7 +85,10 @@ fn scales_of(group: Group) -> vec4<f32> {
 {% if unit == "Bf16" or unit == "F32" %}
     let units = vec2(bitcast<f32>(group.units << {{ 16 if unit == "Bf16" else 0 }}u), 0.0);
 {% else %}
-    let units = unpack2x16float(group.units){{ " * 0.125" if unit == "Eighths" else "" }};
+    // `unpack2x16float` may flush a subnormal, which a K-quant's unit often is.
+    let bits = vec2(group.units, group.units >> 16u);
+    let small = vec2<f32>(bits & vec2(0x3ffu)) * bitcast<vec2<f32>>(((bits & vec2(0x8000u)) << vec2(16u)) | vec2(103u << 23u));
+    let units = select(unpack2x16float(group.units), small, (bits & vec2(0x7c00u)) == vec2(0u)){{ " * 0.125" if unit == "Eighths" else "" }};
 {% endif %}
 {% if factors == "Ones" %}
     return units.xxyy;

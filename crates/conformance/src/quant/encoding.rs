@@ -129,9 +129,10 @@ fn any_bytes_are_blocks(on: &On) {
             QuantMatrix::from_bytes(&on.device, format, [100, 256], &bytes).unwrap(),
             blocks::decode(format, &bytes),
         );
-        // A GPU may take a subnormal scale for zero.
+        // A GPU may flush the subnormals of `f32`, but not those of an `f16` scale.
+        let slack = if matches!(format, QuantFormat::Mxfp4 | QuantFormat::E4m3) { 1e-35 } else { 0.0 };
         let agree = |(got, expected): (f64, &f64)| {
-            if expected.is_finite() { (got - expected).abs() < 0.26 } else { !got.is_finite() }
+            if expected.is_finite() { (got - expected).abs() <= slack } else { !got.is_finite() }
         };
         assert!(decoded(&weights).into_iter().zip(&expected).all(agree), "{format}");
         for (m, precision) in [(1, Precision::Full), (1, Precision::Fast), (20, Precision::Fast)] {

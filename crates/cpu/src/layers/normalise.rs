@@ -22,13 +22,32 @@ fn largest_lane<V: Simd>(vector: V, least: V::Real) -> V::Real {
     vector.lanes()[..V::LANES].iter().fold(least, |most, &lane| if lane > most { lane } else { most })
 }
 
+/// Folds `row` in four chains, since one would wait for each step's latency. `step` is also given the vector's number.
+#[inline(always)]
+fn fold<V: Simd>(row: &[V], start: V, mut step: impl FnMut(V, V, usize) -> V, join: impl Fn(V, V) -> V) -> V {
+    let (mut chains, (fours, rest)) = ([start; 4], row.as_chunks::<4>());
+    for (at, four) in fours.iter().enumerate() {
+        for (i, chain) in chains.iter_mut().enumerate() {
+            *chain = step(*chain, four[i], 4 * at + i);
+        }
+    }
+    for (i, &value) in rest.iter().enumerate() {
+        chains[0] = step(chains[0], value, 4 * fours.len() + i);
+    }
+    join(join(chains[0], chains[1]), join(chains[2], chains[3]))
+}
+
 /// Replaces each score with `exp(score − largest)`, where `largest` is at least `least`. It gives that, and their sum.
 #[inline(always)]
 pub fn exponentiate<V: Simd>(scores: &mut [V], least: V::Real, mut each: impl FnMut(usize)) -> [V::Real; 2] {
-    let (mut most, mut sum) = (scores[0].constant(least.widen()), scores[0].constant(0.0));
-    for &score in &*scores {
-        most = most.max(score);
-    }
+    let (start, mut sum) = (scores[0].constant(least.widen()), scores[0].constant(0.0));
+    let most = fold(
+        scores,
+        start,
+        #[inline(always)]
+        |most, score, _| most.max(score),
+        V::max,
+    );
     let largest = largest_lane(most, least);
     let shift = most.constant(largest.widen());
     for (at, score) in scores.iter_mut().enumerate() {
@@ -39,7 +58,7 @@ pub fn exponentiate<V: Simd>(scores: &mut [V], least: V::Real, mut each: impl Fn
     [largest, sum.sum()]
 }
 
-/// Centres `row`, whose last vector has `last` elements and then zeros, and scales it so that no square overflows.
+/// Centres `row`, whose last vector has `last` elements and then zeros, and scales it if a square could overflow.
 /// It gives the factor that is left to apply.
 #[inline(always)]
 fn standardise<V: Simd>(
@@ -51,10 +70,14 @@ fn standardise<V: Simd>(
     let (zero, len) = (row[0].constant(0.0), op.out.cols() as f64);
     // The second pass takes out the error of the first mean, which grows with the row's length and its distance from zero.
     for _ in 0..if op.kind == Normalisation::Layer { 2 } else { 0 } {
-        let (share, mut sum) = (zero.constant(len.recip()), zero);
-        for &value in &*row {
-            sum = value.mul_add(share, sum);
-        }
+        let share = zero.constant(len.recip());
+        let sum = fold(
+            row,
+            zero,
+            #[inline(always)]
+            |sum, value, _| value.mul_add(share, sum),
+            V::add,
+        );
         let mean = zero.constant(sum.sum().widen());
         for value in &mut *row {
             *value = *value - mean;
@@ -62,6 +85,21 @@ fn standardise<V: Simd>(
         let end = &mut row[row.len() - 1];
         // SAFETY: a vector is its lanes in order, and proves the instruction set.
         *end = unsafe { V::load_from(std::ptr::from_ref(end).cast::<V::Real>(), last) };
+    }
+    let squares = fold(
+        row,
+        zero,
+        #[inline(always)]
+        |sum, value, at| {
+            each(at);
+            value.mul_add(value, sum)
+        },
+        V::add,
+    );
+    let mean_square = squares.sum().widen() / len + op.eps;
+    // In this range no square has overflowed, and none that matters has underflowed.
+    if (1e-25..1e25).contains(&mean_square) {
+        return mean_square.sqrt().recip();
     }
     let mut most = zero;
     for value in &*row {
@@ -73,8 +111,7 @@ fn standardise<V: Simd>(
     )
     .widen();
     let (scale, mut squares) = (zero.constant(inverse), zero);
-    for (at, value) in row.iter_mut().enumerate() {
-        each(at);
+    for value in row {
         *value = *value * scale;
         squares = value.mul_add(*value, squares);
     }
@@ -137,7 +174,10 @@ unsafe fn normalise<V: Simd>(
 ) {
     let (n, is_softmax) = (op.out.cols(), op.kind == Normalisation::Softmax);
     let vectors = n.div_ceil(V::LANES);
-    let fetch = |at: usize| next.iter().for_each(|(start, step)| prefetch_far(start.wrapping_add(at * step)));
+    // Two passes share the fetching, so that memory is seldom idle.
+    let fetch_from =
+        |(start, step): (*mut u8, usize)| move |at: usize| prefetch_far(start.wrapping_add(at * step));
+    let [fetch, fetch_output] = next.map(fetch_from);
     // SAFETY: the caller's promise.
     unsafe {
         let padding = Stored::nearest(if is_softmax { f64::NEG_INFINITY } else { 0.0 });
@@ -154,6 +194,7 @@ unsafe fn normalise<V: Simd>(
         let (factor, has_weight, has_bias) =
             (values[0].constant(factor), op.weight.is_some(), op.bias.is_some());
         for (at, value) in values.iter_mut().enumerate() {
+            fetch_output(at);
             *value = *value * factor;
             if has_weight {
                 *value = *value * V::load(row.add(room + at * V::LANES));

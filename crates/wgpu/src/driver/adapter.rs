@@ -1,5 +1,7 @@
 //! What the backend knows of an adapter.
 
+use orthant_core::backend::Real;
+
 use super::Request;
 
 /// Kernels count places in 32 bits.
@@ -25,9 +27,9 @@ pub enum Class {
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
     pub f64: bool,
-    /// Subgroups that are all of one width, so that threads can be numbered by them.
+    /// Subgroups, of any width.
     pub subgroups: bool,
-    /// Products of 16×16 `f16` matrices, with sums in `f32`, by subgroups of at most 32.
+    /// Products of 16×16 `f16` matrices, with sums in `f32`, by subgroups of one width, at most 32.
     pub cooperative_matrices: bool,
 }
 
@@ -47,9 +49,7 @@ impl Features {
     ) -> Self {
         let has = |features| (offered - request.refused).contains(features);
         // Browsers want another spelling than naga does, and not all of them number their subgroups.
-        let subgroups = has(wgpu::Features::SUBGROUP)
-            && info.backend != wgpu::Backend::BrowserWebGpu
-            && info.subgroup_min_size == info.subgroup_max_size;
+        let subgroups = has(wgpu::Features::SUBGROUP) && info.backend != wgpu::Backend::BrowserWebGpu;
         let lists_shape = shapes.iter().any(|shape| {
             [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
                 && (shape.ab_type, shape.cr_type)
@@ -62,6 +62,7 @@ impl Features {
             cooperative_matrices: has(COOPERATIVE_MATRICES)
                 && info.backend == wgpu::Backend::Vulkan
                 && subgroups
+                && info.subgroup_min_size == info.subgroup_max_size
                 && info.subgroup_max_size <= 32
                 && limits.max_compute_workgroup_storage_size as usize >= COOPERATIVE_BYTES
                 && (lists_shape || request.trusts_unlisted_matrices)
@@ -116,8 +117,10 @@ impl Adapter {
 
     /// The most multiply-adds in a dispatch, and about the most in a submission: a fraction of a
     /// second, so that no watchdog fires.
-    pub fn work_at_once(&self) -> f64 {
-        if self.class == Class::Discrete { 1.5e11 } else { 2e10 }
+    pub fn work_at_once(&self, real: Real) -> f64 {
+        // Most GPUs have a small fraction of their speed in `f64`.
+        let slowness = if real == Real::F64 { 16.0 } else { 1.0 };
+        (if self.class == Class::Discrete { 1.5e11 } else { 2e10 }) / slowness
     }
 
     #[cfg(feature = "internals")]
@@ -170,6 +173,16 @@ pub(super) fn class(info: &wgpu::AdapterInfo) -> Class {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_range_of_widths_gets_subgroups_but_no_cooperative_matrices() {
+        let mut info = wgpu::AdapterInfo::new(wgpu::DeviceType::DiscreteGpu, wgpu::Backend::Vulkan);
+        (info.subgroup_min_size, info.subgroup_max_size) = (8, 32);
+        let limits = wgpu::Limits { max_compute_workgroup_storage_size: 48 << 10, ..Default::default() };
+        let request = Request { trusts_barriers: true, trusts_unlisted_matrices: true, ..Request::default() };
+        let features = Features::of(&info, wgpu::Features::all(), &[], &limits, &request);
+        assert!(features.subgroups && !features.cooperative_matrices);
+    }
 
     #[test]
     fn cooperative_matrices_need_a_tested_driver_or_the_callers_word() {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use orthant_core::backend::Real;
 use orthant_core::runtime::{Fault, error, lock};
 use orthant_shaders::Kernel;
 use wgpu::BufferUsages;
@@ -195,13 +196,15 @@ impl Queue {
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &bind_group, &[offset as u32]);
         pass.dispatch_workgroups(workgroups.div_ceil(height) as u32, height as u32, 1);
-        self.batch.work += work;
+        // A submission's work is counted in `f32`.
+        self.batch.work +=
+            work * self.adapter.work_at_once(Real::F32) / self.adapter.work_at_once(kernel.real());
         if self.batch.work >= self.work_a_submission
             || self.batch.params.len() == DISPATCHES_A_SUBMISSION * PARAMS_BYTES
             // The caller's next submission must follow this dispatch.
             || has_shared_buffer
         {
-            let longer = self.adapter.work_at_once().min(2.0 * self.work_a_submission);
+            let longer = self.adapter.work_at_once(Real::F32).min(2.0 * self.work_a_submission);
             self.submit()?;
             self.work_a_submission = longer;
         }

@@ -109,7 +109,7 @@ impl<'a> Bound<'a> {
 impl Recorder {
     /// The most elements that one dispatch should run `program` on.
     fn elements_at_once(&self, program: &Program<'_>) -> usize {
-        (self.queue.adapter().work_at_once() / work_an_element(program)) as usize
+        (self.queue.adapter().work_at_once(program.real) / work_an_element(program)) as usize
     }
 
     pub fn map(&mut self, program: &Program<'_>, out: View<'_>) -> Result<()> {

@@ -97,7 +97,7 @@ impl Recorder {
             .or_else(|| cut_for(Slot::B, op.b, [BATCH, K, N]))
             .or((k > LONGEST_K).then_some(Cut { axis: K, at: LONGEST_K }))
             .or_else(|| {
-                (op.work() > self.queue.adapter().work_at_once()).then(|| Cut::in_half(op.out.shape))
+                (op.work() > self.queue.adapter().work_at_once(op.real())).then(|| Cut::in_half(op.out.shape))
             })?;
         let sums_fit = View::quad_aligned_bytes(op.real().format(), op.out.shape) <= self.workspace_bytes;
         Some(if cut.axis == K && !accumulates(op) && !sums_fit { Cut::in_half(op.out.shape) } else { cut })

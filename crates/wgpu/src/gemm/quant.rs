@@ -146,8 +146,8 @@ impl Recorder {
                 Cut { axis: N, at }
             });
         }
-        let is_long =
-            product.out.len() as f64 * weights.shape[2] as f64 > self.queue.adapter().work_at_once();
+        let is_long = product.out.len() as f64 * weights.shape[2] as f64
+            > self.queue.adapter().work_at_once(product.real());
         self.next_cut(&product.without_sums()).or_else(|| is_long.then(|| Cut::in_half(product.out.shape)))
     }
 

@@ -17,7 +17,8 @@ impl Recorder {
     /// The parts of `op`, unless one of them needs more than a dispatch.
     fn selected_pieces<'a>(&self, op: &SelectOp<'a>) -> Option<Vec<SelectOp<'a>>> {
         let [_, m, n, k] = op.product.dimensions();
-        let by_work = self.queue.adapter().work_at_once() / (m as f64 * n as f64 * (k + 1) as f64);
+        let by_work =
+            self.queue.adapter().work_at_once(op.product.real()) / (m as f64 * n as f64 * (k + 1) as f64);
         let by_room = self.workspace_bytes / (m * k.next_multiple_of(4) * size_of::<f32>());
         let pieces = op.pieces(if m > GEMV_ROWS { by_work as usize } else { by_room.min(by_work as usize) });
         let is_whole = |piece: SelectOp<'_>| {

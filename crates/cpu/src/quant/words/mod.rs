@@ -104,6 +104,7 @@ macro_rules! with_words {
             "x86_64" Avx512 if { $isa.has_vnni() }: x86::Vnni,
             "x86_64" Avx512 if { true }: x86::Avx512,
             "x86_64" Avx2 if { true }: x86::Avx2,
+            "aarch64" Neon if { $isa.has_sdot() }: neon::DotProduct,
             "aarch64" Neon if { true }: neon::Neon,
             "wasm32" Simd128 if { true }: wasm::Simd128)
     };
