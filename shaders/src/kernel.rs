@@ -13,7 +13,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::params::*;
-use crate::{CooperativeTile, LayerKernel, Room, Shortcut, product};
+use crate::{ComplexKernel, CooperativeTile, LayerKernel, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -91,6 +91,8 @@ pub enum Kernel {
     SortRows,
     /// Attention, a norm, or the like.
     Layer(LayerKernel),
+    /// A copy, a panel or a triangle of complex matrices.
+    Complex(ComplexKernel, Real),
     /// Copies between views whose formats have these real types.
     Copy {
         /// Of the source.
@@ -186,6 +188,7 @@ impl Kernel {
         }
         for real in Real::ALL {
             all.push(Self::Finish(real));
+            all.extend(ComplexKernel::all().map(|kernel| Self::Complex(kernel, real)));
             all.extend(Real::ALL.map(|to| Self::Copy { from: real, to }));
             all.extend(
                 Method::ALL
@@ -250,6 +253,7 @@ impl Kernel {
             | Self::QuantGemv { .. }
             | Self::QuantDecode { .. } => Real::F32,
             Self::Finish(real)
+            | Self::Complex(_, real)
             | Self::Copy { from: real, to: Real::F32 }
             | Self::Factor { method: _, real, room: _ }
             | Self::LuRows { real, width: _ }
@@ -298,6 +302,7 @@ impl Kernel {
             Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 7),
             Self::SortRows => (SortParams::LAYOUT, 3, 1),
             Self::Layer(kernel) => kernel.interface(),
+            Self::Complex(kernel, _) => kernel.interface(),
             Self::QuantPrepare => (PrepareParams::LAYOUT, 1, 1),
             Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
@@ -326,6 +331,7 @@ impl Kernel {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
             Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
             Self::Layer(kernel) => kernel.template(),
+            Self::Complex(kernel, _) => kernel.template(),
             Self::SortRows => ("gemm/sort_rows.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
             Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (

@@ -3,6 +3,7 @@
 //! [`Kernel::all`] lists every variant, and a shader can only be composed from a [`Kernel`], so
 //! checking that list checks all that ever runs. This crate changes freely between releases.
 
+mod complex;
 mod compose;
 mod kernel;
 mod layer;
@@ -10,6 +11,7 @@ pub mod params;
 mod product;
 mod room;
 
+pub use complex::ComplexKernel;
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{
     Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,

@@ -12,6 +12,7 @@
 mod arguments;
 #[cfg(target_family = "wasm")]
 mod browser;
+mod complex;
 mod devices;
 #[cfg(target_os = "linux")]
 mod endurance;

@@ -128,7 +128,7 @@ impl Arrangement {
     }
 
     /// The strides, the first element's place, and the length of storage with guards at the end.
-    fn apply(self, shape: [usize; 3]) -> ([isize; 3], usize, usize) {
+    pub fn apply(self, shape: [usize; 3]) -> ([isize; 3], usize, usize) {
         let (mut strides, mut offset, mut span) = ([0; 3], self.offset, self.step);
         for axis in self.order {
             strides[axis] = span as isize;

@@ -4,7 +4,8 @@ use orthant::{DType, Device};
 
 use crate::target::{Backend, Role, TARGETS, Target};
 use crate::{
-    arguments, devices, expr, factor, faults, gemm, layers, logging, memory, printing, quant, spectral,
+    arguments, complex, devices, expr, factor, faults, gemm, layers, logging, memory, printing, quant,
+    spectral,
 };
 
 /// What a check runs on.
@@ -143,6 +144,10 @@ const MODULES: &[&[Check]] = &[
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,
     factor::symmetry::CHECKS,
+    complex::elements::CHECKS,
+    complex::factors::CHECKS,
+    complex::products::CHECKS,
+    complex::spectral::CHECKS,
     layers::attention::CHECKS,
     layers::rows::CHECKS,
     spectral::cases::CHECKS,

@@ -29,7 +29,7 @@ impl Device {
         self.0.name()
     }
 
-    /// Whether this device can store `dtype`. Only `f64` on WebGPU may be missing.
+    /// Whether this device can store `dtype`. Only `f64` and `c64` on WebGPU may be missing.
     pub fn supports(&self, dtype: DType) -> bool {
         self.0.supports(dtype.into())
     }

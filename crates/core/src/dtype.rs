@@ -14,7 +14,19 @@ pub enum DType {
     F64,
     /// `u32`, for indices. Products and factorizations don't take it.
     U32,
+    /// [`c32`], a complex number of two `f32`s.
+    C32,
+    /// [`c64`], a complex number of two `f64`s.
+    C64,
 }
+
+/// num-complex's `Complex<f32>`.
+#[expect(non_camel_case_types)]
+pub type c32 = num_complex::Complex32;
+
+/// num-complex's `Complex<f64>`.
+#[expect(non_camel_case_types)]
+pub type c64 = num_complex::Complex64;
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -33,7 +45,7 @@ pub trait Element: seal::Sealed + Copy + Debug + PartialEq + Send + Sync + 'stat
     const DTYPE: DType;
 }
 
-/// An element type that can be factored: `f32` or `f64`.
+/// An element type that can be factored: `f32`, `f64`, [`c32`] or [`c64`].
 pub trait Field: Element {
     /// The type of magnitudes.
     type Real: Field;
@@ -43,6 +55,12 @@ impl Field for f32 {
     type Real = f32;
 }
 impl Field for f64 {
+    type Real = f64;
+}
+impl Field for c32 {
+    type Real = f32;
+}
+impl Field for c64 {
     type Real = f64;
 }
 

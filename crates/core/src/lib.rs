@@ -39,14 +39,14 @@ pub mod api {
     pub use half::{bf16, f16};
 
     pub use crate::device::Device;
-    pub use crate::dtype::{DType, Element, Field};
+    pub use crate::dtype::{DType, Element, Field, c32, c64};
     pub use crate::error::{Error, Result};
     pub use crate::expr::{Along, AlongOrExpr, Expr};
     pub use crate::factor::{
         Cholesky, Lu, PivotedQr, Qr, Status, Svd, SymmetricEigen, Triangular, inverse, lstsq, pinv, rank,
         solve,
     };
-    pub use crate::gemm::{Activation, Gemm, Operand, Precision, Scalar, matmul};
+    pub use crate::gemm::{Activation, ComplexScalar, Gemm, Operand, Precision, Scalar, matmul};
     pub use crate::layers::{Attention, Norm, Rope, Softmax};
     pub use crate::matrix::{Layout, MatMut, MatRef, Matrix, Shape};
     pub use crate::pending::Pending;

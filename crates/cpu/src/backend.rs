@@ -110,6 +110,9 @@ impl MemoryOps for Cpu {
     }
 
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()> {
+        if to.format.is_complex() {
+            return self.copy_complex(from, to, false);
+        }
         self.threads.for_each_part(&to, &|part| {
             // SAFETY: core has checked the views, and `with_simd` names a type that `isa` can run.
             with_simd!(self.isa, to.format.real(), V => unsafe { copy::run::<V>(from.part(&part), to.part(&part)) });

@@ -48,7 +48,7 @@ pub fn loads<V: Simd>(format: Format) -> bool {
     format.is_float() && format.real() == V::Real::FORMAT.real()
 }
 
-fn each_row(view: &View<'_>) -> impl Iterator<Item = [usize; 3]> {
+pub fn each_row(view: &View<'_>) -> impl Iterator<Item = [usize; 3]> {
     (0..view.batch()).flat_map(|matrix| (0..view.rows()).map(move |row| [matrix, row, 0]))
 }
 
@@ -129,7 +129,7 @@ unsafe fn transpose_squares<V: Simd>(from: View<'_>, to: View<'_>) {
 }
 
 /// The types are those of the formats.
-unsafe fn convert<From: Copy, To>(from: View<'_>, to: View<'_>, change: impl Fn(From) -> To) {
+pub unsafe fn convert<From: Copy, To>(from: View<'_>, to: View<'_>, change: impl Fn(From) -> To) {
     let (from_step, to_step) = (from.strides[2], to.strides[2]);
     for matrix in 0..to.batch() {
         for rows in chunks(to.rows(), TILE) {

@@ -14,6 +14,7 @@
 
 mod backend;
 mod builder;
+mod complex;
 mod copy;
 mod elementwise;
 mod gemm;

@@ -11,6 +11,7 @@ use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
+use crate::complex::ComplexKernel;
 use crate::copy::CopyParams;
 use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams, SumParams};
 use crate::gemm::params::{
@@ -47,6 +48,10 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/async.cuh",
     "common/formats.cuh",
     "common/operand.cuh",
+    "complex/copy.cu",
+    "complex/numbers.cuh",
+    "complex/panel.cu",
+    "complex/substitute.cu",
     "copy.cu",
     "elementwise/fold.cuh",
     "elementwise/gather.cu",
@@ -151,6 +156,8 @@ pub enum Kernel {
     SortRows,
     /// Attention, a norm, or the like.
     Layer(LayerKernel),
+    /// A copy, a panel or a triangle of complex matrices.
+    Complex(ComplexKernel, Real),
     /// Copies between views.
     Copy {
         /// The source's format.
@@ -301,6 +308,9 @@ impl Kernel {
             )
             .chain(LayerKernel::all().into_iter().map(Self::Layer))
             .chain(copies)
+            .chain(
+                Real::ALL.into_iter().flat_map(|real| ComplexKernel::ALL.map(|own| Self::Complex(own, real))),
+            )
             .chain(factors)
             .collect()
     }
@@ -363,6 +373,7 @@ impl Kernel {
         };
         match self {
             Self::Layer(kernel) => kernel.recipe(),
+            Self::Complex(kernel, real) => kernel.recipe(real),
             Self::SortRows => {
                 of_real("gemm/sort_rows.cu", "sort_rows", SortParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }

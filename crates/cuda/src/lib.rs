@@ -21,6 +21,7 @@
 mod backend;
 mod builder;
 mod compiler;
+mod complex;
 mod copy;
 mod driver;
 mod elementwise;

@@ -41,7 +41,7 @@ impl From<Input<'_>> for Operand {
             format: match view.format {
                 Format::F16 => 1,
                 Format::Bf16 => 2,
-                Format::F32 | Format::F64 => 3,
+                Format::F32 | Format::F64 | Format::C32 | Format::C64 => 3,
                 Format::U32 => 4,
             },
             has_quads: view.has_rows_aligned_to(4).into(),

@@ -7,11 +7,10 @@ use std::sync::{Arc, Mutex};
 use orthant_core::backend::{Allocation, View};
 use orthant_core::runtime::{HostValues, lock};
 
-use crate::Result;
 use crate::driver::{Event, PinnedBuffer};
-use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
 use crate::params::address;
+use crate::{Result, copy};
 
 const PIECE_BYTES: usize = 4 << 20;
 /// Writes go round a ring of this many pieces. A read of more collects the first before it returns.
@@ -111,7 +110,7 @@ impl Launcher {
     pub fn write(&mut self, row_major: &[u8], to: View<'_>) -> Result<()> {
         let mut between = None;
         if !to.is_dense() {
-            self.function(Kernel::Copy { from: to.format, to: to.format })?;
+            self.function(copy::kernel(to.format, to.format))?;
             between = Some(self.workspace(Slot::Transfer, row_major.len().min(PIECE_BYTES))?);
         }
         for (piece, bytes) in to.byte_pieces(PIECE_BYTES) {

@@ -72,8 +72,8 @@ impl Backend for WebGpu {
 
     fn supports(&self, format: Format) -> bool {
         match format {
-            Format::F16 | Format::Bf16 | Format::F32 | Format::U32 => true,
-            Format::F64 => self.has_f64,
+            Format::F16 | Format::Bf16 | Format::F32 | Format::U32 | Format::C32 => true,
+            Format::F64 | Format::C64 => self.has_f64,
         }
     }
 

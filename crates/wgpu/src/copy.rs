@@ -14,23 +14,31 @@ pub const WORK_AN_ELEMENT: f64 = 64.0;
 
 impl Recorder {
     /// Copies between any two views of one shape that share no element.
-    pub fn copy(&mut self, mut from: View<'_>, mut to: View<'_>) -> Result<()> {
+    pub fn copy(&mut self, from: View<'_>, to: View<'_>) -> Result<()> {
+        self.copy_scaled(from, to, false)
+    }
+
+    /// The same, and complex elements may be multiplied by i.
+    pub fn copy_scaled(&mut self, mut from: View<'_>, mut to: View<'_>, times_i: bool) -> Result<()> {
         loop {
             let cut = match (bind(from), bind(to)) {
                 (None, _) => Cut::at_buffer_end(&from),
                 (_, None) => Cut::at_buffer_end(&to),
                 (Some(source), Some(target)) if source.buffer != target.buffer => {
-                    return self.launch_copy(source, target);
+                    return match to.format.is_complex() {
+                        true => self.launch_complex_copy(source, target, times_i),
+                        false => self.launch_copy(source, target),
+                    };
                 }
                 _ if from.len() * from.format.bytes() > self.workspace_bytes => Cut::in_half(from.shape),
                 _ => {
                     let between = self.workspace(Slot::Transfer, from.format, from.shape)?;
-                    self.copy(from, between.dense())?;
+                    self.copy_scaled(from, between.dense(), times_i)?;
                     return self.copy(between.dense(), to);
                 }
             };
             let ([from_head, from_rest], [to_head, to_rest]) = (cut.split(&from), cut.split(&to));
-            self.copy(from_head, to_head)?;
+            self.copy_scaled(from_head, to_head, times_i)?;
             (from, to) = (from_rest, to_rest);
         }
     }

@@ -13,6 +13,7 @@
 
 mod backend;
 mod builder;
+mod complex;
 mod copy;
 mod driver;
 mod elementwise;

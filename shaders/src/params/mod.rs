@@ -1,5 +1,6 @@
 //! The shaders' parameters. The composer appends the WGSL of a kernel's struct to its template.
 
+mod complex;
 mod elementwise;
 mod gemm;
 mod layers;
@@ -10,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use orthant_core::backend::{Format, Input, View};
 use orthant_core::gpu::params::kernel_params;
 
+pub use self::complex::*;
 pub use self::elementwise::*;
 pub use self::gemm::*;
 pub use self::layers::*;
@@ -49,7 +51,7 @@ impl From<Input<'_>> for Operand {
         let format = match view.format {
             Format::F16 => 1,
             Format::Bf16 => 2,
-            Format::F32 | Format::F64 => 3,
+            Format::F32 | Format::F64 | Format::C32 | Format::C64 => 3,
             Format::U32 => 4,
         };
         let [batch_stride, row_stride, col_stride] = view.strides.map(|stride| stride as u32);

@@ -15,7 +15,7 @@ use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_as};
 
 checks! {
-    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel, every_layer_kernel],
+    Scope::Only(Backend::Cuda) => [every_ordinary_product_kernel, every_quant_kernel, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel, every_layer_kernel, every_complex_kernel],
 }
 
 fn every_quant_kernel(on: &On) {
@@ -40,6 +40,12 @@ fn every_ordinary_product_kernel(on: &On) {
 fn every_elementwise_kernel(on: &On) {
     assert_launches(named(cuda::internals::Kernel::all(), ELEMENTWISE_KERNELS), || {
         reach_every_elementwise_kernel(on)
+    });
+}
+
+fn every_complex_kernel(on: &On) {
+    assert_launches(named(cuda::internals::Kernel::all(), &["Complex"]), || {
+        crate::complex::factors::reach_every_kernel(on)
     });
 }
 

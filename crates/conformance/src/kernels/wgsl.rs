@@ -18,7 +18,7 @@ use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
 checks! {
-    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_layer_kernel, every_quantised_kernel_of_one_format, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel],
+    Scope::Only(Backend::Wgpu) => [every_product_kernel, every_layer_kernel, every_quantised_kernel_of_one_format, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel, every_complex_kernel],
     // lavapipe takes minutes to compile each cooperative kernel, and as long for all the quantised ones.
     Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_quantised_kernel],
 }
@@ -84,6 +84,12 @@ fn every_product_kernel(on: &On) {
         if device.supports(DType::F64) {
             reach_every_shared_buffer_kernel::<f64>(&device);
         }
+    });
+}
+
+fn every_complex_kernel(on: &On) {
+    assert_launches(listed(wgpu::Builder::new(), &["Complex"]), || {
+        crate::complex::factors::reach_every_kernel(on)
     });
 }
 

@@ -1,9 +1,9 @@
-//! `A = L·Lᵀ`. A step is halved recursively down to its panels, and updates compute only the lower triangle.
+//! `A = L·Lᴴ`. A step is halved recursively down to its panels, and updates compute only the lower triangle.
 
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check, halves, solve, subtraction};
+use super::{check, factor_panel, gemm, halves, solve, subtraction};
 use crate::Result;
 use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, Band, GemmOp};
@@ -29,16 +29,16 @@ impl Steps for Cholesky<'_> {
         let FactorOp { factors: a, info, pool, .. } = *self.op;
         let end = if self.blocks.has_tall_panels { a.rows() } else { cols.end };
         let [panel, below] = [cols.start..end, end..a.rows()].map(|rows| a.block(rows, cols.clone()));
-        on.factor_panel(&PanelOp { method: Method::Cholesky, panel, first: cols.start, extra: None, info })?;
+        factor_panel(on, &PanelOp { method: Method::Cholesky, panel, first: cols.start, extra: None, info })?;
         if below.is_empty() {
             return Ok(());
         }
-        solve(on, &SolveOp::in_place(System::Lower { unit: false }, panel, below.t(), pool))
+        solve(on, &SolveOp::in_place(System::Lower { unit: false }, panel.conj(), below.t(), pool))
     }
 
     fn update(&self, on: &dyn Backend, done: Range<usize>, cols: Range<usize>) -> Result<()> {
         let (a, rows) = (self.op.factors, cols.start..self.op.factors.rows());
-        let (left, right) = (a.block(rows.clone(), done.clone()), a.block(cols.clone(), done).t());
-        on.gemm(&GemmOp { needed: Band::LOWER, ..subtraction(left, right, a.block(rows, cols)) })
+        let (left, right) = (a.block(rows.clone(), done.clone()), a.block(cols.clone(), done).adjoint());
+        gemm(on, &GemmOp { needed: Band::LOWER, ..subtraction(left, right, a.block(rows, cols)) })
     }
 }

@@ -17,12 +17,12 @@ pub fn log_abs<'a>(factors: View<'a>, info: View<'a>) -> Expr<'a> {
 
 /// The sign of LU's `det A`: 0 if A is singular, and NaN if it is not finite.
 pub fn sign<'a>(factors: View<'a>, info: View<'a>) -> Expr<'a> {
-    let of_u = Expr::of(factors.diagonal()).lt(0.0).select(-1.0, 1.0).product(Along::Rows);
+    let of_u = Expr::of(factors.diagonal()).sign().product(Along::Rows);
     let of_swaps = Expr::of(info.columns(1..2)).select(-1.0, 1.0);
     unless_not_finite(statuses(info).select(0.0, of_u * of_swaps), info)
 }
 
 /// Cholesky's `ln det A`, or NaN if it failed.
 pub fn log_of_square<'a>(factors: View<'a>, info: View<'a>) -> Expr<'a> {
-    statuses(info).select(f64::NAN, Expr::of(factors.diagonal()).ln() * 2.0).sum(Along::Rows)
+    statuses(info).select(f64::NAN, Expr::of(factors.diagonal()).re().ln() * 2.0).sum(Along::Rows)
 }

@@ -15,7 +15,7 @@
 use super::checks::statuses;
 use super::evaluate::assign;
 use super::factor_products::Factor;
-use super::{each_matrix, solve};
+use super::{each_matrix, offer, solve};
 use crate::backend::panels::{
     EstimateOp, INSTABILITY, MOST_ILL_CONDITIONED, Method, PROBES, STEPS_AN_OCTAVE, SolveOp, System,
     condition_limit, least_unknown, normwise_limit,
@@ -34,8 +34,8 @@ pub struct Reflections<'a> {
 
 /// Runs `op`. It waits for a GPU only if it `may_wait`.
 pub fn estimate(on: &dyn Backend, op: &EstimateOp<'_>, may_wait: bool) -> Result<()> {
-    on.try_estimate(op).unwrap_or_else(|| {
-        each_matrix(on, op.factors.batch(), op.work(), &|on, matrices| {
+    offer(&op.factors, || on.try_estimate(op)).unwrap_or_else(|| {
+        each_matrix(on, &op.factors, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
             let apply = |transposed, x: View<'_>| {
                 let in_place = SolveOp::in_place(
@@ -91,8 +91,13 @@ impl Estimator<'_> {
         self.op.pool.lend(self.on, self.square.format, [self.square.batch(), rows, cols])
     }
 
+    fn lend_real(&self, rows: usize, cols: usize) -> Result<Loan<'_>> {
+        self.op.pool.lend(self.on, self.square.format.part(), [self.square.batch(), rows, cols])
+    }
+
+    /// `expr` is real.
     fn evaluated(&self, expr: Expr<'_>) -> Result<Loan<'_>> {
-        let loan = self.lend(expr.shape[1], expr.shape[2])?;
+        let loan = self.lend_real(expr.shape[1], expr.shape[2])?;
         assign(self.on, &expr, loan.view()).map(|()| loan)
     }
 
@@ -102,19 +107,20 @@ impl Estimator<'_> {
     }
 
     fn row_norms(&self, factor: Factor<'_>, weights: Option<&Loan<'_>>) -> Result<Loan<'_>> {
-        let out = self.lend(self.square.rows(), 1)?;
+        let out = self.lend_real(self.square.rows(), 1)?;
         factor.write_row_norms(self.on, weights.map(Loan::view), out.view()).map(|()| out)
     }
 
     /// Solves for the probes, with each row times its `weight`. LU's P would only shuffle them.
     fn solved(&self, system: System, weight: Expr<'_>) -> Result<Loan<'_>> {
-        let x = self.evaluated(probes(self.square.rows(), PROBES) * weight)?;
+        let x = self.lend(self.square.rows(), PROBES)?;
+        assign(self.on, &(probes(self.square.rows(), PROBES) * weight), x.view())?;
         solve(self.on, &SolveOp::in_place(system, self.square, x.view(), self.op.pool)).map(|()| x)
     }
 
     /// The largest pivot, and a size for unknowns at which neither they nor their products with U overflow.
     fn scales(&self) -> Result<[Loan<'_>; 2]> {
-        let pivot = self.evaluated(Expr::of(self.square.diagonal()).abs().max(Along::Both))?;
+        let pivot = self.evaluated(Expr::of(self.square.diagonal()).largest_part().max(Along::Both))?;
         let least = least_unknown(self.square.format.real());
         let unknown = self.evaluated((1.0f64 / Expr::of(pivot.view())).min(1.0).max(least))?;
         Ok([pivot, unknown])
@@ -185,7 +191,7 @@ impl Estimator<'_> {
     fn qr(&self, q: Option<Reflections<'_>>) -> Result<()> {
         let (r, scales) = (Factor::upper(self.square), self.scales()?);
         let [pivot, unknown] = scales.each_ref().map(|scale| move || Expr::of(scale.view()));
-        let (norms, upper) = (self.row_norms(r.t(), None)?, System::Upper { unit: false });
+        let (norms, upper) = (self.row_norms(r.adjoint(), None)?, System::Upper { unit: false });
         let solutions = self.solved(upper, pivot() * unknown())?;
         let scaled = Expr::of(solutions.view()) * Expr::of(norms.view()) / (pivot() * unknown());
         let of_r = scaled.norm(Along::Both) / (PROBES as f64).sqrt();

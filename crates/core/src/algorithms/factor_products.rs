@@ -32,8 +32,8 @@ impl<'a> Factor<'a> {
         Self { is_lower: false, ..Self::lower(square) }
     }
 
-    pub fn t(self) -> Self {
-        Self { square: self.square.t(), is_lower: !self.is_lower, ..self }
+    pub fn adjoint(self) -> Self {
+        Self { square: self.square.adjoint(), is_lower: !self.is_lower, ..self }
     }
 
     /// The triangle, with zeros around it.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check, halves, solve, subtraction};
+use super::{check, complex, factor_panel, gemm, halves, solve, subtraction};
 use crate::Result;
 use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, SwapOp, System};
 use crate::backend::{Backend, Band, Format, View};
@@ -41,12 +41,13 @@ impl Lu<'_> {
         if skipped == cols {
             return Ok(());
         }
-        on.swap_rows(&SwapOp {
+        let op = SwapOp {
             skipped: skipped.start - cols.start..skipped.end - cols.start,
             matrices: self.a.columns(cols),
             first: done.start,
             pivots: self.pivots.columns(done),
-        })
+        };
+        if self.a.format.is_complex() { complex::swap_rows(on, &op) } else { on.swap_rows(&op) }
     }
 
     fn factor_within(&self, on: &dyn Backend, cols: Range<usize>, step: &Range<usize>) -> Result<()> {
@@ -55,13 +56,16 @@ impl Lu<'_> {
             self.eliminate(on, left, right.clone())?;
             return self.factor_within(on, right, step);
         }
-        on.factor_panel(&PanelOp {
-            method: Method::Lu,
-            panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
-            first: cols.start,
-            extra: Some(self.pivots.columns(cols.clone())),
-            info: self.op.info,
-        })?;
+        factor_panel(
+            on,
+            &PanelOp {
+                method: Method::Lu,
+                panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
+                first: cols.start,
+                extra: Some(self.pivots.columns(cols.clone())),
+                info: self.op.info,
+            },
+        )?;
         self.swap(on, cols.clone(), step.clone(), cols)
     }
 
@@ -72,7 +76,7 @@ impl Lu<'_> {
         if below.is_empty() {
             return Ok(());
         }
-        on.gemm(&subtraction(a.block(below.clone(), done), u, a.block(below, cols)))
+        gemm(on, &subtraction(a.block(below.clone(), done), u, a.block(below, cols)))
     }
 }
 

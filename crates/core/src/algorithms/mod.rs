@@ -2,9 +2,13 @@
 //!
 //! Arguments have been checked. An algorithm first offers the whole of its work to the backend, which may
 //! have one kernel for it, and otherwise builds it from products, panels and expressions.
+//!
+//! Each serves complex matrices too. So it takes adjoints where a real one would take transposes, and calls [`gemm`],
+//! [`gather_rows`] and [`factor_panel`] here in place of the backend's own.
 
 mod checks;
 mod cholesky;
+pub mod complex;
 pub mod determinant;
 mod estimate;
 pub mod evaluate;
@@ -31,15 +35,19 @@ pub use rcond::rcond;
 pub use solve::{solve, solve_reflecting, write_last, write_solution};
 
 use crate::Result;
-use crate::backend::panels::{FactorOp, Method};
-use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View};
+use crate::backend::panels::{FactorOp, Method, PanelOp};
+use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View, chunks};
 
 /// Runs `op`.
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
-    on.try_factor(op).unwrap_or_else(|| {
-        each_matrix(on, op.factors.batch(), op.work(), &|on, matrices| {
+    offer(&op.factors, || on.try_factor(op)).unwrap_or_else(|| {
+        each_matrix(on, &op.factors, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
-            let blocks = on.blocks(op.method, op.factors.format.real(), op.factors.shape);
+            let (real, shape) = (op.factors.format.real(), op.factors.shape);
+            let blocks = match op.factors.format.is_complex() {
+                true => complex::blocks(on, op.method, real, shape)?,
+                false => on.blocks(op.method, real, shape),
+            };
             op.info.map_or(Ok(()), |info| clear_info(on, info))?;
             match op.method {
                 Method::Lu => lu::factor(on, &op, blocks),
@@ -50,14 +58,49 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
     })
 }
 
+/// Offers a whole operation on `matrices` to a backend, unless they are complex.
+#[inline]
+fn offer(matrices: &View<'_>, to: impl FnOnce() -> Option<Result<()>>) -> Option<Result<()>> {
+    if matrices.format.is_complex() { None } else { to() }
+}
+
+/// Runs `op`, real or complex.
+#[inline]
+pub fn gemm(on: &dyn Backend, op: &GemmOp<'_>) -> Result<()> {
+    if op.out.format.is_complex() { complex::multiply(on, op, [0.0; 2]) } else { on.gemm(op) }
+}
+
+/// Gathers rows of any format.
+pub fn gather_rows(on: &dyn Backend, table: Input<'_>, indices: Input<'_>, out: View<'_>) -> Result<()> {
+    match out.format.is_complex() {
+        true => complex::gather_rows(on, table, indices, out),
+        false => on.gather_rows(table, indices, out),
+    }
+}
+
+fn factor_panel(on: &dyn Backend, op: &PanelOp<'_>) -> Result<()> {
+    if op.panel.format.is_complex() { complex::factor_panel(on, op) } else { on.factor_panel(op) }
+}
+
+/// A CPU thread takes complex matrices of about this many elements together. No kernel takes small ones whole, so they
+/// share the cost of each call instead.
+const COMPLEX_ELEMENTS_TOGETHER: usize = 1 << 14;
+
 /// Work on a range of matrices or of columns, which is given the backend to do it on.
 type Task<'a> = &'a (dyn Fn(&dyn Backend, Range<usize>) -> Result<()> + Sync);
 
 /// Covers a batch. A GPU takes it all at once. Threads take a matrix at a time, which then stays in their
 /// cache, and they share one only if there are too few to go round.
-fn each_matrix(on: &dyn Backend, batch: usize, work: f64, run: Task<'_>) -> Result<()> {
+fn each_matrix(on: &dyn Backend, like: &View<'_>, work: f64, run: Task<'_>) -> Result<()> {
+    let [batch, rows, cols] = like.shape;
     let Parallelism::Threads(threads) = on.parallelism() else { return run(on, 0..batch) };
-    let in_turn: Task<'_> = &|on, mut matrices| matrices.try_for_each(|matrix| run(on, matrix..matrix + 1));
+    let (together, work) = match like.format.is_complex() {
+        true => ((COMPLEX_ELEMENTS_TOGETHER / rows / rows.max(cols)).max(1), 4.0 * work),
+        false => (1, work),
+    };
+    let in_turn: Task<'_> = &|on, all| {
+        chunks(all.len(), together).try_for_each(|some| run(on, all.start + some.start..all.start + some.end))
+    };
     match threads.workers(work) {
         workers if workers == 1 || batch < workers => in_turn(on, 0..batch),
         workers => share(threads, workers, batch, batch.div_ceil(8 * workers), in_turn),

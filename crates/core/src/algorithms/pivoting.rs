@@ -5,7 +5,7 @@
 //! anew. No column moves, and the fast QR of the permuted matrix then gives the factors.
 
 use super::evaluate::assign;
-use super::{fill, subtraction};
+use super::{fill, gather_rows, gemm, subtraction};
 use crate::backend::{Backend, GemmOp, View};
 use crate::runtime::Pool;
 use crate::{Along, Expr, Result};
@@ -13,8 +13,9 @@ use crate::{Along, Expr, Result};
 /// Writes to the column `order` the row of `vectors` that each step picks. It overwrites them.
 pub fn choose_pivots(on: &dyn Backend, vectors: View<'_>, order: View<'_>, pool: &Pool) -> Result<()> {
     let [batch, count, len] = vectors.shape;
-    let lend = |rows, cols| pool.lend(on, vectors.format, [batch, rows, cols]);
-    let (is_taken, norms, shares, pivot) = (lend(1, count)?, lend(1, count)?, lend(1, count)?, lend(1, len)?);
+    let (format, lend) = (vectors.format, |format, cols| pool.lend(on, format, [batch, 1, cols]));
+    let (is_taken, norms) = (lend(format.part(), count)?, lend(format.part(), count)?);
+    let (shares, pivot) = (lend(format, count)?, lend(format, len)?);
     let (is_taken, norms, shares, pivot) = (is_taken.view(), norms.view(), shares.view(), pivot.view());
     fill(on, 0.0, is_taken)?;
     for step in 0..count {
@@ -25,14 +26,14 @@ pub fn choose_pivots(on: &dyn Backend, vectors: View<'_>, order: View<'_>, pool:
         assign(on, &Expr::of(is_taken).select(-1.0, Expr::of(norms)).argmax(Along::Both), place)?;
         assign(on, &Expr::iota([1, count], 0, [0, 1]).eq(Expr::of(place)).max(Expr::of(is_taken)), is_taken)?;
         if step < len {
-            on.gather_rows(vectors.into(), place.into(), pivot)?;
+            gather_rows(on, vectors.into(), place.into(), pivot)?;
             assign(
                 on,
                 &Expr::of(pivot).select(Expr::of(pivot) / Expr::of(pivot).norm(Along::Both), 0.0),
                 pivot,
             )?;
-            on.gemm(&GemmOp::scaled(1.0, pivot, vectors.t(), 0.0, shares))?;
-            on.gemm(&subtraction(shares.t(), pivot, vectors))?;
+            gemm(on, &GemmOp::scaled(1.0, pivot.conj(), vectors.t(), 0.0, shares))?;
+            gemm(on, &subtraction(shares.t(), pivot, vectors))?;
         }
     }
     Ok(())

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check_r, halves, solve, subtraction, triangles};
+use super::{check_r, factor_panel, gemm, halves, solve, subtraction, triangles};
 use crate::Result;
 use crate::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, GemmOp, Input, View};
@@ -32,7 +32,7 @@ pub struct Reflectors<'a> {
 }
 
 impl Reflectors<'_> {
-    /// Multiplies `x` by their Qᵀ or their Q. `sums` is workspace, with a row for each.
+    /// Multiplies `x` by their Qᴴ or their Q. `sums` is workspace, with a row for each.
     pub fn apply(
         &self,
         on: &dyn Backend,
@@ -42,13 +42,13 @@ impl Reflectors<'_> {
         pool: &Pool,
     ) -> Result<()> {
         let Self { vectors, t_factor } = *self;
-        on.gemm(&GemmOp::scaled(1.0, vectors.map(View::t), x, 0.0, sums))?;
+        gemm(on, &GemmOp::scaled(1.0, vectors.map(View::adjoint), x, 0.0, sums))?;
         let (system, factors) = match transposed {
             true => (System::Lower { unit: false }, t_factor),
-            false => (System::Upper { unit: false }, t_factor.map(View::t)),
+            false => (System::Upper { unit: false }, t_factor.map(View::adjoint)),
         };
         solve(on, &SolveOp::in_place(system, factors, sums, pool))?;
-        on.gemm(&subtraction(vectors, sums, x))
+        gemm(on, &subtraction(vectors, sums, x))
     }
 }
 
@@ -87,17 +87,17 @@ impl Steps for Qr<'_> {
             self.update(on, left.clone(), right.clone())?;
             self.factor(on, right.clone())?;
             let [earlier, later] = [&left, &right].map(|cols| self.vectors(cols, right.start));
-            return on.gemm(&GemmOp::scaled(1.0, later.t(), earlier, 0.0, self.t_factors(&right, &left)));
+            return gemm(
+                on,
+                &GemmOp::scaled(1.0, later.adjoint(), earlier, 0.0, self.t_factors(&right, &left)),
+            );
         }
         let from = |top: usize| self.a.block(top..self.a.rows(), cols.clone());
         let extra = Some(self.t_factors(&cols, &cols));
-        on.factor_panel(&PanelOp {
-            method: Method::Qr,
-            panel: from(cols.start),
-            first: cols.start,
-            extra,
-            info: None,
-        })?;
+        factor_panel(
+            on,
+            &PanelOp { method: Method::Qr, panel: from(cols.start), first: cols.start, extra, info: None },
+        )?;
         let above = self.within_step(&cols).start;
         if above == 0 && cols.end == self.a.cols() {
             return Ok(());

@@ -23,7 +23,7 @@ pub fn gather(on: &dyn Backend, table: View<'_>, indices: View<'_>, out: View<'_
     }
     let [table, indices] = [table, indices].map(|view| Input::new(view, out.batch()));
     if table.view.format == out.format {
-        return on.gather_rows(table, indices, out);
+        return super::gather_rows(on, table, indices, out);
     }
     let unconverted = on.workspace().lend(on, table.view.format, out.shape)?;
     on.gather_rows(table, indices, unconverted.view())?;

@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::checks::statuses;
 use super::evaluate::assign;
 use super::qr::Reflectors;
-use super::{each_matrix, fill, halves, in_parts, share, subtraction, triangles};
+use super::{
+    complex, each_matrix, fill, gather_rows, gemm, halves, in_parts, offer, share, subtraction, triangles,
+};
 use crate::backend::panels::{SolveOp, Stages, System, Triangle};
 use crate::backend::{Backend, Input, Parallelism, View, chunks};
 use crate::{Expr, Result};
@@ -17,7 +19,7 @@ const WINDOW_BYTES: usize = 256 << 20;
 
 /// Runs `op`, whose X is the caller's. If it fails, X is as it was, or else is all NaN.
 pub fn write_solution(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    on.try_solve(op).unwrap_or_else(|| write_last(on, op, |op| solve(on, op)))
+    offer(&op.x, || on.try_solve(op)).unwrap_or_else(|| write_last(on, op, |op| solve(on, op)))
 }
 
 /// Runs `op` with `solve`. That takes many steps, any of which may fail, so they are done in workspace. Only the
@@ -45,8 +47,8 @@ pub fn write_last(
 
 /// Runs `op`, which has no info. If it fails, X may hold anything.
 pub fn solve(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    on.try_solve(op).unwrap_or_else(|| {
-        each_matrix(on, op.x.batch(), op.work(), &|on, matrices| {
+    offer(&op.x, || on.try_solve(op)).unwrap_or_else(|| {
+        each_matrix(on, &op.x, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
             let whole = |on: &dyn Backend, op: &SolveOp<'_>| {
                 solve_reflecting(on, op, op.size()[0], &|op, transposed, x| reflect(on, op, transposed, x))
@@ -76,7 +78,7 @@ pub fn solve_reflecting(on: &dyn Backend, op: &SolveOp<'_>, m: usize, reflect: R
     let taller = (x.rows() < m).then(|| op.pool.lend(on, x.format, [x.batch(), m, x.cols()])).transpose()?;
     let work = taller.as_ref().map_or(x, |taller| taller.view());
     match (op.b, op.permutation) {
-        (Some(b), Some(permutation)) => on.gather_rows(b, permutation, work)?,
+        (Some(b), Some(permutation)) => gather_rows(on, b, permutation, work)?,
         (Some(b), None) => {
             b.copies_to(work.row_range(0..b.view.rows())).try_for_each(|(from, to)| on.copy(from, to))?;
             if b.view.rows() < m {
@@ -91,7 +93,7 @@ pub fn solve_reflecting(on: &dyn Backend, op: &SolveOp<'_>, m: usize, reflect: R
     for (triangle, is_lower) in [(forward, true), (backward, false)] {
         let Some(Triangle { transposed, unit }) = triangle else { continue };
         let square = op.factors.map(|factors| factors.block(0..n, 0..n));
-        let factors = if transposed { square.map(View::t) } else { square };
+        let factors = if transposed { square.map(View::adjoint) } else { square };
         let system = if is_lower { System::Lower { unit } } else { System::Upper { unit } };
         substitute(on, &SolveOp::in_place(system, factors, work.row_range(0..n), op.pool))?;
     }
@@ -103,8 +105,13 @@ pub fn solve_reflecting(on: &dyn Backend, op: &SolveOp<'_>, m: usize, reflect: R
 
 /// `op` is one triangle, in place.
 fn substitute(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    let x = op.x;
-    let Some([top, bottom]) = halves(&(0..x.rows()), on.triangle_rows(x.format.real(), x.shape)) else {
+    let (x, real, is_complex) = (op.x, op.x.format.real(), op.x.format.is_complex());
+    let most_rows =
+        if is_complex { complex::triangle_rows(on, real) } else { on.triangle_rows(real, x.shape) };
+    let Some([top, bottom]) = halves(&(0..x.rows()), most_rows) else {
+        if is_complex {
+            return complex::substitute(on, op);
+        }
         return on.try_solve(op).expect("a backend takes the triangles that it asks for");
     };
     let [first, second] =
@@ -114,7 +121,7 @@ fn substitute(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
     };
     let [solved, rest] = [&first, &second].map(|rows| x.row_range(rows.clone()));
     substitute(on, &SolveOp { factors: block(&first, &first), x: solved, ..*op })?;
-    on.gemm(&subtraction(block(&second, &first), solved, rest))?;
+    gemm(on, &subtraction(block(&second, &first), solved, rest))?;
     substitute(on, &SolveOp { factors: block(&second, &second), x: rest, ..*op })
 }
 

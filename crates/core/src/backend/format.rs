@@ -1,7 +1,7 @@
 use half::{bf16, f16};
 
 use crate::dtype::seal::Sealed;
-use crate::{DType, Element};
+use crate::{DType, Element, c32, c64};
 
 /// The type that arithmetic is done in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +13,7 @@ pub enum Real {
 
 /// Declares [`Format`] and all that follows from a dtype's row of the table below.
 macro_rules! dtypes {
-    ($($name:ident: $type:ident, computed in $real:ident, rounded by $nearest:expr;)+) => {
+    ($($name:ident: $type:ident, computed in $real:ident $(, rounded by $nearest:expr)?;)+) => {
         /// How elements are stored: [`DType`], but exhaustive.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[expect(missing_docs)]
@@ -62,19 +62,21 @@ macro_rules! dtypes {
                 const DTYPE: DType = DType::$name;
             }
 
-            impl Stored for $type {
-                const FORMAT: Format = Format::$name;
+            $(
+                impl Stored for $type {
+                    const FORMAT: Format = Format::$name;
 
-                #[inline]
-                fn widen(self) -> f64 {
-                    self.into()
-                }
+                    #[inline]
+                    fn widen(self) -> f64 {
+                        self.into()
+                    }
 
-                #[inline]
-                fn nearest(value: f64) -> Self {
-                    $nearest(value)
+                    #[inline]
+                    fn nearest(value: f64) -> Self {
+                        $nearest(value)
+                    }
                 }
-            }
+            )?
         )+
     };
 }
@@ -85,16 +87,30 @@ dtypes! {
     F32: f32, computed in F32, rounded by |value| value as f32;
     F64: f64, computed in F64, rounded by |value| value;
     U32: u32, computed in F32, rounded by nearest_index;
+    C32: c32, computed in F32;
+    C64: c64, computed in F64;
 }
 
 impl Format {
-    /// The floating-point formats.
+    /// The real floating-point formats.
     pub const FLOATS: [Self; 4] = [Self::F16, Self::Bf16, Self::F32, Self::F64];
 
     /// Whether it is one of [`FLOATS`](Self::FLOATS).
     #[inline]
     pub const fn is_float(self) -> bool {
-        !matches!(self, Self::U32)
+        !matches!(self, Self::U32 | Self::C32 | Self::C64)
+    }
+
+    /// Whether an element is a real part and then an imaginary one.
+    #[inline]
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C32 | Self::C64)
+    }
+
+    /// The format of a real part: itself, unless it is complex.
+    #[inline]
+    pub const fn part(self) -> Self {
+        if self.is_complex() { self.real().format() } else { self }
     }
 
     /// Whether it is a 16-bit float.
@@ -130,6 +146,15 @@ impl Real {
             Self::F64 => Format::F64,
         }
     }
+
+    /// The format that stores two of this type as a complex number.
+    #[inline]
+    pub const fn complex(self) -> Format {
+        match self {
+            Self::F32 => Format::C32,
+            Self::F64 => Format::C64,
+        }
+    }
 }
 
 /// The Rust type of a [`Format`], with its conversions on the host.
@@ -161,7 +186,7 @@ fn nearest_index(value: f64) -> u32 {
     if value >= -0.5 { value.round_ties_even() as u32 } else { u32::MAX }
 }
 
-/// Evaluates `$body` with `$type` naming the Rust type of a [`Format`].
+/// Evaluates `$body` with `$type` naming the Rust type of a [`Format`], or of a complex one's parts.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_stored_type {
@@ -175,11 +200,11 @@ macro_rules! with_stored_type {
                 type $type = $crate::bf16;
                 $body
             }
-            $crate::backend::Format::F32 => {
+            $crate::backend::Format::F32 | $crate::backend::Format::C32 => {
                 type $type = f32;
                 $body
             }
-            $crate::backend::Format::F64 => {
+            $crate::backend::Format::F64 | $crate::backend::Format::C64 => {
                 type $type = f64;
                 $body
             }

@@ -18,7 +18,7 @@ pub trait MemoryOps {
     fn read(&self, from: View<'_>, into: HostValues) -> Result<Pending<HostValues>>;
 
     /// Copies between views of one shape. It keeps every bit within a format, and rounds to
-    /// nearest between floats. A `u32` is only copied to another.
+    /// nearest between floats. A `u32` or a complex number is only copied within its format. Either view may be conjugated.
     fn copy(&self, from: View<'_>, to: View<'_>) -> Result<()>;
 }
 

@@ -4,8 +4,11 @@
 //! its device, shapes and formats fit together, outputs are not empty, and no element of an output
 //! is also an element of an input. It is exhaustive on purpose: backends match these structs and
 //! enums without `..` or `_`, so that a new field can't be ignored.
+//!
+//! Only [`MemoryOps`] and [`ComplexOps`] are given complex views.
 
 pub mod activation;
+pub mod complex;
 mod elementwise;
 mod format;
 pub mod functions;
@@ -23,6 +26,7 @@ mod view;
 use std::any::Any;
 
 pub use activation::Activation;
+pub use complex::ComplexOps;
 pub use elementwise::{ElementwiseOps, ReduceOp, Reduction};
 pub use format::{Format, Real, Stored};
 pub use gemm::{Band, Epilogue, GemmOp, GemmOps, Input};
@@ -50,6 +54,7 @@ pub trait Backend:
     + ElementwiseOps
     + PanelOps
     + SpectralOps
+    + ComplexOps
     + Any
     + Send
     + Sync

@@ -19,6 +19,8 @@ pub struct View<'a> {
     pub strides: [isize; 3],
     /// In elements.
     pub offset: usize,
+    /// Whether each element is the conjugate of what is stored. Only a complex view may be.
+    pub is_conjugated: bool,
 }
 
 /// A range of matrices, of rows and of columns.
@@ -39,7 +41,7 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) fn new(memory: Memory<'a>, format: Format, checked: Layout) -> Self {
         let Layout { shape, strides, offset } = checked.normalised();
-        Self { memory, format, shape: shape.0, strides, offset }
+        Self { memory, format, shape: shape.0, strides, offset, is_conjugated: false }
     }
 
     /// Row-major matrices with no gaps, from the start of `memory`.
@@ -52,7 +54,7 @@ impl<'a> View<'a> {
     #[inline]
     pub fn padded(memory: Memory<'a>, format: Format, shape: [usize; 3], row_stride: usize) -> Self {
         let strides = [shape[1].saturating_mul(row_stride) as isize, row_stride as isize, 1];
-        Self { memory, format, shape, strides, offset: 0 }
+        Self { memory, format, shape, strides, offset: 0, is_conjugated: false }
     }
 
     /// Row-major matrices with each row aligned to four elements, from the start of `memory`.
@@ -165,6 +167,54 @@ impl<'a> View<'a> {
     #[must_use]
     pub fn t(self) -> Self {
         self.with_axes([0, 2, 1])
+    }
+
+    /// The conjugate of each element. A real view is its own.
+    #[inline]
+    #[must_use]
+    pub fn conj(self) -> Self {
+        Self { is_conjugated: self.format.is_complex() && !self.is_conjugated, ..self }
+    }
+
+    /// The conjugate transpose of each matrix.
+    #[inline]
+    #[must_use]
+    pub fn adjoint(self) -> Self {
+        self.t().conj()
+    }
+
+    /// The elements as they are stored, with no conjugation.
+    #[inline]
+    #[must_use]
+    pub fn stored(self) -> Self {
+        Self { is_conjugated: false, ..self }
+    }
+
+    /// The real parts and the imaginary parts that a complex view stores.
+    pub fn parts(self) -> [Self; 2] {
+        debug_assert!(self.format.is_complex());
+        let (format, strides) = (self.format.part(), self.strides.map(|stride| stride.wrapping_mul(2)));
+        [0, 1].map(|part| Self { format, strides, offset: 2 * self.offset + part, ..self.stored() })
+    }
+
+    /// What a complex view stores, as real matrices with twice the columns, if its rows are contiguous and fit.
+    pub fn interleaved(self) -> Option<Self> {
+        let ([re, _], [batch, rows, cols]) = (self.parts(), self.shape);
+        let [s0, s1, _] = re.strides;
+        (self.has_contiguous_rows() && cols < 1 << 30).then(|| Self {
+            shape: [batch, rows, 2 * cols],
+            strides: [s0, s1, 1],
+            ..re
+        })
+    }
+
+    /// The same elements, with the last row or column first.
+    #[must_use]
+    pub fn reversed(self, axis: usize) -> Self {
+        let len = self.shape[axis];
+        let mut last = self.along(axis, len.saturating_sub(1)..len);
+        (last.shape[axis], last.strides[axis]) = (len, self.strides[axis].wrapping_neg());
+        last
     }
 
     /// The same elements, with axis `i` being this view's axis `axes[i]`.

@@ -11,15 +11,20 @@ impl Expr<'_> {
     /// Checks that it can be assigned to matrices of `format` and `shape` on `device`.
     pub(crate) fn check(&self, device: &Device, format: Format, shape: [usize; 3]) -> Result<()> {
         self.fault.map_or(Ok(()), |fault| Err(error::invalid(fault.reason())))?;
-        let mut float = format.is_float().then_some(format);
+        require!(
+            format.is_complex() || !self.is_complex,
+            "the expression is complex, but the output is {}; take its re(), im() or abs()",
+            format.name()
+        );
+        let mut float = format.part().is_float().then_some(format);
         for (leaf, own) in self.leaves.iter().filter_map(|leaf| Some((leaf, leaf.device?))) {
             device.check_reaches("an operand", own)?;
             let own = leaf.view.format;
-            if own.is_float() {
+            if own.part().is_float() {
                 let other = *float.get_or_insert(own);
                 require!(
                     other.real() == own.real(),
-                    "{} meets {}, but f64 goes with f64 only; convert with copy_from",
+                    "{} meets {}, but f64 goes with f64 only, or with c64; convert with copy_from",
                     own.name(),
                     other.name()
                 );
@@ -69,6 +74,7 @@ impl Fault {
                     Shape::from(shape)
                 )
             }
+            Self::NeedsReal(what) => format!("{what} takes real values, but is given complex ones"),
             Self::TooManyPositions(shape) => {
                 format!("a position in a matrix of the shape {} doesn't fit a u32", Shape::from(shape))
             }

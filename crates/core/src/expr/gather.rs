@@ -23,10 +23,10 @@ fn check_rows(
         Shape::from(rows.shape),
         Shape::from(out.shape)
     );
-    let kind = |format: Format| (format.is_float(), format.real());
+    let kind = |format: Format| (format.is_float(), format.is_complex(), format.real());
     require!(
         kind(rows.format) == kind(out.format),
-        "{name} is {} and the output is {}, but f64 goes with f64 only, and u32 with u32",
+        "{name} is {} and the output is {}, but f64 goes with f64 only, and u32, c32 and c64 each with itself",
         rows.format.name(),
         out.format.name()
     );
@@ -108,7 +108,7 @@ impl<T: Element> MatMut<'_, T> {
     /// ```
     ///
     /// # Errors
-    /// Those of [`gather_rows`](Self::gather_rows); `u32` elements; an output with no rows to add to.
+    /// Those of [`gather_rows`](Self::gather_rows); `u32` or complex elements; an output with no rows to add to.
     pub fn scatter_add_rows<'r, 'i, U: Element>(
         &mut self,
         rows: impl Into<MatRef<'r, U>>,
@@ -116,7 +116,11 @@ impl<T: Element> MatMut<'_, T> {
     ) -> Result<()> {
         let (from, MatRef { device, raw: out, .. }) = (rows.into(), self.inner);
         call("scatter_add_rows", || {
-            require!(out.format.is_float(), "the output is u32, but only floats can be added");
+            require!(
+                out.format.is_float(),
+                "the output is {}, but only real floats can be added",
+                out.format.name()
+            );
             check_rows("the matrix of rows", (from.device, from.raw), (device, out))?;
             let indices = as_columns(indices.into(), from.raw.rows(), device, out.batch())?;
             require!(out.rows() > 0 || from.raw.is_empty(), "the output has no rows to add to");
@@ -140,7 +144,7 @@ impl<T: Element> MatMut<'_, T> {
     /// ```
     ///
     /// # Errors
-    /// Those of [`assign`](Self::assign); `u32` values; rows of `from` that are shorter than k, or longer than 2²⁴.
+    /// Those of [`assign`](Self::assign); `u32` or complex values; rows of `from` that are shorter than k, or longer than 2²⁴.
     pub fn top_k<'f, 'i>(
         &mut self,
         from: impl Into<Expr<'f>>,
@@ -150,7 +154,7 @@ impl<T: Element> MatMut<'_, T> {
             (from.into(), indices.into().inner, self.inner);
         call("top_k", || {
             let [batch, rows, k] = out.shape;
-            require!(out.format.is_float(), "the values are u32, but must be floats");
+            require!(out.format.is_float(), "the values are {}, but must be real floats", out.format.name());
             from.check(device, out.format, [batch, rows, from.shape[2]])?;
             device.check_reaches("the matrix of indices", indices.device)?;
             require!(

@@ -1,6 +1,7 @@
 //! Expressions, reductions and gathers: their public types, and the checks of their arguments.
 
 mod assign;
+mod complex;
 mod gather;
 mod leaves;
 mod operators;
@@ -9,6 +10,7 @@ mod reduce;
 use std::fmt;
 use std::ptr::NonNull;
 
+pub(crate) use complex::ComplexOp;
 pub(crate) use gather::as_columns;
 pub(crate) use leaves::{Leaf, Leaves};
 pub use reduce::{Along, AlongOrExpr};
@@ -27,6 +29,10 @@ use crate::{Activation, Element, MatMut, MatRef, Matrix, Shape};
 /// An axis of length 1 is broadcast, and a smaller batch is broadcast as in a [`Gemm`](crate::Gemm). The
 /// arithmetic is in `f64` for `f64` matrices, which go with no other floats, and otherwise in `f32`. Numbers and
 /// `u32` elements are rounded to that type. Shapes, dtypes and devices are checked when the expression is assigned.
+///
+/// Complex values mix with real ones of the same precision, and take a pass for each part. They have arithmetic, `abs`,
+/// `sqrt`, `exp`, `eq`, `ne`, `select`, sums, means, products and norms. Any other function of one is an error, and so is
+/// assigning one to a real matrix.
 ///
 /// ```
 /// # use orthant::{Along, Matrix};
@@ -49,6 +55,10 @@ pub struct Expr<'a> {
     pub(crate) leaves: Leaves<'a>,
     /// What its operands broadcast to.
     pub(crate) shape: [usize; 3],
+    /// Whether its value is complex.
+    pub(crate) is_complex: bool,
+    /// Whether any value on the way is.
+    pub(crate) has_complex: bool,
     fault: Option<Fault>,
 }
 
@@ -62,14 +72,28 @@ pub(crate) enum Node {
     /// Of a condition and two values.
     Select,
     Reduce(Reduction, Along),
+    Complex(ComplexOp),
 }
 
-/// The first thing wrong with an expression's shapes.
+impl Node {
+    /// How many values it takes.
+    pub(crate) fn operands(self) -> usize {
+        match self {
+            Self::Matrix | Self::Iota | Self::Constant(_) => 0,
+            Self::Binary(_) | Self::Complex(ComplexOp::FromParts) => 2,
+            Self::Unary(_) | Self::Reduce(..) | Self::Complex(_) => 1,
+            Self::Select => 3,
+        }
+    }
+}
+
+/// The first thing wrong with an expression's shapes or types.
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     Mismatch([usize; 3], [usize; 3]),
     NothingToChoose([usize; 3]),
     TooManyPositions([usize; 3]),
+    NeedsReal(&'static str),
 }
 
 /// The shape that both broadcast to. Its batch is the least that both batches divide.
@@ -83,11 +107,19 @@ pub(crate) fn joint_shape(a: [usize; 3], b: [usize; 3]) -> Option<[usize; 3]> {
 }
 
 impl<'a> Expr<'a> {
-    fn new(node: Node, leaf: Option<Leaf<'a>>) -> Self {
+    pub(crate) fn new(node: Node, leaf: Option<Leaf<'a>>) -> Self {
         let shape = leaf.map_or([1; 3], |leaf| leaf.view.shape);
         let mut leaves = Leaves::default();
         leaf.into_iter().for_each(|leaf| leaves.push(leaf));
-        Self { nodes: SmallVec::from_slice(&[node]), leaves, shape, fault: None }
+        let is_complex = leaf.is_some_and(|leaf| leaf.view.format.is_complex());
+        Self {
+            nodes: SmallVec::from_slice(&[node]),
+            leaves,
+            shape,
+            is_complex,
+            has_complex: is_complex,
+            fault: None,
+        }
     }
 
     /// The elements of a view that needs no checks.
@@ -109,11 +141,21 @@ impl<'a> Expr<'a> {
     pub(crate) fn iota([rows, cols]: [usize; 2], first: isize, [down, across]: [isize; 2]) -> Self {
         let memory = Memory::Host(HostPointer(NonNull::dangling()));
         let (shape, strides) = ([1, rows, cols], [0, down, across]);
-        let view = View { memory, format: Format::U32, shape, strides, offset: first.cast_unsigned() };
+        let view = View {
+            memory,
+            format: Format::U32,
+            shape,
+            strides,
+            offset: first.cast_unsigned(),
+            is_conjugated: false,
+        };
         Self::new(Node::Iota, Some(Leaf { view, device: None }))
     }
 
-    fn then(mut self, node: Node) -> Self {
+    pub(crate) fn then(mut self, node: Node) -> Self {
+        if self.is_complex {
+            self.meet_complex(node);
+        }
         self.nodes.push(node);
         self
     }
@@ -125,21 +167,23 @@ impl<'a> Expr<'a> {
             .or(other.fault)
             .or(shape.is_none().then_some(Fault::Mismatch(self.shape, other.shape)));
         self.shape = shape.unwrap_or(self.shape);
+        self.is_complex |= other.is_complex;
+        self.has_complex |= other.has_complex;
         self.nodes.extend_from_slice(&other.nodes);
         other.leaves.iter().for_each(|&leaf| self.leaves.push(leaf));
         self
     }
 
-    fn binary(self, op: Op, other: impl Into<Self>) -> Self {
+    pub(crate) fn binary(self, op: Op, other: impl Into<Self>) -> Self {
         self.followed_by(&other.into()).then(Node::Binary(op))
     }
 
-    /// The absolute value.
+    /// The absolute value. That of a complex number is real, and its squares neither overflow nor underflow.
     pub fn abs(self) -> Self {
         self.then(Node::Unary(Op::Abs))
     }
 
-    /// The square root, which is NaN for a negative value.
+    /// The square root, which is NaN for a negative real value. That of a complex one has no negative real part.
     pub fn sqrt(self) -> Self {
         self.then(Node::Unary(Op::Sqrt))
     }
@@ -219,7 +263,8 @@ impl<'a> Expr<'a> {
     /// # Ok::<(), orthant::Error>(())
     /// ```
     pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        self.followed_by(&then.into()).followed_by(&otherwise.into()).then(Node::Select)
+        let condition = if self.is_complex { self.ne(0.0) } else { self };
+        condition.followed_by(&then.into()).followed_by(&otherwise.into()).then(Node::Select)
     }
 }
 

@@ -4,12 +4,12 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::{Expr, Node};
 use crate::backend::program::Op;
-use crate::{Element, MatRef, Matrix};
+use crate::{Element, MatRef, Matrix, c32, c64};
 
 macro_rules! operators {
     ($($operator:ident $method:ident),+) => {$(
         operators!(@matrix $operator $method: [] Expr<'a>, [] &Expr<'a>, [T] MatRef<'a, T>, [T] &'a Matrix<T>);
-        operators!(@number $operator $method: f32, f64);
+        operators!(@number $operator $method: f32, f64, c32, c64);
     )+};
     (@matrix $operator:ident $method:ident: $([$($element:ident)?] $left:ty),+) => {$(
         impl<'a, R: Into<Expr<'a>> $(, $element: Element)?> $operator<R> for $left {

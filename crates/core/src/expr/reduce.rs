@@ -44,7 +44,7 @@ impl<'a, E: Into<Expr<'a>>> From<E> for AlongOrExpr<'a> {
 }
 
 impl<'a> Expr<'a> {
-    fn reduce(mut self, reduction: Reduction, along: Along) -> Self {
+    pub(crate) fn reduce(mut self, reduction: Reduction, along: Along) -> Self {
         let (shape, result) = (self.shape, along.result(self.shape));
         let chooses = matches!(reduction, Reduction::Smallest | Reduction::Largest | Reduction::ArgMax);
         if chooses && shape.contains(&0) && !result.contains(&0) {

@@ -3,17 +3,18 @@ use std::fmt;
 use super::factorization::{Factorization, is_failure};
 use super::packed::Packed;
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::{Factor, determinant, triangles, write_solution};
+use crate::algorithms::{Factor, determinant, gemm, spectral, triangles, write_solution};
 use crate::backend::panels::{Method, System};
 use crate::backend::{Backend, Band, GemmOp, View};
 use crate::error::{call, require};
-use crate::{Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
+use crate::{Field, MatMut, MatRef, Matrix, Pending, Result, Shape, Status, Triangular};
 
-/// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch.
+/// `A = L·Lᵀ`, for each symmetric positive definite matrix of a batch. For complex ones, read Hermitian and Lᴴ.
 ///
 /// L is made from A's lower triangle. The upper one must be all zeros, or its mirror image: a pair that differs by
 /// over `0.1·√(aᵢᵢ·aⱼⱼ)` is [`Status::NotSymmetric`], and so is a matrix with values only above its diagonal.
-/// [`from_lower`](Self::from_lower) never reads it.
+/// [`from_lower`](Self::from_lower) never reads it. A complex diagonal must be real by the same rule, and `from_lower`
+/// ignores its imaginary parts.
 ///
 /// A pivot that is not positive is [`Status::NotPositiveDefinite`], and L holds NaN from that column on. A matrix
 /// that is singular to working precision is [`Status::IllConditioned`], and its solves and its inverse are refused.
@@ -148,10 +149,12 @@ impl<T: Field> Cholesky<T> {
                 self.common.inverse(|b, x| self.solve_checked(on, System::Lower { unit: false }, b, x))?;
             let of_l = inverse.view().raw;
             let product: Matrix<T> = self.common.result([n, n], |to| {
-                on.gemm(&GemmOp { needed: Band::LOWER, ..GemmOp::scaled(1.0, of_l.t(), of_l, 0.0, to) })
+                gemm(
+                    on,
+                    &GemmOp { needed: Band::LOWER, ..GemmOp::scaled(1.0, of_l.adjoint(), of_l, 0.0, to) },
+                )
             })?;
-            let [lower, mirrored] = [product.view().raw, product.view().raw.t()].map(Expr::of);
-            assign(on, &triangles::past_diagonal([n, n], 0).le(0.0).select(lower, mirrored), of_l)?;
+            assign(on, &spectral::mirrored(product.view().raw), of_l)?;
             Ok(inverse)
         })
     }
@@ -162,7 +165,7 @@ impl<T: Field> Cholesky<T> {
     /// No memory, or a failed device.
     pub fn rcond(&self) -> Result<Matrix<T::Real>> {
         let l = Factor::lower(self.common.factors.factors());
-        call("Cholesky::rcond", || self.common.rcond(&[l, l.t()]))
+        call("Cholesky::rcond", || self.common.rcond(&[l, l.adjoint()]))
     }
 
     /// A copy of L, with zeros above its diagonal.
@@ -176,7 +179,7 @@ impl<T: Field> Cholesky<T> {
         })
     }
 
-    /// L with no copy, to solve with it or with its transpose.
+    /// L with no copy, to solve with it or with its adjoint.
     pub fn lower(&self) -> Triangular<'_, T> {
         Triangular::lower(MatRef::new(&self.common.device, self.common.factors.factors())).of(&self.common)
     }

@@ -16,6 +16,8 @@ use crate::{Cholesky, Field, MatRef, Pending, Result, Status};
 /// as in LAPACK's `syevd`. Each eigenvalue is within a small multiple of `ε·‖A‖`. The signs of the vectors are not
 /// specified.
 ///
+/// A complex A is Hermitian. Then `A = V·Λ·Vᴴ`, with V unitary and Λ real.
+///
 /// A is taken from its lower triangle, and the upper one must be zeros or mirror it, as for [`Cholesky`]. A matrix fails
 /// with [`Status::NotFinite`], [`Status::NotSymmetric`] or [`Status::NoConvergence`].
 ///
@@ -53,14 +55,14 @@ impl<T: Field> Factors for Eigenpairs<T> {
         // With `B = L·Lᵀ`, it is the ordinary problem for `L⁻¹·A·L⁻ᵀ`.
         let (l, reduced) = (Input::new(b.factors.factors(), a.batch()), pool.lend(on, a.format, a.shape)?);
         assign(on, &spectral::mirrored(a), reduced.view())?;
-        for side in [reduced.view(), reduced.view().t()] {
+        for (l, side) in [(l, reduced.view()), (l.map(View::conj), reduced.view().t())] {
             solve(on, &SolveOp::in_place(System::Lower { unit: false }, l, side, pool))?;
         }
         b.with_solve_info(false, |of_b| assign(on, &statuses(of_b).max(statuses(info)), info.columns(0..1)))?;
         spectral::check_reduced(on, reduced.view(), info)?;
         spectral::eigen(on, &SpectralOp { source: reduced.view(), ..op })?;
         let vectors = right.expect("a generalized problem has vectors");
-        solve(on, &SolveOp::in_place(System::Upper { unit: false }, l.map(View::t), vectors, pool))
+        solve(on, &SolveOp::in_place(System::Upper { unit: false }, l.map(View::adjoint), vectors, pool))
     }
 }
 
@@ -132,7 +134,7 @@ impl<T: Field> SymmetricEigen<T> {
         }
         let eigenpairs = Eigenpairs {
             vectors: has_vectors.then(|| Storage::new(on, a.raw.format, shape, Contents::Any)).transpose()?,
-            values: Storage::new(on, a.raw.format, [batch, 1, n], Contents::Any)?,
+            values: Storage::new(on, a.raw.format.part(), [batch, 1, n], Contents::Any)?,
             cholesky: b.map(Cholesky::deferred).transpose()?,
         };
         Ok(Self { common: Factorization::deferred(Method::Cholesky, a, eigenpairs)? })

@@ -43,8 +43,8 @@ pub fn lstsq<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, 
             x.update(|x| mask.expr().select(&with, x))
         };
         if is_left.contains(&true) && a.raw.rows() >= a.raw.cols() {
-            let largest = a.expr().abs().max(Along::Rows);
-            let sizes: Matrix<T> = largest.clone().select(largest, 1.0).to_matrix()?;
+            let largest = a.expr().largest_part().max(Along::Rows);
+            let sizes: Matrix<T::Real> = largest.clone().select(largest, 1.0).to_matrix()?;
             let of_scaled = Qr::deferred(&(a.expr() / &sizes).to_matrix::<T>()?)?.status().wait()?;
             if is_left.iter().zip(of_scaled).any(|(is_left, status)| *is_left && status.is_ok()) {
                 let (weighted, errors) = with_sorted_rows(a, b, &sizes)?;
@@ -71,7 +71,7 @@ pub fn lstsq<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, 
 fn with_sorted_rows<T: Field>(
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
-    sizes: &Matrix<T>,
+    sizes: &Matrix<T::Real>,
 ) -> Result<(Matrix<T>, Vec<f64>)> {
     let [batch, m, n] = a.raw.shape;
     let order = transfer::read_widened(sizes.view())?
@@ -91,10 +91,10 @@ fn with_sorted_rows<T: Field>(
     let mut qr = PivotedQr::deferred(&sorted(a)?)?;
     qr.allow_ill_conditioned().set_tolerance(0.0)?;
     let solve = |b: MatRef<'_, T>| refined(a, b, |b| qr.solve(&sorted(b)?));
-    let units: Matrix<T> = (a.expr() / sizes).norm(Along::Cols).to_matrix()?;
+    let units: Matrix<T::Real> = (a.expr() / sizes).norm(Along::Cols).to_matrix()?;
     let known: Matrix<T> = (probes(n, PROBES) / units.t()).to_matrix()?;
     let found = solve(matmul(a, &known)?.view())?;
-    let errors: Matrix<T> = ((&found - &known) * units.t()).abs().max(Along::Both).to_matrix()?;
+    let errors: Matrix<T::Real> = ((&found - &known) * units.t()).abs().max(Along::Both).to_matrix()?;
     Ok((solve(b)?, transfer::read_widened(errors.view())?))
 }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::factorization::{Factorization, is_failure, listed};
 use super::packed::Packed;
-use crate::algorithms::{Factor, determinant, pivoting, triangles, write_solution};
+use crate::algorithms::{Factor, determinant, gather_rows, pivoting, triangles, write_solution};
 use crate::backend::panels::{Method, System};
 use crate::backend::{Backend, Format, Input, View};
 use crate::error::call;
@@ -147,7 +147,7 @@ impl<T: Field> Lu<T> {
         self.common.solve_from(b, in_place, |op| write_solution(on, op))
     }
 
-    /// The X of `Aᵀ·X = B`, with the larger of the two batches.
+    /// The X of `Aᵀ·X = B`, with the larger of the two batches. It never conjugates.
     ///
     /// # Errors
     /// Those of [`solve`](Self::solve).
@@ -169,22 +169,50 @@ impl<T: Field> Lu<T> {
         b: impl Into<MatRef<'b, T>>,
         x: impl Into<MatMut<'x, T>>,
     ) -> Result<()> {
-        let (b, x) = (b.into(), x.into().inner);
-        call("Lu::solve_transposed_into", || {
-            self.common.check_square()?;
-            self.common.check_solve(b, x.device, x.raw.shape)?;
-            if x.raw.is_empty() {
-                return Ok(());
-            }
-            let (on, pool, sources) =
-                (&*x.device.0, &self.common.pool, self.common.factors.permutation().expect("LU has one"));
-            let (shuffled, places) =
-                (pool.lend(on, x.raw.format, x.raw.shape)?, pool.lend(on, Format::U32, sources.shape)?);
-            let in_place = self.common.factors.solve_op(System::LuTransposed, shuffled.view(), pool);
-            self.common.solve_from(b.raw, in_place, |op| write_solution(on, op))?;
-            pivoting::invert(on, sources, places.view())?;
-            on.gather_rows(shuffled.view().into(), Input::new(places.view(), x.raw.batch()), x.raw)
+        call("Lu::solve_transposed_into", || self.solve_flipped(false, b.into(), x.into().inner))
+    }
+
+    /// The X of `Aᴴ·X = B`, with the larger of the two batches.
+    ///
+    /// # Errors
+    /// Those of [`solve`](Self::solve).
+    pub fn solve_adjoint<'b>(&self, b: impl Into<MatRef<'b, T>>) -> Result<Matrix<T>> {
+        let b = b.into();
+        call("Lu::solve_adjoint", || {
+            self.common.check_square().and_then(|()| self.common.solve(b, |x| self.solve_adjoint_into(b, x)))
         })
+    }
+
+    /// Writes the X of `Aᴴ·X = B`.
+    ///
+    /// # Errors
+    /// Those of [`solve_into`](Self::solve_into).
+    pub fn solve_adjoint_into<'b, 'x>(
+        &self,
+        b: impl Into<MatRef<'b, T>>,
+        x: impl Into<MatMut<'x, T>>,
+    ) -> Result<()> {
+        call("Lu::solve_adjoint_into", || self.solve_flipped(true, b.into(), x.into().inner))
+    }
+
+    /// Solves with the adjoint if it `conjugates`, and else with the transpose, which is the conjugate's adjoint.
+    fn solve_flipped(&self, conjugates: bool, b: MatRef<'_, T>, x: MatRef<'_, T>) -> Result<()> {
+        self.common.check_square()?;
+        self.common.check_solve(b, x.device, x.raw.shape)?;
+        if x.raw.is_empty() {
+            return Ok(());
+        }
+        let (on, pool, sources) =
+            (&*x.device.0, &self.common.pool, self.common.factors.permutation().expect("LU has one"));
+        let (shuffled, places) =
+            (pool.lend(on, x.raw.format, x.raw.shape)?, pool.lend(on, Format::U32, sources.shape)?);
+        let mut in_place = self.common.factors.solve_op(System::LuTransposed, shuffled.view(), pool);
+        if !conjugates {
+            in_place.factors = in_place.factors.map(View::conj);
+        }
+        self.common.solve_from(b.raw, in_place, |op| write_solution(on, op))?;
+        pivoting::invert(on, sources, places.view())?;
+        gather_rows(on, shuffled.view().into(), Input::new(places.view(), x.raw.batch()), x.raw)
     }
 
     /// An estimate of `1 / (‖A‖·‖A⁻¹‖)` in the 1-norm, as `[batch, 1, 1]`, by the method of LAPACK's `gecon`.
@@ -255,7 +283,8 @@ impl<T: Field> Lu<T> {
         call("Lu::log_abs_det", || self.determinant(determinant::log_abs))
     }
 
-    /// The sign of `det A`, as `[batch, 1, 1]`. It is 0 for a singular matrix, and NaN for one that is not finite.
+    /// The sign of `det A`, as `[batch, 1, 1]`: `det A / |det A|`. It is 0 for a singular matrix, and NaN for one that is
+    /// not finite.
     ///
     /// # Errors
     /// A is not square; no memory; a failed device.

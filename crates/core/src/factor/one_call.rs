@@ -23,14 +23,14 @@ pub(super) fn refined<T: Field>(
     Gemm::new(a, &x).alpha(-1.0).residual(b).run(&mut residual)?;
     let correction = solve(residual.view())?;
     // A residual can overflow where the solution doesn't.
-    x.update(|x| x + correction.expr().abs().lt(f64::INFINITY).select(&correction, 0.0)).map(|()| x)
+    x.update(|x| x + correction.expr().largest_part().lt(f64::INFINITY).select(&correction, 0.0)).map(|()| x)
 }
 
 /// A second try, after LU's `refusal`. QR has no growth, and scaling the rows takes away their units.
 fn by_scaled_qr<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, refusal: Error) -> Result<Matrix<T>> {
     let Error::Numerical { index: refused, .. } = refusal else { return Err(refusal) };
-    let largest = a.expr().abs().max(Along::Rows);
-    let sizes: Matrix<T> = largest.clone().select(largest, 1.0).to_matrix()?;
+    let largest = a.expr().largest_part().max(Along::Rows);
+    let sizes: Matrix<T::Real> = largest.clone().select(largest, 1.0).to_matrix()?;
     let scaled = |rows: MatRef<'_, T>| (rows.expr() / &sizes).to_matrix::<T>();
     let outcome = Qr::new(&scaled(a)?).and_then(|qr| refined(a, b, |b| qr.solve(&scaled(b)?)));
     outcome.map_err(|error| match error {

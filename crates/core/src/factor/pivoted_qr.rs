@@ -4,7 +4,7 @@ use super::factorization::{Factorization, Factors, is_failure, listed};
 use super::rank::Tolerance;
 use super::tree::Tree;
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::{self, fill, pivoting, statuses, triangles};
+use crate::algorithms::{self, fill, gather_rows, pivoting, statuses, triangles};
 use crate::backend::panels::{EstimateOp, Method, NOT_FINITE, SolveOp, System};
 use crate::backend::{Backend, Contents, Format, Input, Storage, View};
 use crate::error::call;
@@ -74,7 +74,7 @@ impl Factors for Pivoted {
         }
         pivoting::choose_pivots(on, columns.view(), order, pool)?;
         let permuted = pool.lend(on, a.format, a.shape)?;
-        on.gather_rows(a.t().into(), order.into(), permuted.view().t())?;
+        gather_rows(on, a.t().into(), order.into(), permuted.view().t())?;
         self.tree.factor(on, permuted.view(), info, pool)?;
         assign(on, &(statuses(info).eq(f64::from(NOT_FINITE)) * f64::from(NOT_FINITE)), info.columns(0..1))
     }
@@ -243,7 +243,7 @@ impl<T: Field> PivotedQr<T> {
                 algorithms::spectral::poison(on, info, work.row_range(0..n))
             })?;
             pivoting::invert(on, factors.order.view(), places.view())?;
-            on.gather_rows(work.row_range(0..n).into(), Input::new(places.view(), batch), x.raw)
+            gather_rows(on, work.row_range(0..n).into(), Input::new(places.view(), batch), x.raw)
         })
     }
 }

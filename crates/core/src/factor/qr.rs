@@ -37,7 +37,7 @@ pub struct Qr<T> {
 
 struct Trees {
     tree: Tree,
-    /// Of Aᵀ, where m < n.
+    /// Of Aᴴ, where m < n.
     transposed: Option<Tree>,
 }
 
@@ -46,7 +46,7 @@ impl Factors for Trees {
         self.tree.factor(on, a, info, pool)?;
         let Some(transposed) = &self.transposed else { return Ok(()) };
         // This replaces the info, and only the first R's overflows are added back.
-        transposed.factor(on, a.t(), info, pool)?;
+        transposed.factor(on, a.adjoint(), info, pool)?;
         check(on, &CheckOp::finite(self.tree.top(), Band::UPPER, info))
     }
 
@@ -162,7 +162,7 @@ impl<T: Field> Qr<T> {
         call("Qr::rcond", || self.common.rcond(&[Factor::upper(transposed.as_ref().unwrap_or(tree).r())]))
     }
 
-    /// R, which is r×n. The signs of its rows are not specified.
+    /// R, which is r×n, with a real diagonal. The signs of its rows are not specified.
     ///
     /// # Errors
     /// No memory, or a failed device.
@@ -192,7 +192,7 @@ impl<T: Field> Qr<T> {
         call("Qr::apply_q", || self.reflect(System::Q, x.into().inner))
     }
 
-    /// Like [`apply_q`](Self::apply_q), with `Qᵀ·X`.
+    /// Like [`apply_q`](Self::apply_q), with `Qᵀ·X`. For a complex Q it is `Qᴴ·X`, which undoes `apply_q`.
     ///
     /// ```
     /// # use orthant::{Matrix, Qr};

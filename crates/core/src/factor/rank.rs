@@ -20,9 +20,9 @@ impl Tolerance {
         Ok(Self(share))
     }
 
-    /// 1 for each of a row or a column of values that counts. There is at least one.
+    /// 1 for each of a row or a column of values that counts. There is at least one, and none has an imaginary part.
     pub fn counts(self, values: View<'_>) -> Expr<'_> {
-        (Expr::of(values) / Expr::of(values.block(0..1, 0..1))).abs().gt(self.0)
+        (Expr::of(values).re() / Expr::of(values.block(0..1, 0..1)).re()).abs().gt(self.0)
     }
 
     /// How many of each row of `values` count.

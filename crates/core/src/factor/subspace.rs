@@ -5,7 +5,7 @@ use crate::algorithms::probes;
 use crate::matrix::transfer;
 use crate::{Along, Field, Gemm, MatRef, Matrix, Qr, Result, Svd, matmul};
 
-/// An orthonormal basis Q that holds the `k` leading left singular vectors of `a`, after the SVD of `Aᵀ·Q`. It gives
+/// An orthonormal basis Q that holds the `k` leading left singular vectors of `a`, after the SVD of `Aᴴ·Q`. It gives
 /// nothing if the whole SVD would be about as quick, or must say what is wrong with A.
 pub fn dominant<T: Field>(a: MatRef<'_, T>, k: usize) -> Result<Option<(Svd<T>, Matrix<T>)>> {
     let [batch, m, n] = a.raw.shape;
@@ -25,17 +25,18 @@ pub fn dominant<T: Field>(a: MatRef<'_, T>, k: usize) -> Result<Option<(Svd<T>, 
         for _ in 1..steps {
             // Each column is near a singular vector, so its own rounding is all that it suffers, and one QR is enough.
             images.update(|images| {
-                let largest = images.clone().abs().max(Along::Both);
+                let largest = images.clone().largest_part().max(Along::Both);
                 images / largest.clone().select(largest, 1.0)
             })?;
-            Gemm::new(a, &basis_of(&matmul(a.t(), &images)?)?).run(&mut images)?;
+            Gemm::new(a, &basis_of(&matmul(a.adjoint(), &images)?)?).run(&mut images)?;
         }
         let basis = basis_of(&images)?;
-        let svd = Svd::deferred(&matmul(a.t(), &basis)?)?;
+        let svd = Svd::deferred(&matmul(a.adjoint(), &basis)?)?;
         Gemm::new(a, svd.u()?).run(&mut images)?;
-        let (left, values) = (matmul(&basis, svd.vt()?.block(..k, ..)?.t())?, svd.values()?.block(.., ..k)?);
+        let (left, values) =
+            (matmul(&basis, svd.vt()?.block(..k, ..)?.adjoint())?, svd.values()?.block(.., ..k)?);
         let residuals = (images.block(.., ..k)? - &left * values).norm(Along::Cols).max(Along::Both);
-        let errors: Matrix<T> =
+        let errors: Matrix<T::Real> =
             residuals.clone().select(residuals / values.block(.., ..1)?, 0.0).to_matrix()?;
         let errors = transfer::read_widened(errors.view())?;
         let error = errors

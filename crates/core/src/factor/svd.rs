@@ -5,14 +5,14 @@ use super::rank::Tolerance;
 use super::subspace;
 use super::triplets::{Extent, Triplets};
 use crate::algorithms::evaluate::assign;
-use crate::algorithms::fill;
+use crate::algorithms::{fill, gemm};
 use crate::backend::panels::Method;
 use crate::backend::{Backend, GemmOp, Input, View};
 use crate::error::{call, require};
 use crate::{Expr, Field, MatMut, MatRef, Matrix, Pending, Result, Status};
 
 /// `A = U·Σ·Vᵀ`, for each m×n matrix of a batch, with orthonormal columns in U and V and the singular values Σ
-/// descending. Below, r is min(m, n).
+/// descending. Below, r is min(m, n). For complex matrices, Vᵀ stands for Vᴴ, as in LAPACK, and Σ is real.
 ///
 /// Small matrices go by one-sided Jacobi. A larger one is made square by a QR, reduced to bidiagonal form, and solved by
 /// divide and conquer. No route forms `AᵀA`, so each value is within a small multiple of `ε·‖A‖`. The signs of the
@@ -83,7 +83,7 @@ impl<T: Field> Svd<T> {
                 triplets.vectors().expect("it has some"),
                 found.common.factors.vectors().expect("it is thin"),
             );
-            on.gemm(&GemmOp::scaled(1.0, basis.view().raw, of_u.columns(0..k), 0.0, u))?;
+            gemm(on, &GemmOp::scaled(1.0, basis.view().raw, of_u.columns(0..k), 0.0, u))?;
             on.copy(of_v.columns(0..k), v)?;
             on.copy(found.common.factors.values.view().columns(0..k), triplets.values.view())?;
             Ok(Self {
@@ -175,12 +175,12 @@ impl<T: Field> Svd<T> {
         call("Svd::u", || self.common.shown(self.common.factors.vectors().map(|[u, _]| u)))
     }
 
-    /// Vᵀ, whose rows are the right singular vectors, with no copy.
+    /// Vᵀ, whose rows are the right singular vectors, with no copy. For a complex matrix it is Vᴴ, so that `A = U·Σ·vt`.
     ///
     /// # Errors
     /// Those of [`u`](Self::u).
     pub fn vt(&self) -> Result<MatRef<'_, T>> {
-        call("Svd::vt", || self.common.shown(self.common.factors.vectors().map(|[_, v]| v.t())))
+        call("Svd::vt", || self.common.shown(self.common.factors.vectors().map(|[_, v]| v.adjoint())))
     }
 
     /// Makes [`rank`](Self::rank), [`solve`](Self::solve) and [`pinv`](Self::pinv) take as zero any value that is at most
@@ -221,13 +221,10 @@ impl<T: Field> Svd<T> {
                 return fill(on, 0.0, x.raw);
             }
             let shares = self.common.pool.lend(on, x.raw.format, [batch, ut.rows(), cols])?;
-            on.gemm(&GemmOp::scaled(
-                1.0,
-                Input::new(ut, batch),
-                Input::new(b.raw, batch),
-                0.0,
-                shares.view(),
-            ))?;
+            gemm(
+                on,
+                &GemmOp::scaled(1.0, Input::new(ut, batch), Input::new(b.raw, batch), 0.0, shares.view()),
+            )?;
             self.write_solution(on, Expr::of(shares.view()), shares.view(), x.raw)
         })
     }
@@ -251,7 +248,7 @@ impl<T: Field> Svd<T> {
     }
 
     fn thin_ut(&self) -> Result<View<'_>> {
-        Ok(self.u()?.raw.columns(0..self.common.factors.values.view().cols()).t())
+        Ok(self.u()?.raw.columns(0..self.common.factors.values.view().cols()).adjoint())
     }
 
     /// Writes `V·Σ⁺·shares`, by way of `scaled`.
@@ -264,8 +261,8 @@ impl<T: Field> Svd<T> {
     ) -> Result<()> {
         let values = self.common.factors.values.view().t();
         assign(on, &self.tolerance.counts(values).select(shares / Expr::of(values), 0.0), scaled)?;
-        let v = self.vt()?.raw.row_range(0..values.rows()).t();
-        on.gemm(&GemmOp::scaled(1.0, Input::new(v, out.batch()), scaled, 0.0, out))
+        let v = self.vt()?.raw.row_range(0..values.rows()).adjoint();
+        gemm(on, &GemmOp::scaled(1.0, Input::new(v, out.batch()), scaled, 0.0, out))
     }
 }
 

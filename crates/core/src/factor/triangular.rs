@@ -40,7 +40,13 @@ impl<'a, T: Field> Triangular<'a, T> {
         Self { unit: true, ..self }
     }
 
-    /// The transpose, with no copy.
+    /// The conjugate transpose, with no copy.
+    #[must_use]
+    pub fn adjoint(self) -> Self {
+        Self { matrices: self.matrices.conj(), ..self }.t()
+    }
+
+    /// The transpose, with no copy. It never conjugates.
     #[must_use]
     pub fn t(self) -> Self {
         Self { matrices: self.matrices.t(), is_lower: !self.is_lower, ..self }

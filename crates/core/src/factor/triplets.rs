@@ -18,7 +18,7 @@ pub enum Extent {
     Full,
 }
 
-/// Those of A, or of Aᵀ if that is taller.
+/// Those of A, or of Aᴴ if that is taller.
 pub struct Triplets {
     pub values: Storage,
     /// U and V, both in columns.
@@ -44,7 +44,8 @@ impl Triplets {
             assign(on, &triangles::identity([m, left], 0), u.view())?;
         }
         let tree = (m > n).then(|| Tree::new(on, a.format, [batch, m, n])).transpose()?;
-        Ok(Self { values: storage(1, right)?, vectors, tree, is_transposed: a.rows() < a.cols() })
+        let values = Storage::new(on, a.format.part(), [batch, 1, right], Contents::Any)?;
+        Ok(Self { values, vectors, tree, is_transposed: a.rows() < a.cols() })
     }
 
     /// U and V of A itself.
@@ -77,7 +78,7 @@ impl Triplets {
 
 impl Factors for Triplets {
     fn factor(&self, on: &dyn Backend, a: View<'_>, info: View<'_>, pool: &Pool) -> Result<()> {
-        let source = if self.is_transposed { a.t() } else { a };
+        let source = if self.is_transposed { a.adjoint() } else { a };
         let ([batch, m, n], values) = (source.shape, self.values.view());
         let [left, right] = [0, 1].map(|side| self.vectors.as_ref().map(|both| both[side].view()));
         let all = SpectralOp { source, values, right, left, info, pool };
@@ -95,7 +96,8 @@ impl Factors for Triplets {
         };
         let (Some(left), Some(right), true) = (left, right, values.cols() < n) else { return run(&all) };
         let lend = |rows| pool.lend(on, a.format, [batch, rows, n]);
-        let (all_values, all_right, all_left) = (lend(1)?, lend(n)?, (m == n).then(|| lend(n)).transpose()?);
+        let all_values = pool.lend(on, values.format, [batch, 1, n])?;
+        let (all_right, all_left) = (lend(n)?, (m == n).then(|| lend(n)).transpose()?);
         let whole_left = all_left.as_ref().map(|loan| loan.view());
         run(&SpectralOp {
             values: all_values.view(),

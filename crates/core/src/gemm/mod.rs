@@ -2,14 +2,14 @@
 
 mod operand;
 
-pub use operand::{Operand, Scalar};
+pub use operand::{ComplexScalar, Operand, Scalar};
 
-use crate::algorithms::{quant_gemm, select};
+use crate::algorithms::{complex, quant_gemm, select};
 use crate::backend::quant::QuantOp;
 use crate::backend::{Band, Contents, Epilogue, GemmOp, Input, View, broadcasts};
 use crate::error::{call, require};
 use crate::expr::as_columns;
-use crate::{Device, Element, MatMut, MatRef, Matrix, Result, Shape, backend, runtime};
+use crate::{Device, Element, MatMut, MatRef, Matrix, Result, Shape, backend, c64, runtime};
 
 /// A function applied to each element of a product. A NaN stays a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +51,8 @@ pub enum Precision {
 /// GEMV kernel, with no separate call.
 ///
 /// - **Dtypes.** `f16`, `bf16` and `f32` mix freely, and sums are in `f32`. `f64` goes with `f64` only.
+/// - **Complex.** A `c32` output takes `c32` and real inputs, and a `c64` one takes `c64` and `f64`. Alpha and beta may then
+///   be complex. There is no activation, selection or quantised operand.
 /// - **Batches.** An input whose batch `n` divides the output's `N` gives output `i` its matrix
 ///   `i / (N / n)`. Bias, gate and residual also broadcast along a row or column axis of length 1.
 /// - **Quantised weights.** One operand may be a [`QuantMatrix`](crate::QuantMatrix), as in `x·Wᵀ` or `W·x`.
@@ -71,8 +73,8 @@ pub enum Precision {
 pub struct Gemm<'a> {
     a: Operand<'a>,
     b: Operand<'a>,
-    alpha: f64,
-    beta: f64,
+    alpha: c64,
+    beta: c64,
     bias: Option<Operand<'a>>,
     activation: Option<Activation>,
     gate: Option<Operand<'a>>,
@@ -88,8 +90,8 @@ impl<'a> Gemm<'a> {
         Self {
             a: a.into(),
             b: b.into(),
-            alpha: 1.0,
-            beta: 0.0,
+            alpha: c64::ONE,
+            beta: c64::ZERO,
             bias: None,
             activation: None,
             gate: None,
@@ -101,14 +103,14 @@ impl<'a> Gemm<'a> {
 
     /// Scales the product. The default is 1.
     #[inline]
-    pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
+    pub fn alpha(mut self, alpha: impl Into<ComplexScalar>) -> Self {
         self.alpha = alpha.into().0;
         self
     }
 
     /// Adds this multiple of what the output held. The default is 0.
     #[inline]
-    pub fn beta(mut self, beta: impl Into<Scalar>) -> Self {
+    pub fn beta(mut self, beta: impl Into<ComplexScalar>) -> Self {
         self.beta = beta.into().0;
         self
     }
@@ -178,7 +180,7 @@ impl<'a> Gemm<'a> {
     pub fn run<'o, T: Element>(&self, out: impl Into<MatMut<'o, T>>) -> Result<()> {
         let out = out.into().inner;
         if self.is_one_plain_product::<T>(&out)
-            && out.device.0.tiny_gemm([&self.a.raw, &self.b.raw, &out.raw], [self.alpha, self.beta])
+            && out.device.0.tiny_gemm([&self.a.raw, &self.b.raw, &out.raw], [self.alpha.re, self.beta.re])
         {
             return Ok(());
         }
@@ -188,7 +190,7 @@ impl<'a> Gemm<'a> {
     /// Whether it is valid, and is one product in host memory with one dtype, something to sum, and only its scales.
     #[inline(always)]
     fn is_one_plain_product<T: Element>(&self, out: &MatRef<'_, T>) -> bool {
-        let Self { a, b, alpha, beta: _, bias, activation, gate, residual, precision: _, selection } = self;
+        let Self { a, b, alpha, beta, bias, activation, gate, residual, precision: _, selection } = self;
         let ([batch, m, n], k) = (out.raw.shape, a.raw.cols());
         let is_plain = |operand: &Operand<'_>, rows: usize, cols: usize| {
             let View { format, shape: [own_batch, own_rows, own_cols], .. } = operand.raw;
@@ -202,7 +204,8 @@ impl<'a> Gemm<'a> {
             && gate.is_none()
             && residual.is_none()
             && selection.is_none())
-            && (out.device.is_host() && batch == 1 && m.min(n).min(k) > 0 && *alpha != 0.0)
+            && (out.device.is_host() && batch == 1 && m.min(n).min(k) > 0 && alpha.re != 0.0)
+            && (alpha.im == 0.0 && beta.im == 0.0)
             && (is_plain(a, m, k) && is_plain(b, k, n))
     }
 
@@ -214,8 +217,8 @@ impl<'a> Gemm<'a> {
             return Ok(());
         }
         let (mut a, mut b, mut alpha) = (self.a.raw, self.b.raw, self.alpha);
-        if alpha == 0.0 || a.cols() == 0 {
-            (a, b, alpha) = (a.columns(0..0), b.row_range(0..0), 0.0);
+        if alpha == c64::ZERO || a.cols() == 0 {
+            (a, b, alpha) = (a.columns(0..0), b.row_range(0..0), c64::ZERO);
         }
         let term = |term: &Option<Operand<'a>>| {
             term.as_ref().map(|Operand { raw, .. }| {
@@ -227,8 +230,8 @@ impl<'a> Gemm<'a> {
             b: if indices.is_some() { b.into() } else { Input::new(b, out.batch()) },
             out: *out,
             epilogue: Epilogue {
-                alpha,
-                beta: self.beta,
+                alpha: alpha.re,
+                beta: self.beta.re,
                 bias: term(&self.bias),
                 activation: self.activation.map(Into::into),
                 gate: term(&self.gate),
@@ -249,13 +252,16 @@ impl<'a> Gemm<'a> {
             if self.a.quantised.is_some() {
                 op = op.t();
             }
-            if alpha != 0.0 {
+            if alpha.re != 0.0 {
                 let product = op.with_rows_stacked().unwrap_or(op);
                 return quant_gemm::multiply(&*device.0, &QuantOp { product, weights: matrix.weights() });
             }
         }
         if out.batch() > 1 {
             op = op.with_shared_batches_merged();
+        }
+        if out.format.is_complex() {
+            return complex::multiply(&*device.0, &op, [alpha.im, self.beta.im]);
         }
         device.0.gemm(&op)
     }
@@ -281,14 +287,20 @@ impl<'a> Gemm<'a> {
                 out.batch()
             );
             require!(
-                input.raw.format.is_float() && out.format.is_float(),
+                input.raw.format.part().is_float() && out.format.part().is_float(),
                 "{name} is {} and the output is {}, but a product takes only floats",
                 input.raw.format.name(),
                 out.format.name()
             );
             require!(
+                out.format.is_complex() || !input.raw.format.is_complex(),
+                "{name} is {}, so the output must be complex too, but is {}",
+                input.raw.format.name(),
+                out.format.name()
+            );
+            require!(
                 input.raw.format.real() == out.format.real(),
-                "{name} is {} and the output is {}, but f64 goes with f64 only",
+                "{name} is {} and the output is {}, but f64 goes with f64 only, or with c64",
                 input.raw.format.name(),
                 out.format.name()
             );
@@ -296,6 +308,17 @@ impl<'a> Gemm<'a> {
         };
         check_input("A", &self.a)?;
         check_input("B", &self.b)?;
+        if out.format.is_complex() {
+            self.check_complex()?;
+        } else {
+            require!(
+                self.alpha.im == 0.0 && self.beta.im == 0.0,
+                "alpha is {} and beta is {}, so the output must be complex, but is {}",
+                self.alpha,
+                self.beta,
+                out.format.name()
+            );
+        }
         if self.a.quantised.is_some() || self.b.quantised.is_some() {
             self.check_quantised_operand()?;
         }
@@ -315,6 +338,16 @@ impl<'a> Gemm<'a> {
                 shape(&term.raw),
                 shape(out)
             );
+        }
+        Ok(())
+    }
+
+    fn check_complex(&self) -> Result<()> {
+        require!(self.activation.is_none(), "an activation takes real values, but the output is complex");
+        if self.selection.is_some() || self.a.quantised.is_some() || self.b.quantised.is_some() {
+            return Err(runtime::error::unsupported(
+                "with select or quantised weights, the output must be real",
+            ));
         }
         Ok(())
     }

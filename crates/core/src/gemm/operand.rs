@@ -1,7 +1,7 @@
 use crate::backend::View;
-use crate::{Device, Element, MatMut, MatRef, Matrix, QuantMatrix};
+use crate::{Device, Element, MatMut, MatRef, Matrix, QuantMatrix, c32, c64};
 
-/// A factor of a [`Gemm`](crate::Gemm), from an `f32` or an `f64`.
+/// A real factor, from an `f32` or an `f64`.
 ///
 /// It is rounded to `f32` unless the matrices are `f64`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,28 @@ impl From<f32> for Scalar {
 
 impl From<f64> for Scalar {
     fn from(value: f64) -> Self {
+        Self(value)
+    }
+}
+
+/// A factor of a [`Gemm`](crate::Gemm), from a [`c32`], a [`c64`] or whatever converts to a [`Scalar`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ComplexScalar(pub(crate) c64);
+
+impl<S: Into<Scalar>> From<S> for ComplexScalar {
+    fn from(value: S) -> Self {
+        Self(value.into().0.into())
+    }
+}
+
+impl From<c32> for ComplexScalar {
+    fn from(value: c32) -> Self {
+        Self(c64::new(value.re.into(), value.im.into()))
+    }
+}
+
+impl From<c64> for ComplexScalar {
+    fn from(value: c64) -> Self {
         Self(value)
     }
 }

@@ -132,7 +132,7 @@ impl<'a, T: Element> MatMut<'a, T> {
     /// ```
     ///
     /// # Errors
-    /// The shapes differ, or a device has failed. In a browser, a copy out of a GPU would block.
+    /// The shapes differ; complex values would become real; a device has failed. In a browser, a copy out of a GPU would block.
     pub fn copy_from<'b, U: Element>(&mut self, from: impl Into<MatRef<'b, U>>) -> Result<()> {
         let (from, to) = (from.into(), self.inner);
         call("copy_from", || transfer::copy((from.device, from.raw), (to.device, to.raw)))

@@ -31,9 +31,28 @@ impl<'a, T: Element> MatRef<'a, T> {
         self.device
     }
 
-    /// The transpose of each matrix, with no copy.
+    /// The transpose of each matrix, with no copy. It never conjugates.
     pub fn t(self) -> Self {
         Self::new(self.device, self.raw.t())
+    }
+
+    /// The complex conjugate of each element, with no copy. A real matrix is its own.
+    pub fn conj(self) -> Self {
+        Self::new(self.device, self.raw.conj())
+    }
+
+    /// The conjugate transpose of each matrix, with no copy.
+    ///
+    /// ```
+    /// # use orthant::{Matrix, c32, matmul};
+    /// # let device = orthant::device("auto")?;
+    /// let x = Matrix::from_slice(&device, [2, 1], &[c32::I, c32::ONE])?;
+    /// assert_eq!(matmul(x.t(), &x)?.to_vec()?, [c32::ZERO]);
+    /// assert_eq!(matmul(x.adjoint(), &x)?.to_vec()?, [c32::new(2.0, 0.0)]);
+    /// # Ok::<(), orthant::Error>(())
+    /// ```
+    pub fn adjoint(self) -> Self {
+        Self::new(self.device, self.raw.adjoint())
     }
 
     /// Each matrix's diagonal as a row, with no copy.

@@ -165,6 +165,16 @@ impl<T: Element> Matrix<T> {
         self.view().t()
     }
 
+    /// See [`MatRef::conj`].
+    pub fn conj(&self) -> MatRef<'_, T> {
+        self.view().conj()
+    }
+
+    /// See [`MatRef::adjoint`].
+    pub fn adjoint(&self) -> MatRef<'_, T> {
+        self.view().adjoint()
+    }
+
     /// See [`MatRef::diagonal`].
     pub fn diagonal(&self) -> MatRef<'_, T> {
         self.view().diagonal()

@@ -1,9 +1,10 @@
 //! Prints a view's elements in aligned columns. Of a long axis, only the two ends are read.
 
-use std::fmt::{self, Formatter};
+use std::any::Any;
+use std::fmt::{self, Debug, Formatter};
 use std::ops::Range;
 
-use crate::{Element, MatRef, Result};
+use crate::{Element, MatRef, Result, c32, c64};
 
 /// For matrices, rows and columns: the longest axis that is shown whole, and what is shown at each end of a longer one.
 const LIMITS: [(usize, usize); 3] = [(3, 1), (10, 3), (10, 3)];
@@ -16,11 +17,26 @@ fn shown(axis: usize, len: usize) -> Vec<Option<Range<usize>>> {
     }
 }
 
+/// A complex number is written as `1.0-2.0i`.
+fn cell<T: Element>(value: &T, precision: Option<usize>) -> String {
+    let real = |value: &dyn Debug| {
+        precision.map_or_else(|| format!("{value:?}"), |digits| format!("{value:.digits$?}"))
+    };
+    let complex = |re: &dyn Debug, im: &dyn Debug| {
+        let im = real(im);
+        format!("{}{}{im}i", real(re), if im.starts_with('-') { "" } else { "+" })
+    };
+    match ((value as &dyn Any).downcast_ref::<c32>(), (value as &dyn Any).downcast_ref::<c64>()) {
+        (Some(value), _) => complex(&value.re, &value.im),
+        (_, Some(value)) => complex(&value.re, &value.im),
+        (None, None) => real(value),
+    }
+}
+
 impl<T: Element> MatRef<'_, T> {
     /// The rows of text that stand for one matrix. A gap between rows is an empty one.
     fn cells(self, precision: Option<usize>) -> Result<Vec<Vec<String>>> {
-        let text =
-            |value: &T| precision.map_or_else(|| format!("{value:?}"), |digits| format!("{value:.digits$?}"));
+        let text = |value: &T| cell(value, precision);
         let mut table = Vec::new();
         for rows in shown(1, self.raw.rows()) {
             let Some(rows) = rows else {

@@ -1,7 +1,7 @@
 //! The checks and routing behind `read`, `write` and `copy_from`.
 
-use crate::algorithms::{evaluate, rows};
-use crate::backend::{Input, View, broadcasts};
+use crate::algorithms::{complex, evaluate, rows};
+use crate::backend::{Format, Input, View, broadcasts};
 use crate::dtype::as_bytes;
 use crate::error::require;
 use crate::runtime::HostValues;
@@ -21,7 +21,7 @@ pub(crate) fn read<T: Element>(device: &Device, from: View<'_>) -> Result<Pendin
 
 /// Waits for the elements, as `f64`.
 pub(crate) fn read_widened<T: Element>(from: crate::MatRef<'_, T>) -> Result<Vec<f64>> {
-    Ok(read_values(from.device, from.raw)?.wait()?.converted(crate::backend::Format::F64)?.into_vec())
+    Ok(read_values(from.device, from.raw)?.wait()?.converted(Format::F64)?.into_vec())
 }
 
 pub(crate) fn read_values(device: &Device, from: View<'_>) -> Result<Pending<HostValues>> {
@@ -29,7 +29,8 @@ pub(crate) fn read_values(device: &Device, from: View<'_>) -> Result<Pending<Hos
     if from.is_empty() {
         return Ok(Pending::ready(Ok(values)));
     }
-    device.0.read(from, values)
+    let reading = device.0.read(from.stored(), values)?;
+    Ok(if from.is_conjugated { reading.then(|values| values.map(HostValues::conjugated)) } else { reading })
 }
 
 pub(crate) fn write<T: Element>(device: &Device, to: View<'_>, row_major: &[T]) -> Result<()> {
@@ -47,14 +48,25 @@ pub(crate) fn copy((source, from): (&Device, View<'_>), (target, to): (&Device, 
         Shape::from(from.shape),
         Shape::from(to.shape)
     );
+    require!(
+        to.format.is_complex() || !from.format.is_complex(),
+        "can't copy {} into {}; assign its re(), im() or abs()",
+        from.format.name(),
+        to.format.name()
+    );
     if to.is_empty() {
         return Ok(());
     }
     let grouped = Input::new(from, to.batch());
     if target.shares_memory_with(source) {
-        return match from.format.is_float() == to.format.is_float() {
-            true => rows::copy_grouped(&*target.0, grouped, to),
-            false => evaluate::assign(&*target.0, &Expr::of(from), to),
+        return match (from.format, to.format) {
+            (own, wanted) if own == wanted || (own.is_float() && wanted.is_float()) => {
+                rows::copy_grouped(&*target.0, grouped, to)
+            }
+            (own, wanted) if wanted.is_complex() && own != Format::U32 => {
+                complex::convert(&*target.0, grouped, to)
+            }
+            _ => evaluate::assign(&*target.0, &Expr::of(from), to),
         };
     }
     grouped.copies_to(to).try_for_each(|(from, to)| {

@@ -6,14 +6,14 @@ use std::ptr::NonNull;
 use crate::backend::{Format, HostPointer, Memory, Stored, View, checked_len};
 use crate::error::require;
 use crate::runtime::zeroed;
-use crate::{Device, Element, Layout, MatMut, MatRef, Result, with_stored_type};
+use crate::{Device, Element, Layout, MatMut, MatRef, Result, c32, c64, with_stored_type};
 
 trait Values: Any + Send {
     fn bytes(&self) -> &[u8];
     fn bytes_mut(&mut self) -> &mut [u8];
 }
 
-impl<T: Stored> Values for Vec<T> {
+impl<T: bytemuck::Pod + Send> Values for Vec<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }
@@ -32,7 +32,12 @@ pub struct HostValues {
 impl HostValues {
     pub(crate) fn zeros(format: Format, shape: [usize; 3]) -> Result<Self> {
         let len = checked_len(format, shape)?;
-        with_stored_type!(format, T => Ok(Self { format, values: Box::new(zeroed::<T>(len)?) }))
+        let values: Box<dyn Values> = match format {
+            Format::C32 => Box::new(zeroed::<c32>(len)?),
+            Format::C64 => Box::new(zeroed::<c64>(len)?),
+            _ => with_stored_type!(format, T => Box::new(zeroed::<T>(len)?)),
+        };
+        Ok(Self { format, values })
     }
 
     /// The elements, aligned for their format.
@@ -50,15 +55,26 @@ impl HostValues {
         *values.downcast().expect("a view's format is its element type's")
     }
 
+    /// The conjugates of complex values.
+    pub(crate) fn conjugated(mut self) -> Self {
+        with_stored_type!(self.format, Part => {
+            let parts: &mut [Part] = bytemuck::cast_slice_mut(self.bytes_mut());
+            parts.iter_mut().skip(1).step_by(2).for_each(|im| *im = Part::nearest(-im.widen()));
+        });
+        self
+    }
+
+    /// Complex values only become other complex ones.
     pub(crate) fn converted(self, format: Format) -> Result<Self> {
         if format == self.format {
             return Ok(self);
         }
         let mut converted = Self::zeros(format, [1, 1, self.bytes().len() / self.format.bytes()])?;
+        let step = if format.is_complex() && !self.format.is_complex() { 2 } else { 1 };
         with_stored_type!(self.format, From => with_stored_type!(format, To => {
             let from: &[From] = bytemuck::cast_slice(self.bytes());
             let to: &mut [To] = bytemuck::cast_slice_mut(converted.bytes_mut());
-            to.iter_mut().zip(from).for_each(|(to, from)| *to = To::nearest(from.widen()));
+            to.chunks_exact_mut(step).zip(from).for_each(|(to, from)| to[0] = To::nearest(from.widen()));
         }));
         Ok(converted)
     }

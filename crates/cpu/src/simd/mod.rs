@@ -371,7 +371,7 @@ macro_rules! for_format {
                 Format::F16 => $kernel::<$vector, $crate::f16>($($argument),*),
                 Format::Bf16 => $kernel::<$vector, $crate::bf16>($($argument),*),
                 Format::F32 | Format::F64 => $kernel::<$vector, $vector::Real>($($argument),*),
-                Format::U32 => unreachable!("vectors hold floats"),
+                Format::U32 | Format::C32 | Format::C64 => unreachable!("vectors hold real floats"),
             }
         }
     };

@@ -34,7 +34,7 @@ impl Context {
             // The copy then rounds to nearest, where the tensor cores would cut the bits off.
             Format::F32 => DataType::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
             Format::F64 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
-            Format::U32 => unreachable!("products take floats"),
+            Format::U32 | Format::C32 | Format::C64 => unreachable!("products take real floats"),
         };
         // The driver checks a stride even where it means nothing.
         let bytes = |elements: usize| (elements * format.bytes()).next_multiple_of(16) as u64;

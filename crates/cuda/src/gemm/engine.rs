@@ -96,6 +96,6 @@ pub fn engine_and_inputs(
         Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
         // The other cards have few f64 units of either kind.
         Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),
-        Format::F32 | Format::F64 | Format::U32 => return None,
+        Format::F32 | Format::F64 | Format::U32 | Format::C32 | Format::C64 => return None,
     })
 }

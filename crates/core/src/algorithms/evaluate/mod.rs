@@ -4,6 +4,7 @@
 //! is not the last step, is computed into workspace and read from there. Only the last pass writes the output.
 
 mod axes;
+mod complex;
 mod fragment;
 
 use smallvec::SmallVec;
@@ -19,23 +20,21 @@ pub fn assign(on: &dyn Backend, expr: &Expr<'_>, out: View<'_>) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let is_f64 = |format: Format| format == Format::F64;
+    let is_f64 = |format: Format| format.real() == Real::F64;
     let has_f64 = is_f64(out.format) || expr.leaves.iter().any(|leaf| is_f64(leaf.view.format));
     let real = if has_f64 { Real::F64 } else { Real::F32 };
+    if expr.has_complex || out.format.is_complex() {
+        return complex::assign(on, real, expr, out);
+    }
     let mut passes = Passes { on, real, leaves: &expr.leaves, temporaries: SmallVec::new() };
     let (mut stack, mut leaves) = (SmallVec::<[Fragment; 8]>::new(), 0..);
     for (index, &node) in expr.nodes.iter().enumerate() {
-        let operands = match node {
-            Node::Matrix | Node::Iota | Node::Constant(_) => 0,
-            Node::Unary(_) | Node::Reduce(..) => 1,
-            Node::Binary(_) => 2,
-            Node::Select => 3,
-        };
-        let first = stack.len() - operands;
+        let first = stack.len() - node.operands();
         let operands = &mut stack[first..];
         let fragment = match node {
             Node::Matrix | Node::Iota => passes.leaf(node, leaves.next().expect("it has no end")),
             Node::Constant(value) => Fragment::constant(value),
+            Node::Complex(_) => unreachable!("the expression is real"),
             Node::Unary(op) => passes.fitted(operands, |all| {
                 let mut applied = all[0].clone();
                 applied.apply(op).map(|()| applied)

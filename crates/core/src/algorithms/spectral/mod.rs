@@ -7,6 +7,7 @@
 //! has twice the order and the same condition. Its eigenvectors give V, but for small singular values they are not
 //! orthogonal. So V, and then `U·Σ = A·V`, each go through a QR, which keeps what is accurate and completes the rest.
 
+mod complex;
 mod divide;
 mod reduction;
 
@@ -15,7 +16,7 @@ use std::ops::Range;
 use self::divide::{Tridiagonal, Wanted};
 use self::reduction::Reduction;
 use super::evaluate::assign;
-use super::{Task, check, clear_info, share, solve, statuses, triangles};
+use super::{Task, check, clear_info, offer, share, solve, statuses, triangles};
 use crate::backend::panels::{
     CheckOp, FactorOp, INFO_WORDS, Method, NO_CONVERGENCE, NOT_FINITE, SolveOp, System,
 };
@@ -100,13 +101,20 @@ pub fn check_source(
 
 /// Adds an overflow in `a` to `info`, unless that holds the failure that caused it.
 pub fn check_reduced(on: &dyn Backend, a: View<'_>, info: View<'_>) -> Result<()> {
-    let own = Expr::of(a).abs().lt(f64::INFINITY).select(0.0, f64::from(NOT_FINITE)).max(Along::Both);
+    let own =
+        Expr::of(a).largest_part().lt(f64::INFINITY).select(0.0, f64::from(NOT_FINITE)).max(Along::Both);
     assign(on, &statuses(info).select(statuses(info), own), info.columns(0..1))
 }
 
-/// A symmetric matrix, from its lower triangle.
+/// A symmetric or Hermitian matrix, from its lower triangle.
 pub fn mirrored(a: View<'_>) -> Expr<'_> {
-    triangles::past_diagonal([a.rows(); 2], 0).le(0.0).select(Expr::of(a), Expr::of(a.t()))
+    let past = || triangles::past_diagonal([a.rows(); 2], 0);
+    let whole = past().le(0.0).select(Expr::of(a), Expr::of(a.adjoint()));
+    if a.format.is_complex() {
+        Expr::complex(whole.clone().re(), past().select(whole.im(), 0.0))
+    } else {
+        whole
+    }
 }
 
 fn in_groups(on: &dyn Backend, [batch, m, n]: [usize; 3], run: Task<'_>) -> Result<()> {
@@ -121,6 +129,9 @@ fn in_groups(on: &dyn Backend, [batch, m, n]: [usize; 3], run: Task<'_>) -> Resu
 
 /// The eigenvalues of symmetric matrices, from their lower triangles.
 pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
+    if op.source.format.is_complex() {
+        return in_groups(on, op.source.shape, &|on, matrices| complex::eigen(on, &op.batches(matrices)));
+    }
     on.try_jacobi(&op.jacobi(true)).unwrap_or_else(|| {
         in_groups(on, op.source.shape, &|on, matrices| {
             let op = op.batches(matrices);
@@ -138,13 +149,16 @@ pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
 
 /// The singular values, if the backend takes such matrices whole.
 pub fn try_small_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Option<Result<()>> {
-    let outcome = on.try_jacobi(&op.jacobi(false))?;
+    let outcome = offer(&op.source, || on.try_jacobi(&op.jacobi(false)))?;
     let Some(left) = op.left else { return Some(outcome) };
     Some(outcome.and_then(|()| orthonormalise(on, left, op.pool)).and_then(|()| poison(on, op.info, left)))
 }
 
 /// The singular values of square matrices.
 pub fn square_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
+    if op.source.format.is_complex() {
+        return in_groups(on, op.source.shape, &|on, matrices| complex::svd(on, &op.batches(matrices)));
+    }
     try_small_svd(on, op).unwrap_or_else(|| {
         in_groups(on, op.source.shape, &|on, matrices| {
             let (op, n) = (op.batches(matrices), op.source.cols());

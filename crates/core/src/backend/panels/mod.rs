@@ -1,6 +1,7 @@
 //! The panels that factorizations are built from, and the small factorizations and solves that a backend takes whole.
 //!
-//! Matrices here are `f32` or `f64`, pivots and permutations are `u32`, and no view is empty.
+//! A backend gets `f32` or `f64` matrices, `u32` pivots and permutations, and no empty view. Core's algorithms take the
+//! same ops for complex matrices, where each transpose stands for an adjoint.
 
 mod check;
 mod estimate;
