@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytemuck::cast_slice;
-use orthant::{Cholesky, Device, Field, Lu, MatRef, Matrix, Qr, Status};
+use orthant::{Cholesky, Device, Field, Lu, MatRef, Matrix, Qr, Status, c64};
 use orthant_peers::cusolver::{Matrices, Solver};
-use orthant_peers::{Factoring, Factorizer, Method, Real};
+use orthant_peers::{Factoring, Factorizer, Method};
 use rayon::prelude::*;
 
 use crate::Vendor;
-use crate::data::{Number, random};
+use crate::data::{Value, random};
 use crate::host::{Host, Threading};
 use crate::timing::Contender;
 
@@ -49,10 +49,10 @@ pub struct Inputs<T> {
     b: Vec<T>,
 }
 
-/// The multiply-adds of the work, times two.
+/// The real multiply-adds of the work, times two.
 pub fn flops(factoring: &Factoring, cols: usize) -> f64 {
     let ([m, n], k) = (factoring.size.map(|len| len as f64), cols as f64);
-    factoring.batch as f64
+    (factoring.batch * if factoring.kind.is_complex() { 4 } else { 1 }) as f64
         * match (factoring.method, cols) {
             (Method::Lu, 0) => 2.0 * n * n * n / 3.0,
             (Method::Cholesky, 0) => n * n * n / 3.0,
@@ -62,13 +62,14 @@ pub fn flops(factoring: &Factoring, cols: usize) -> f64 {
         }
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+/// The real part of `aᴴ·b`.
+fn dot(a: &[c64], b: &[c64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a.conj() * b).re).sum()
 }
 
 /// The product of `x` and the matrix of `rows` whose elements `at` gives.
-fn times(rows: usize, x: &[f64], at: impl Fn(usize, usize) -> f64 + Sync) -> Vec<f64> {
-    let mut sums = vec![0.0; rows];
+fn times(rows: usize, x: &[c64], at: impl Fn(usize, usize) -> c64 + Sync) -> Vec<c64> {
+    let mut sums = vec![c64::ZERO; rows];
     sums.par_chunks_mut(64).enumerate().for_each(|(block, sums)| {
         for (col, weight) in x.iter().enumerate() {
             sums.iter_mut().enumerate().for_each(|(row, sum)| *sum += weight * at(64 * block + row, col));
@@ -77,7 +78,7 @@ fn times(rows: usize, x: &[f64], at: impl Fn(usize, usize) -> f64 + Sync) -> Vec
     sums
 }
 
-impl<T: Number + Real + Field> Inputs<T> {
+impl<T: Value + orthant_peers::Field + Field> Inputs<T> {
     /// With `cols` right-hand sides to solve for, or none.
     pub fn new(factoring: Factoring, cols: usize) -> Self {
         let (Factoring { method, batch, size: [m, n], .. }, mut a) =
@@ -85,29 +86,34 @@ impl<T: Number + Real + Field> Inputs<T> {
         for matrix in a.chunks_mut(m * n).filter(|_| method == Method::Cholesky) {
             for col in 0..n {
                 matrix[col * m + col] = T::of(2.0 + 2.0 * (n as f32).sqrt());
-                (0..col).for_each(|row| matrix[col * m + row] = matrix[row * m + col]);
+                (0..col).for_each(|row| matrix[col * m + row] = matrix[row * m + col].conjugate());
             }
         }
         Self { factoring, cols, a, b: random(2, batch * m * cols) }
     }
 
-    fn entry(&self, values: &[T], [matrix, row, col]: [usize; 3], cols: usize) -> f64 {
-        values[(matrix * cols + col) * self.factoring.size[0] + row].into()
+    fn entry(&self, values: &[T], [matrix, row, col]: [usize; 3], cols: usize) -> c64 {
+        values[(matrix * cols + col) * self.factoring.size[0] + row].wide()
     }
 
     /// Checks the first matrix and the last by what their packed factors do to a random vector. Neither P
     /// nor Q changes a norm, so every peer's are checked alike.
-    fn check_factors(&self, who: &str, packed: impl Fn([usize; 3]) -> f64 + Sync) -> Result<()> {
+    fn check_factors(&self, who: &str, packed: impl Fn([usize; 3]) -> c64 + Sync) -> Result<()> {
         let Factoring { method, batch, size: [m, n], .. } = self.factoring;
-        let x: Vec<f64> = random(3, n);
+        let x: Vec<c64> = random(3, n);
         for matrix in [0, batch - 1] {
             let product = times(m, &x, |row, col| self.entry(&self.a, [matrix, row, col], n));
-            let upper =
-                |row, col| if method == Method::Cholesky { [matrix, col, row] } else { [matrix, row, col] };
-            let mut ours = times(n, &x, |row, col| if row <= col { packed(upper(row, col)) } else { 0.0 });
+            let upper = |row, col| {
+                if method == Method::Cholesky {
+                    packed([matrix, col, row]).conj()
+                } else {
+                    packed([matrix, row, col])
+                }
+            };
+            let mut ours = times(n, &x, |row, col| if row <= col { upper(row, col) } else { c64::ZERO });
             if method == Method::Lu {
                 ours = times(m, &ours, |row, col| {
-                    if row > col { packed([matrix, row, col]) } else { f64::from(row == col) }
+                    if row > col { packed([matrix, row, col]) } else { f64::from(row == col).into() }
                 });
             }
             let (got, expected) =
@@ -121,7 +127,7 @@ impl<T: Number + Real + Field> Inputs<T> {
     }
 
     /// Checks the last solution of the first matrix and of the last, by its backward error.
-    fn check_solution(&self, who: &str, solution: impl Fn([usize; 3]) -> f64) -> Result<()> {
+    fn check_solution(&self, who: &str, solution: impl Fn([usize; 3]) -> c64) -> Result<()> {
         let Factoring { batch, size: [m, n], .. } = self.factoring;
         for matrix in [0, batch - 1] {
             let a = |row, col| self.entry(&self.a, [matrix, row, col], n);
@@ -129,7 +135,7 @@ impl<T: Number + Real + Field> Inputs<T> {
             let b = (0..m).map(|row| self.entry(&self.b, [matrix, row, self.cols - 1], self.cols));
             let residual: Vec<_> =
                 times(m, &x, a).into_iter().zip(b).map(|(got, wanted)| got - wanted).collect();
-            let gradient = times(n, &residual, |row, col| a(col, row));
+            let gradient = times(n, &residual, |row, col| a(col, row).conj());
             let error = dot(&gradient, &gradient).sqrt() / (m as f64 * (1.0 + dot(&x, &x).sqrt()));
             ensure!(
                 error < 30.0 * (n + 30) as f64 * T::EPSILON,
@@ -328,9 +334,9 @@ impl<T: Number + Real + Field> Inputs<T> {
 }
 
 /// The elements of `view`, by their indices.
-fn reader<T: Number>(view: MatRef<'_, T>) -> Result<impl Fn([usize; 3]) -> f64 + Sync + use<T>> {
+fn reader<T: Value>(view: MatRef<'_, T>) -> Result<impl Fn([usize; 3]) -> c64 + Sync + use<T>> {
     let (values, shape) = (view.to_vec()?, view.shape());
     Ok(move |[matrix, row, col]: [usize; 3]| {
-        values[(matrix * shape.rows() + row) * shape.cols() + col].into()
+        values[(matrix * shape.rows() + row) * shape.cols() + col].wide()
     })
 }

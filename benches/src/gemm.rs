@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, cast_slice_mut};
-use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, Precision, cpu};
+use orthant::{Activation, Device, Gemm, Layout, MatMut, MatRef, Matrix, Precision, c64, cpu};
 use orthant_peers::cublas::Routine;
 use orthant_peers::gated::Gated;
 use orthant_peers::{Kind, Product, faer};
 
 use crate::Vendor;
-use crate::data::{Number, random};
+use crate::data::{Value, random};
 use crate::host::{Host, Threading};
 use crate::timing::Contender;
 use crate::work::Fused;
@@ -37,7 +37,7 @@ pub fn streams_weights(product: &Product) -> bool {
 }
 
 #[inline(always)]
-fn multiply<T: Number>(
+fn multiply<T: Value>(
     is_fast: bool,
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
@@ -56,7 +56,7 @@ fn multiply<T: Number>(
     }?)
 }
 
-impl<T: Number> Inputs<T> {
+impl<T: Value> Inputs<T> {
     /// For `product`, and the epilogue if there is one.
     pub fn new(product: Product, fused: Option<Fused>) -> Self {
         let [a_len, b_len, c_len] = product.lens().map(|len| len * product.batch);
@@ -88,7 +88,7 @@ impl<T: Number> Inputs<T> {
         self.product.batch * self.product.lens()[2]
     }
 
-    /// Compares the corners of `out`, and random elements, with sums in `f64`.
+    /// Compares the corners of `out`, and random elements, with sums in `c64`.
     fn check(&self, who: &str, out: &[T], with_epilogue: bool) -> Result<()> {
         let Product { size: [m, k, n], transposed, .. } = self.product;
         let mut random = fastrand::Rng::with_seed(5);
@@ -97,29 +97,29 @@ impl<T: Number> Inputs<T> {
             .chain((0..100).map(|_| random.usize(..out.len())))
         {
             let (matrix, row, col) = (at / (m * n), at / n % m, at % n);
-            let term = |step: usize| -> f64 {
+            let term = |step: usize| -> c64 {
                 let a = self.a[matrix * m * k + if transposed[0] { step * m + row } else { row * k + step }];
-                a.into()
+                a.wide()
                     * self.b[matrix * k * n + if transposed[1] { col * k + step } else { step * n + col }]
-                        .into()
+                        .wide()
             };
-            let mut expected: f64 = (0..k).map(term).sum();
+            let mut expected: c64 = (0..k).map(term).sum();
             if let Some((fused, [bias, gate, residual])) = self.epilogue.as_ref().filter(|_| with_epilogue) {
-                let x = expected + bias[col].into();
-                expected = residual[at].into()
+                let x = expected.re + bias[col].wide().re;
+                expected = residual[at].wide()
                     + match fused {
                         Fused::Gelu => {
                             x / 2.0 * (1.0 + (0.7978845608028654 * (x + 0.044715 * x.powi(3))).tanh())
                         }
-                        Fused::Gated => x / (1.0 + (-x).exp()) * gate[at].into(),
+                        Fused::Gated => x / (1.0 + (-x).exp()) * gate[at].wide().re,
                     };
             }
             // Tight enough that tf32 in place of f32 fails. Half types may round partial sums.
             let unit = T::EPSILON.min(f32::EPSILON.into());
             let rounding = if self.product.is_fast { 1e-3 } else { T::EPSILON };
-            let allowed = (k + 32) as f64 * unit + 2.0 * rounding * (expected.abs() + (k as f64).sqrt());
-            let got: f64 = out[at].into();
-            ensure!((got - expected).abs() <= allowed, "{who} gave {got} for element {at}, not {expected}");
+            let allowed = (k + 32) as f64 * unit + 2.0 * rounding * (expected.norm() + (k as f64).sqrt());
+            let got = out[at].wide();
+            ensure!((got - expected).norm() <= allowed, "{who} gave {got} for element {at}, not {expected}");
         }
         Ok(())
     }

@@ -61,9 +61,13 @@ impl FromStr for Work {
                 Some("bf16") => Kind::Bf16,
                 Some("f32" | "tf32") => Kind::F32,
                 Some("f64") => Kind::F64,
+                Some("c32") => Kind::C32,
+                Some("c64") => Kind::C64,
                 _ if words[0] == "quant" => Kind::F32,
                 _ => bail!("its dtype is unknown"),
             };
+            let takes_complex = ["gemm", "lu", "cholesky", "qr", "eigen", "svd"].contains(&words[0]);
+            ensure!(takes_complex || !kind.is_complex(), "it needs a real dtype");
             if let ["layers", _] = words[..] {
                 return Ok(Self::Layers(kind));
             }
@@ -74,7 +78,9 @@ impl FromStr for Work {
             Ok(match (&words[..], &sizes[..]) {
                 (["quant", _], &[k, n]) => Self::Quant([k, n]),
                 (["truncated", "f32" | "f64", _], &[k, m, n]) => Self::Truncated(kind, [k, m, n]),
-                ([name @ ("eigen" | "svd"), "f32" | "f64", _], [batch @ .., m, n]) if batch.len() <= 1 => {
+                ([name @ ("eigen" | "svd"), "f32" | "f64" | "c32" | "c64", _], [batch @ .., m, n])
+                    if batch.len() <= 1 =>
+                {
                     ensure!(m == n || (m > n && *name == "svd"), "the peers can't decompose that");
                     Self::Spectral(Problem {
                         is_symmetric: *name == "eigen",
@@ -207,6 +213,15 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
                 })
             })
             .collect(),
+        "complex" => {
+            let n = if on_gpu { 4096 } else { 1024 };
+            let products =
+                [format!("{n}x{n}x{n}"), format!("1x{}", WEIGHTS[1])].map(|size| both_ways("gemm", size));
+            let solves = ["8x8", "32x32"]
+                .map(|size| ["", "solve1:"].map(|work| format!("lu:{dtype}:{work}10000x{size}")));
+            let spectra = ["eigen", "svd"].map(|name| format!("{name}:{dtype}:1024x1024"));
+            [products.concat(), each_method(&format!("{n}x{n}")), solves.concat(), spectra.into()].concat()
+        }
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
             let small = ["lu", "cholesky"].map(|method| format!("{method}:{dtype}:solve1:10000x32x32"));
@@ -246,6 +261,7 @@ mod tests {
             "checks",
             "spectra",
             "cliffs",
+            "complex",
             "tall",
             "solves",
             "quant",
@@ -259,7 +275,15 @@ mod tests {
                 );
             }
         }
-        for text in ["", "gemm:f32:NT:1x2", "gemm:f8:NN:1x1x1", "gemm:f32:NN:0x1x1", "gemm:f32:NX:1x1x1"] {
+        assert!(expand("complex", "c64", true).iter().all(|work| work.parse::<Work>().is_ok()));
+        for text in [
+            "",
+            "fused:c32:NN:1x1x1",
+            "gemm:f32:NT:1x2",
+            "gemm:f8:NN:1x1x1",
+            "gemm:f32:NN:0x1x1",
+            "gemm:f32:NX:1x1x1",
+        ] {
             assert!(text.parse::<Work>().is_err(), "{text}");
         }
     }

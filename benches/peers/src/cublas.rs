@@ -5,15 +5,16 @@ use std::ffi::c_void;
 use anyhow::{Result, ensure};
 
 use crate::cuda::{Buffer, Driver, call};
+use crate::cusolver::named;
 use crate::library::Library;
-use crate::{Kind, Product};
+use crate::{Kind, Product, Scale};
 
 /// A routine that can run a [`Product`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
     /// `cublasGemmEx`, or its strided batched form.
     Gemm,
-    /// `cublasSgemv` or `cublasDgemv`.
+    /// `cublasSgemv` and its kin.
     Gemv,
 }
 
@@ -38,6 +39,8 @@ pub(crate) fn data_type(kind: Kind) -> i32 {
         Kind::F32 => 0,
         Kind::F64 => 1,
         Kind::F16 => 2,
+        Kind::C32 => 4,
+        Kind::C64 => 5,
         Kind::Bf16 => 14,
     }
 }
@@ -69,31 +72,34 @@ impl Cublas {
         let ([m, k, n], [a_row, b_row]) = (product.size.map(|len| len as i32), product.row_lens());
         let ([a_len, b_len, c_len], [a_op, b_op]) =
             (product.lens().map(|len| len as i64), product.transposed.map(i32::from));
-        let (data, is_f64) = (data_type(product.kind), product.kind == Kind::F64);
+        let (data, is_f64) = (data_type(product.kind), product.kind.real() == Kind::F64);
         // CUBLAS_COMPUTE_64F; CUBLAS_COMPUTE_32F_FAST_TF32; and CUBLAS_COMPUTE_32F, which is never tf32 in the default math mode.
-        let (compute, one) = if is_f64 {
-            (70, 1f64.to_bits())
+        let compute = if is_f64 {
+            70
+        } else if product.is_fast {
+            77
         } else {
-            (if product.is_fast { 77 } else { 68 }, 1f32.to_bits().into())
+            68
         };
+        let (one, zero) = (product.kind.one(), Scale([0; 2]));
         let Self { library, handle } = self;
         // SAFETY: those are their types, and the buffers have the sizes that they are told.
         unsafe {
             match routine {
                 Routine::Gemv => call!(
-                    library, if is_f64 { "cublasDgemv_v2" } else { "cublasSgemv_v2" }, *handle => *mut c_void, b_op => i32,
-                    b_row => i32, if b_op == 1 { n } else { k } => i32, &one => *const u64, b.address => u64, b_row => i32,
-                    a.address => u64, 1 => i32, &0 => *const u64, c.address => u64, 1 => i32,
+                    library, &named(product.kind, "cublas?gemv_v2"), *handle => *mut c_void, b_op => i32,
+                    b_row => i32, if b_op == 1 { n } else { k } => i32, &one => *const Scale, b.address => u64, b_row => i32,
+                    a.address => u64, 1 => i32, &zero => *const Scale, c.address => u64, 1 => i32,
                 ),
                 Routine::Gemm if product.batch == 1 => call!(
-                    library, "cublasGemmEx", *handle => *mut c_void, b_op => i32, a_op => i32, n => i32, m => i32, k => i32, &one => *const u64,
+                    library, "cublasGemmEx", *handle => *mut c_void, b_op => i32, a_op => i32, n => i32, m => i32, k => i32, &one => *const Scale,
                     b.address => u64, data => i32, b_row => i32, a.address => u64, data => i32, a_row => i32,
-                    &0 => *const u64, c.address => u64, data => i32, n => i32, compute => i32, -1 => i32,
+                    &zero => *const Scale, c.address => u64, data => i32, n => i32, compute => i32, -1 => i32,
                 ),
                 Routine::Gemm => call!(
-                    library, "cublasGemmStridedBatchedEx", *handle => *mut c_void, b_op => i32, a_op => i32, n => i32, m => i32, k => i32, &one => *const u64,
+                    library, "cublasGemmStridedBatchedEx", *handle => *mut c_void, b_op => i32, a_op => i32, n => i32, m => i32, k => i32, &one => *const Scale,
                     b.address => u64, data => i32, b_row => i32, b_len => i64, a.address => u64, data => i32, a_row => i32, a_len => i64,
-                    &0 => *const u64, c.address => u64, data => i32, n => i32, c_len => i64, product.batch as i32 => i32, compute => i32, -1 => i32,
+                    &zero => *const Scale, c.address => u64, data => i32, n => i32, c_len => i64, product.batch as i32 => i32, compute => i32, -1 => i32,
                 ),
             }
         }

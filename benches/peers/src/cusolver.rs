@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use crate::cublas::{Cublas, data_type};
 use crate::cuda::{Buffer, Driver, call};
 use crate::library::Library;
-use crate::{Factoring, Kind, Method};
+use crate::{Factoring, Kind, Method, Scale};
 
 pub(crate) type Handle = *mut c_void;
 
@@ -17,6 +17,11 @@ pub(crate) type Handle = *mut c_void;
 const PLAIN: i32 = 0;
 /// `CUBLAS_FILL_MODE_UPPER` and `CUBLAS_OP_T`.
 const OTHER: i32 = 1;
+
+/// `CUBLAS_OP_C`, or for a real type `CUBLAS_OP_T`.
+fn adjoint(kind: Kind) -> i32 {
+    OTHER + i32::from(kind.is_complex())
+}
 
 /// A handle on the default stream.
 #[derive(Debug)]
@@ -97,7 +102,7 @@ impl<'a> Solver<'a> {
                         data => i32, any => u64, data => i32, &mut device => *mut usize, &mut host => *mut usize,
                     )?;
                     call!(
-                        library, &named(factoring.kind, "cusolverDn?ormqr_bufferSize"), *handle => Handle, PLAIN => i32, OTHER => i32, m as i32 => i32,
+                        library, &named(factoring.kind, "cusolverDn?ormqr_bufferSize"), *handle => Handle, PLAIN => i32, adjoint(factoring.kind) => i32, m as i32 => i32,
                         cols.max(1) as i32 => i32, n as i32 => i32, any => u64, m as i32 => i32, any => u64, any => u64, m as i32 => i32, &mut reflecting => *mut i32,
                     )?;
                 }
@@ -107,7 +112,10 @@ impl<'a> Solver<'a> {
             cusolver,
             cublas,
             factoring,
-            extra: Matrices::new(driver.allocate(8 * factoring.batch * n as usize)?, factoring.batch)?,
+            extra: Matrices::new(
+                driver.allocate(factoring.kind.bytes().max(8) * factoring.batch * n as usize)?,
+                factoring.batch,
+            )?,
             info: driver.allocate(4 * factoring.batch)?,
             work: driver.allocate(device.max(reflecting as usize * factoring.kind.bytes()))?,
             host_work: RefCell::new(vec![0; host.max(1)]),
@@ -171,11 +179,7 @@ impl<'a> Solver<'a> {
             (self.cusolver, self.factoring);
         let ([m, n], k, data, batch, cublas) =
             (size.map(|len| len as i32), cols as i32, data_type(kind), batch as i32, self.cublas);
-        let (extra, info, one) = (
-            self.extra.buffer.address,
-            self.info.address,
-            if kind == Kind::F64 { 1f64.to_bits() } else { 1f32.to_bits().into() },
-        );
+        let (extra, info, one) = (self.extra.buffer.address, self.info.address, kind.one());
         let [a, b] = [a, b]
             .map(|matrices| if batch == 1 { matrices.buffer.address } else { matrices.pointers.address });
         // SAFETY: as in `factor`.
@@ -191,12 +195,12 @@ impl<'a> Solver<'a> {
                 ),
                 (Method::Qr, 1) => {
                     call!(
-                        library, &named(kind, "cusolverDn?ormqr"), *handle => Handle, PLAIN => i32, OTHER => i32, m => i32, k => i32, n => i32, a => u64, m => i32,
+                        library, &named(kind, "cusolverDn?ormqr"), *handle => Handle, PLAIN => i32, adjoint(kind) => i32, m => i32, k => i32, n => i32, a => u64, m => i32,
                         extra => u64, b => u64, m => i32, self.work.address => u64, (self.work.bytes / kind.bytes()) as i32 => i32, info => u64,
                     )?;
                     call!(
                         cublas.library, &named(kind, "cublas?trsm_v2"), cublas.handle => Handle, PLAIN => i32, OTHER => i32, PLAIN => i32, PLAIN => i32,
-                        n => i32, k => i32, &one => *const u64, a => u64, m => i32, b => u64, m => i32,
+                        n => i32, k => i32, &one => *const Scale, a => u64, m => i32, b => u64, m => i32,
                     )
                 }
                 (Method::Lu, _) => call!(
@@ -213,7 +217,8 @@ impl<'a> Solver<'a> {
     }
 }
 
-/// `name` with the letter of `kind` for its question mark.
+/// `name` with the letter of `kind` for its question mark. LAPACK's `ormqr` is `unmqr` for a complex type.
 pub(crate) fn named(kind: Kind, name: &str) -> String {
-    name.replace('?', if kind == Kind::F64 { "D" } else { "S" })
+    let name = name.replace('?', &kind.letter().to_uppercase().to_string());
+    if kind.is_complex() { name.replace("ormqr", "unmqr") } else { name }
 }

@@ -6,18 +6,18 @@ use faer::linalg::lu::partial_pivoting as lu;
 use faer::linalg::matmul::matmul;
 use faer::linalg::qr::no_pivoting as qr;
 use faer::perm::PermRef;
-use faer::traits::RealField;
+use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::{Factoring, Factorizer, Kind, Method, Product, Real};
+use crate::{Factoring, Factorizer, Field, Kind, Method, Product};
 
 pub(crate) fn parallelism(threads: usize) -> Par {
     if threads == 1 { Par::Seq } else { Par::rayon(threads) }
 }
 
-/// Runs an `f32` or `f64` product.
+/// Runs a product of 32 bits or more.
 pub fn multiply(product: &Product, threads: usize, a: &[u8], b: &[u8], c: &mut [u8]) {
-    fn typed<T: RealField + bytemuck::Pod>(
+    fn typed<T: ComplexField + bytemuck::Pod>(
         product: &Product,
         threads: usize,
         a: &[u8],
@@ -36,10 +36,11 @@ pub fn multiply(product: &Product, threads: usize, a: &[u8], b: &[u8], c: &mut [
             matmul(c, Accum::Replace, b.transpose(), a.transpose(), T::one_impl(), parallelism(threads));
         }
     }
-    if product.kind == Kind::F64 {
-        typed::<f64>(product, threads, a, b, c)
-    } else {
-        typed::<f32>(product, threads, a, b, c)
+    match product.kind {
+        Kind::F16 | Kind::Bf16 | Kind::F32 => typed::<f32>(product, threads, a, b, c),
+        Kind::F64 => typed::<f64>(product, threads, a, b, c),
+        Kind::C32 => typed::<faer::c32>(product, threads, a, b, c),
+        Kind::C64 => typed::<faer::c64>(product, threads, a, b, c),
     }
 }
 
@@ -51,13 +52,13 @@ pub(crate) struct Faer {
 }
 
 impl Faer {
-    pub(crate) fn new<T: Real>(factoring: Factoring, threads: usize) -> Self {
+    pub(crate) fn new<T: Field>(factoring: Factoring, threads: usize) -> Self {
         let qr_block = qr::factor::recommended_block_size::<T>(factoring.size[0], factoring.size[1]);
         Self { factoring, par: parallelism(threads), qr_block }
     }
 }
 
-impl<T: Real> Factorizer<T> for Faer {
+impl<T: Field> Factorizer<T> for Faer {
     fn extra_len(&self) -> usize {
         let [m, n] = self.factoring.size;
         match self.factoring.method {

@@ -6,10 +6,11 @@ use std::ptr::{from_mut, from_ref};
 use anyhow::Result;
 
 use crate::openblas::OpenBlas;
-use crate::{Factoring, Factorizer, Method, Real};
+use crate::{Factoring, Factorizer, Field, Method};
 
 /// Every argument is a pointer. C lets a function ignore those after its own, so one type serves all.
 pub(crate) type Routine = unsafe extern "C" fn(
+    Argument,
     Argument,
     Argument,
     Argument,
@@ -33,11 +34,11 @@ pub(crate) type Argument = *const c_void;
 /// # Safety
 /// `arguments` are those of `routine`, without the lengths of its strings, each of which is one letter.
 pub(crate) unsafe fn run(routine: Routine, arguments: &[Argument]) {
-    let mut all = [std::ptr::without_provenance(1); 14];
+    let mut all = [std::ptr::without_provenance(1); 15];
     all[..arguments.len()].copy_from_slice(arguments);
-    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = all;
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = all;
     // SAFETY: the caller's promise.
-    unsafe { routine(a, b, c, d, e, f, g, h, i, j, k, l, m, n, 1, 1, 1) }
+    unsafe { routine(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, 1, 1, 1) }
 }
 
 macro_rules! run {
@@ -63,7 +64,7 @@ pub type Named<T> = (String, Box<dyn Factorizer<T>>);
 
 impl OpenBlas {
     /// Each routine that does `factoring`, with its name.
-    pub fn factorizers<T: Real>(&self, factoring: Factoring) -> Result<Vec<Named<T>>> {
+    pub fn factorizers<T: Field>(&self, factoring: Factoring) -> Result<Vec<Named<T>>> {
         let mut blocks = [32, 128].map(|block: usize| Some(block.min(factoring.size[1]))).to_vec();
         blocks.dedup();
         let routines = match factoring.method {
@@ -72,11 +73,13 @@ impl OpenBlas {
             Method::Qr => blocks
                 .into_iter()
                 .map(|block| ("geqrt", "gemqrt", block))
-                .chain([("geqrf", "ormqr", None)])
+                .chain([("geqrf", if factoring.kind.is_complex() { "unmqr" } else { "ormqr" }, None)])
                 .collect(),
         };
         // SAFETY: see `Routine`.
-        let find = |name: &str| unsafe { self.0.function::<Routine>(&format!("{}{name}_", T::LETTER)) };
+        let find = |name: &str| unsafe {
+            self.0.function::<Routine>(&format!("{}{name}_", factoring.kind.letter()))
+        };
         let factorizer = |(name, solve, block): (&str, &str, Option<usize>)| {
             let lapack = Lapack {
                 factoring,
@@ -94,7 +97,7 @@ impl OpenBlas {
     }
 }
 
-impl<T: Real> Factorizer<T> for Lapack {
+impl<T: Field> Factorizer<T> for Lapack {
     fn extra_len(&self) -> usize {
         self.factoring.size[1] * self.block.unwrap_or(1)
     }
@@ -135,7 +138,8 @@ impl<T: Real> Factorizer<T> for Lapack {
         });
         let sizes = [rows, cols, count, self.block.unwrap_or(0), work.capacity()].map(|len| len as i32);
         let ([m, n, k, block, work_len], mut info) = (sizes.each_ref().map(from_ref), 0i32);
-        let [left, plain, transposed, upper] = [c"L", c"N", c"T", c"U"].map(|letter| letter.as_ptr());
+        let adjoint = if self.factoring.kind.is_complex() { c"C" } else { c"T" };
+        let [left, plain, transposed, upper] = [c"L", c"N", adjoint, c"U"].map(|letter| letter.as_ptr());
         let each =
             factors.chunks_exact(rows * cols).zip(extras.chunks_exact(Factorizer::<T>::extra_len(self)));
         for ((a, extra), b) in each.zip(sides.chunks_exact_mut(rows * count)) {

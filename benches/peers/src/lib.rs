@@ -22,6 +22,8 @@ pub enum Kind {
     Bf16,
     F32,
     F64,
+    C32,
+    C64,
 }
 
 impl Kind {
@@ -30,10 +32,44 @@ impl Kind {
         match self {
             Self::F16 | Self::Bf16 => 2,
             Self::F32 => 4,
-            Self::F64 => 8,
+            Self::F64 | Self::C32 => 8,
+            Self::C64 => 16,
         }
     }
+
+    /// Whether an element has two parts.
+    pub fn is_complex(self) -> bool {
+        self.real() != self
+    }
+
+    /// The type of a real part.
+    pub fn real(self) -> Self {
+        match self {
+            Self::C32 => Self::F32,
+            Self::C64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The letter of its routines in BLAS and LAPACK.
+    fn letter(self) -> char {
+        match self {
+            Self::F16 | Self::Bf16 | Self::F32 => 's',
+            Self::F64 => 'd',
+            Self::C32 => 'c',
+            Self::C64 => 'z',
+        }
+    }
+
+    /// The bits of a scale of 1, with room for an imaginary part of 0.
+    fn one(self) -> Scale {
+        Scale([if self.real() == Self::F64 { 1f64.to_bits() } else { 1f32.to_bits().into() }, 0])
+    }
 }
+
+/// An alpha or a beta of any type.
+#[repr(C, align(16))]
+struct Scale([u64; 2]);
 
 /// `C = A·B` for each matrix of a batch. All are row-major with no gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +131,7 @@ pub enum Method {
 pub struct Factoring {
     /// Which one.
     pub method: Method,
-    /// `f32` or `f64`.
+    /// It has 32 bits or more.
     pub kind: Kind,
     /// The number of matrices.
     pub batch: usize,
@@ -115,11 +151,8 @@ pub trait Factorizer<T>: Sync {
     fn solve(&self, factors: &[T], extras: &[T], cols: usize, sides: &mut [T]);
 }
 
-/// `f32` or `f64`.
-pub trait Real: ::faer::traits::RealField + bytemuck::Pod + Into<f64> {
-    /// The first letter of its routines in LAPACK.
-    const LETTER: char;
-
+/// `f32`, `f64`, or a complex number of either.
+pub trait Field: ::faer::traits::ComplexField + bytemuck::Pod {
     /// faer's routine, compiled here so that its callers needn't.
     fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>>;
 
@@ -127,11 +160,9 @@ pub trait Real: ::faer::traits::RealField + bytemuck::Pod + Into<f64> {
     fn faer_spectral(problem: spectral::Problem, threads: usize) -> spectral::Routine<Self>;
 }
 
-macro_rules! real {
-    ($($type:ty: $letter:literal),+) => {$(
-        impl Real for $type {
-            const LETTER: char = $letter;
-
+macro_rules! field {
+    ($($type:ty),+) => {$(
+        impl Field for $type {
             fn faer(factoring: Factoring, threads: usize) -> Box<dyn Factorizer<Self>> {
                 Box::new(faer::Faer::new::<Self>(factoring, threads))
             }
@@ -142,4 +173,4 @@ macro_rules! real {
         }
     )+};
 }
-real!(f32: 's', f64: 'd');
+field!(f32, f64, num_complex::Complex32, num_complex::Complex64);

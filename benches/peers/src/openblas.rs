@@ -46,16 +46,23 @@ impl OpenBlas {
         Ok(())
     }
 
-    /// An `f32` or `f64` product, through GEMV if it has one row.
+    /// A product of 32 bits or more, through GEMV if it has one row.
     pub fn multiply(&self, product: Product) -> Result<Multiply> {
-        if product.kind == Kind::F64 {
-            self.typed::<f64>("d", product)
-        } else {
-            self.typed::<f32>("s", product)
+        // A complex routine takes its scales by reference.
+        match product.kind {
+            Kind::F16 | Kind::Bf16 | Kind::F32 => self.typed::<f32, f32>(product, [1.0, 0.0]),
+            Kind::F64 => self.typed::<f64, f64>(product, [1.0, 0.0]),
+            Kind::C32 => self.typed::<[f32; 2], &[f32; 2]>(product, [&[1.0, 0.0], &[0.0; 2]]),
+            Kind::C64 => self.typed::<[f64; 2], &[f64; 2]>(product, [&[1.0, 0.0], &[0.0; 2]]),
         }
     }
 
-    fn typed<T: bytemuck::Pod + From<u8>>(&self, letter: &str, product: Product) -> Result<Multiply> {
+    fn typed<T: bytemuck::Pod, S: Copy + Sync + 'static>(
+        &self,
+        product: Product,
+        [one, zero]: [S; 2],
+    ) -> Result<Multiply> {
+        let letter = product.kind.letter();
         let ([m, k, n], [a_row, b_row]) = (product.size.map(|len| len as i32), product.row_lens());
         let [a_transposed, b_transposed] = product.transposed;
         // SAFETY: those are their types, and `each` gives slices of the sizes that they are told.
@@ -63,17 +70,16 @@ impl OpenBlas {
             let gemm = function!(
                 self.0,
                 &format!("cblas_{letter}gemm"),
-                fn(i32, i32, i32, i32, i32, i32, T, *const T, i32, *const T, i32, T, *mut T, i32)
+                fn(i32, i32, i32, i32, i32, i32, S, *const T, i32, *const T, i32, S, *mut T, i32)
             );
             let gemv = function!(
                 self.0,
                 &format!("cblas_{letter}gemv"),
-                fn(i32, i32, i32, i32, T, *const T, i32, *const T, i32, T, *mut T, i32)
+                fn(i32, i32, i32, i32, S, *const T, i32, *const T, i32, S, *mut T, i32)
             );
             Ok(Box::new(move |a, b, c| {
                 for ((a, b), c) in product.each::<T>(a, b, c) {
-                    let (a, b, c, one, zero) =
-                        (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), T::from(1), T::from(0));
+                    let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
                     if m == 1 {
                         gemv(
                             ROW_MAJOR,

@@ -13,14 +13,14 @@ use crate::cuda::{Buffer, Driver, call};
 use crate::cusolver::{Cusolver, Handle, named};
 use crate::lapack::{self, Argument};
 use crate::openblas::OpenBlas;
-use crate::{Kind, Real};
+use crate::{Field, Kind};
 
 /// The decomposition of each matrix of a batch. Peers get them column-major with no gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// Whether it is for eigenvalues, and not the thin SVD.
     pub is_symmetric: bool,
-    /// `f32` or `f64`.
+    /// It has 32 bits or more.
     pub kind: Kind,
     /// The number of matrices.
     pub batch: usize,
@@ -39,7 +39,7 @@ impl Problem {
 /// Decomposes any number of matrices, which it may overwrite, into their results.
 pub type Routine<T> = Box<dyn Fn(&mut [T], &mut [T]) + Sync>;
 
-pub(crate) fn by_faer<T: Real>(problem: Problem, par: Par) -> Routine<T> {
+pub(crate) fn by_faer<T: Field>(problem: Problem, par: Par) -> Routine<T> {
     let [m, n] = problem.size;
     Box::new(move |matrices, results| {
         let mut memory = MemBuffer::new(match problem.is_symmetric {
@@ -79,22 +79,34 @@ pub(crate) fn by_faer<T: Real>(problem: Problem, par: Par) -> Routine<T> {
 }
 
 impl OpenBlas {
-    /// `syevd` or `gesdd`. The first leaves its vectors in the matrix.
-    pub fn spectral<T: Real>(&self, problem: Problem) -> Result<Routine<T>> {
-        let ([rows, cols], name) = (problem.size, if problem.is_symmetric { "syevd" } else { "gesdd" });
+    /// `syevd`, `heevd` or `gesdd`. The first two leave their vectors in the matrix. Real values fill only the first half of
+    /// their room among complex results.
+    pub fn spectral<T: Field>(&self, problem: Problem) -> Result<Routine<T>> {
+        let ([rows, cols], is_complex) = (problem.size, problem.kind.is_complex());
+        let name = if !problem.is_symmetric {
+            "gesdd"
+        } else if is_complex {
+            "heevd"
+        } else {
+            "syevd"
+        };
         // SAFETY: see `lapack::Routine`.
-        let routine = unsafe { self.0.function::<lapack::Routine>(&format!("{}{name}_", T::LETTER))? };
+        let routine =
+            unsafe { self.0.function::<lapack::Routine>(&format!("{}{name}_", problem.kind.letter()))? };
         Ok(Box::new(move |matrices, results| {
             // More than either asks for, with its best blocks.
             let mut work = Vec::<T>::with_capacity(
                 if problem.is_symmetric { 2 } else { 4 } * cols * cols + 128 * (rows + cols) + 8192,
             );
             let mut integers = Vec::<i32>::with_capacity(8 * cols + 3);
-            let sizes = [rows, cols, work.capacity(), integers.capacity()].map(|len| len as i32);
-            let ([m, n, work_len, integers_len], mut info) =
+            let mut reals = Vec::<f64>::with_capacity(if is_complex { 5 * cols * (rows + 1) + 1 } else { 0 });
+            let sizes =
+                [rows, cols, work.capacity(), reals.capacity(), integers.capacity()].map(|len| len as i32);
+            let ([m, n, work_len, reals_len, integers_len], mut info) =
                 (sizes.each_ref().map(|size| from_ref(size) as Argument), 0i32);
-            let [work, integers, info] = [
+            let [work, reals, integers, info] = [
                 work.as_mut_ptr() as Argument,
+                reals.as_mut_ptr() as Argument,
                 integers.as_mut_ptr() as Argument,
                 from_mut(&mut info) as Argument,
             ];
@@ -109,6 +121,28 @@ impl OpenBlas {
                 // SAFETY: those are their arguments, and each array has the size that it needs.
                 unsafe {
                     match problem.is_symmetric {
+                        true if is_complex => lapack::run(
+                            routine,
+                            &[
+                                vectors,
+                                lower,
+                                n,
+                                a,
+                                m,
+                                values,
+                                work,
+                                work_len,
+                                reals,
+                                reals_len,
+                                integers,
+                                integers_len,
+                                info,
+                            ],
+                        ),
+                        false if is_complex => lapack::run(
+                            routine,
+                            &[thin, m, n, a, m, values, u, m, v, n, work, work_len, reals, integers, info],
+                        ),
                         true => lapack::run(
                             routine,
                             &[vectors, lower, n, a, m, values, work, work_len, integers, integers_len, info],
@@ -134,7 +168,7 @@ const LOWER: i32 = 0;
 pub struct Decomposer<'a> {
     cusolver: &'a Cusolver,
     problem: Problem,
-    /// Every matrix's values.
+    /// Every matrix's values, which are real.
     pub values: Buffer<'a>,
     vectors: [Buffer<'a>; 2],
     info: Buffer<'a>,
@@ -151,7 +185,7 @@ impl<'a> Decomposer<'a> {
         let mut decomposer = Self {
             cusolver,
             problem,
-            values: each(n)?,
+            values: driver.allocate(problem.batch * n * problem.kind.real().bytes())?,
             vectors: [each(m * if problem.batch > 1 { m } else { n })?, each(n * n)?],
             info: driver.allocate(4 * problem.batch)?,
             work: driver.allocate(0)?,
@@ -182,7 +216,7 @@ impl<'a> Decomposer<'a> {
             (self.cusolver, self.problem);
         let ([m, n], data, any, mut sizes, mut elements) =
             (size.map(|len| len as i64), data_type(kind), self.values.address, [0usize; 2], 0i32);
-        let [device, host] = sizes.each_mut().map(from_mut);
+        let ([device, host], real) = (sizes.each_mut().map(from_mut), data_type(kind.real()));
         // SAFETY: those are their types, and they only compute sizes. C ignores an argument after a function's own.
         unsafe {
             match self.name() {
@@ -193,12 +227,12 @@ impl<'a> Decomposer<'a> {
                 )?,
                 "Xgesvdp" => call!(
                     library, "cusolverDnXgesvdp_bufferSize", *handle => Handle, *options => Handle, YES => i32, YES => i32, m => i64, n => i64, data => i32,
-                    any => u64, m => i64, data => i32, any => u64, data => i32, any => u64, m => i64, data => i32, any => u64, n => i64, data => i32,
+                    any => u64, m => i64, real => i32, any => u64, data => i32, any => u64, m => i64, data => i32, any => u64, n => i64, data => i32,
                     device => *mut usize, host => *mut usize,
                 )?,
                 name => call!(
                     library, &format!("cusolverDn{name}_bufferSize"), *handle => Handle, *options => Handle, YES => i32, LOWER => i32, n => i64, data => i32,
-                    any => u64, n => i64, data => i32, any => u64, data => i32, device => *mut usize, host => *mut usize, batch as i64 => i64,
+                    any => u64, n => i64, real => i32, any => u64, data => i32, device => *mut usize, host => *mut usize, batch as i64 => i64,
                 )?,
             }
         }
@@ -216,7 +250,8 @@ impl<'a> Decomposer<'a> {
         );
         let (values, info, work, bytes) =
             (self.values.address, self.info.address, self.work.address, self.work.bytes);
-        let (host, host_bytes) = (self.host_work.as_mut_ptr(), self.host_work.len());
+        let (host, host_bytes, real) =
+            (self.host_work.as_mut_ptr(), self.host_work.len(), data_type(kind.real()));
         // SAFETY: as in `workspace`, and each buffer has the size that it needs.
         unsafe {
             match self.name() {
@@ -225,16 +260,16 @@ impl<'a> Decomposer<'a> {
                     m as i32 => i32, values => u64, u => u64, m as i32 => i32, v => u64, n as i32 => i32, work => u64, (bytes / kind.bytes()) as i32 => i32,
                     info => u64, self.jacobi => Handle, batch as i32 => i32,
                 ),
-                "Xgesvdp" => (0..batch as u64).map(|matrix| matrix * (n as usize * kind.bytes()) as u64).try_for_each(|row| {
+                "Xgesvdp" => (0..batch as u64).map(|matrix| [kind, kind.real()].map(|own| matrix * (n as usize * own.bytes()) as u64)).try_for_each(|[row, of_values]| {
                     call!(
                         library, "cusolverDnXgesvdp", *handle => Handle, *options => Handle, YES => i32, YES => i32, m => i64, n => i64, data => i32,
-                        a.address + row * m as u64 => u64, m => i64, data => i32, values + row => u64, data => i32, u => u64, m => i64, data => i32, v => u64,
+                        a.address + row * m as u64 => u64, m => i64, real => i32, values + of_values => u64, data => i32, u => u64, m => i64, data => i32, v => u64,
                         n => i64, data => i32, work => u64, bytes => usize, host => *mut u8, host_bytes => usize, info => u64, &mut 0.0 => *mut f64,
                     )
                 }),
                 name => call!(
                     library, &format!("cusolverDn{name}"), *handle => Handle, *options => Handle, YES => i32, LOWER => i32, n => i64, data => i32,
-                    a.address => u64, n => i64, data => i32, values => u64, data => i32, work => u64, bytes => usize, host => *mut u8, host_bytes => usize,
+                    a.address => u64, n => i64, real => i32, values => u64, data => i32, work => u64, bytes => usize, host => *mut u8, host_bytes => usize,
                     info => u64, batch as i64 => i64,
                 ),
             }

@@ -15,6 +15,8 @@ use crate::params::Operand;
 
 /// The most threads of a panel's block.
 const PANEL_THREADS: usize = 1024;
+/// More than the shared memory that its kernel declares.
+const PANEL_STATIC_BYTES: usize = 2048;
 const SUBSTITUTING_THREADS: usize = 64;
 
 kernel_params! {
@@ -37,6 +39,8 @@ kernel_params! {
         rows: u32,
         cols: u32,
         first: u32,
+        /// From one column to the next in shared memory, or 0 if they don't fit there.
+        pitch: u32,
     }
 
     pub struct SubstituteParams {
@@ -115,6 +119,10 @@ impl ComplexOps for Cuda {
 
     fn factor_complex_panel(&self, op: &PanelOp<'_>) -> Result<()> {
         let PanelOp { method, panel, first, extra, info } = *op;
+        // An odd pitch puts the elements of a row in different banks.
+        let bytes = |pitch: usize| panel.format.bytes_of([1, panel.cols(), pitch]);
+        let fits = bytes(panel.rows() | 1) <= self.card.shared_bytes - PANEL_STATIC_BYTES;
+        let pitch = if fits { panel.rows() | 1 } else { 0 };
         let params = ComplexPanelParams {
             panel: panel.into(),
             extra: extra.into(),
@@ -122,10 +130,15 @@ impl ComplexOps for Cuda {
             rows: panel.rows() as u32,
             cols: panel.cols() as u32,
             first: first as u32,
+            pitch: pitch as u32,
         };
         let threads = panel.rows().next_power_of_two().clamp(MOST_COLUMNS, PANEL_THREADS);
-        let grid =
-            Grid { blocks: panel.batch(), threads, shared_bytes: 0, start: Start::ProgrammaticDependent };
+        let grid = Grid {
+            blocks: panel.batch(),
+            threads,
+            shared_bytes: bytes(pitch),
+            start: Start::ProgrammaticDependent,
+        };
         let kernel = Kernel::Complex(ComplexKernel::Panel(method), panel.format.real());
         // SAFETY: these are the kernel's parameters, with a block for each panel, and core keeps to `MOST_COLUMNS`.
         unsafe { self.launcher()?.launch_grid(kernel, &grid, &params) }

@@ -64,6 +64,33 @@ fn it_picks_a_method_and_writes_the_answer() {
 }
 
 #[test]
+fn complex_files_get_complex_answers() {
+    let folder = Folder::with(&[("real", "2 2, 2 0 0 4"), ("ones", "2 1, 3 3")]);
+    for (name, text) in [
+        ("hermitian", "coordinate complex hermitian|2 2 3|1 1 2 0|2 1 0 1|2 2 2 0"),
+        ("symmetric", "array complex symmetric|2 2|2 0|0 1|2 0"),
+        ("b", "array complex general|2 1|0 5|0 0"),
+    ] {
+        fs::write(folder.0.path().join(name), format!("%%MatrixMarket matrix {}", text.replace('|', "\n")))
+            .unwrap();
+    }
+    for (arguments, words, x) in [
+        ("hermitian ones", "in c64\nmethod: cholesky", [2.0, 1.0, 2.0, -1.0]),
+        ("symmetric b --dtype f32", "in c32\nmethod: lu", [0.0, 2.0, 1.0, 0.0]),
+        ("real b --method svd", "in c64\nmethod: svd", [0.0, 2.5, 0.0, 0.0]),
+    ] {
+        let (succeeded, report) = folder.solve(&format!("{arguments} --out x"));
+        assert!(succeeded && report.contains(words), "{report}");
+        let got = folder.read("x");
+        assert!(
+            got.len() == 4 && got.iter().zip(x).all(|(got, x)| (got - x).abs() < 1e-5),
+            "{arguments}: {got:?}"
+        );
+    }
+    assert!(folder.solve("symmetric --method cholesky").1.contains("needs a Hermitian A"));
+}
+
+#[test]
 fn a_failure_gets_one_clear_line_and_leaves_the_output_whole() {
     let files = [
         ("good", "2 2, 1 3 2 4"),

@@ -4,7 +4,7 @@
 
 use ndarray::{Array, Array2, Array3, ArrayD, Axis, ShapeBuilder, s};
 use orthant::cpu::interop::{faer_0_24, nalgebra_0_35, ndarray_0_17};
-use orthant::{Error, Gemm, Matrix, f16};
+use orthant::{Error, Gemm, Matrix, c32, c64, f16};
 
 #[test]
 fn ndarray_views_see_the_same_elements() {
@@ -69,6 +69,33 @@ fn faer_blocks_and_reversals() {
     }
     faer_0_24::view_mut(whole.subrows_mut(3, 1).reverse_cols_mut()).unwrap().write(&[1.0, 2.0, 3.0]).unwrap();
     assert_eq!(whole.subrows(3, 2), faer::mat![[3.0, 2.0, 1.0], [40.0, 41.0, 42.0]]);
+}
+
+#[test]
+fn complex_arrays_of_each_crate_meet_in_one_product() {
+    macro_rules! check {
+        ($type:ident) => {
+            let value = |row: usize, col: usize| $type::new((row + 1) as _, (3 * col) as _);
+            let (a, b) = (
+                Array2::from_shape_fn((3, 2), |(row, col)| value(row, col)),
+                faer::Mat::from_fn(3, 4, value),
+            );
+            let expected = a
+                .t()
+                .mapv(|own| own.conj())
+                .dot(&Array2::from_shape_fn((3, 4), |(row, col)| value(2 - row, col)));
+            let mut out = nalgebra::DMatrix::from_element(2, 4, $type::ZERO);
+            Gemm::new(ndarray_0_17::view(&a).unwrap().adjoint(), faer_0_24::view(b.reverse_rows()).unwrap())
+                .run(nalgebra_0_35::view_mut(&mut out).unwrap())
+                .unwrap();
+            let product = nalgebra_0_35::view(&out).unwrap();
+            assert_eq!(ndarray_0_17::to_array2(product).unwrap(), expected);
+            assert_eq!(faer_0_24::to_mat(product.conj()).unwrap()[(1, 2)], expected[[1, 2]].conj());
+            assert_eq!(nalgebra_0_35::to_dmatrix(product).unwrap(), out);
+        };
+    }
+    check!(c32);
+    check!(c64);
 }
 
 #[test]

@@ -1,10 +1,11 @@
-// Right-looking LU, Cholesky or QR of a complex panel. A workgroup takes one panel where it lies, through the cache. It has at
-// least one thread for each of up to MOST_COLUMNS columns. Each takes every THREADS-th row, so a tall panel should have
-// contiguous columns.
+// Right-looking LU, Cholesky or QR of a complex panel. A workgroup takes one panel. It has at least one thread for each of up
+// to MOST_COLUMNS columns, and each takes every THREADS-th row. A short panel of `c32` is held in workgroup memory. Any other
+// is worked on where it lies, and should have contiguous columns if it is tall.
 {% include "complex/numbers.wgsl" %}
 
+{% set is_held = threads == most_columns and real == "f32" %}
 @group(0) @binding(0) var<uniform> params: ComplexPanelParams;
-@group(0) @binding(1) var<storage, read_write> panel: array<Complex>;
+@group(0) @binding(1) var<storage, read_write> {{ "stored" if is_held else "panel" }}: array<Complex>;
 @group(0) @binding(2) var<storage, read_write> extra: array<{{ "u32" if method == "Lu" else "Complex" }}>;
 @group(0) @binding(3) var<storage, read_write> info: array<u32>;
 
@@ -21,8 +22,18 @@ var<private> matrix: u32;
 var<private> start: u32;
 var<private> thread: u32;
 
-fn at(row: u32, col: u32) -> u32 {
+fn stored_at(row: u32, col: u32) -> u32 {
     return start + row * params.panel.row_stride + col * params.panel.col_stride;
+}
+
+{% if is_held %}
+// An odd pitch puts the elements of a row in different banks.
+const PITCH = MOST_COLUMNS + 1u;
+var<workgroup> panel: array<Complex, MOST_COLUMNS * PITCH>;
+
+{% endif %}
+fn at(row: u32, col: u32) -> u32 {
+    return {{ "col * PITCH + row" if is_held else "stored_at(row, col)" }};
 }
 
 // This thread's first row from `top` down. A row always has the same thread.
@@ -31,7 +42,9 @@ fn first_row(top: u32) -> u32 {
 }
 
 fn meet() {
+{% if not is_held %}
     storageBarrier();
+{% endif %}
     workgroupBarrier();
 }
 
@@ -212,7 +225,19 @@ fn main(
     matrix = own;
     start = matrix_start(params.panel, own);
     thread = index;
+{% if is_held %}
+    for (var row = 0u; row < params.rows && thread < params.cols; row++) {
+        panel[at(row, thread)] = stored[stored_at(row, thread)];
+    }
+    workgroupBarrier();
+{% endif %}
     for (var step = 0u; step < params.cols; step++) {
         take_step(step);
     }
+{% if is_held %}
+    workgroupBarrier();
+    for (var row = 0u; row < params.rows && thread < params.cols; row++) {
+        stored[stored_at(row, thread)] = panel[at(row, thread)];
+    }
+{% endif %}
 }

@@ -13,11 +13,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use orthant::cpu::InstructionSet;
 use orthant::{Device, Matrix};
-use orthant_benches::data::Number;
+use orthant_benches::data::Value;
 use orthant_benches::host::Host;
 use orthant_benches::timing::{Contender, medians};
 use orthant_benches::work::{Work, expand};
-use orthant_benches::{Vendor, factor, gemm, with_kind, with_real};
+use orthant_benches::{Vendor, factor, gemm, with_complex_or, with_kind, with_real};
 use orthant_peers::{Kind, Product};
 
 /// Times Orthant beside faer and OpenBLAS on the CPU, or beside NVIDIA's libraries on GPU 0.
@@ -44,7 +44,7 @@ struct Arguments {
     /// Only draws this file of saved tables, and prints the SVG
     #[arg(long, value_name = "TABLES")]
     chart: Option<PathBuf>,
-    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, spectra, cliffs, quant, expressions, layers), or work like gemm:f32:NT:128x4096x4096
+    /// Lists (products, shapes, gemv, rows, factors, batches, tall, solves, checks, spectra, cliffs, complex, quant, expressions, layers), or work like gemm:f32:NT:128x4096x4096
     #[arg(default_values = ["products"])]
     work: Vec<String>,
 }
@@ -88,7 +88,7 @@ impl Machine {
         }
     }
 
-    fn contenders<'a, T: Number>(&'a self, inputs: &'a gemm::Inputs<T>) -> Result<Vec<Contender<'a>>> {
+    fn contenders<'a, T: Value>(&'a self, inputs: &'a gemm::Inputs<T>) -> Result<Vec<Contender<'a>>> {
         match self {
             Self::Host(host) => inputs.on_host(host),
             Self::Gpu(devices, vendor) => {
@@ -123,7 +123,7 @@ impl Machine {
     /// Prints a row for each of our devices, and gives their ratios.
     fn compare(&self, text: &str) -> Result<Vec<f64>> {
         match text.parse()? {
-            Work::Gemm { product, fused } => with_kind!(product.kind, T => {
+            Work::Gemm { product, fused } => with_complex_or!(with_kind, product.kind, T => {
                 let inputs = gemm::Inputs::<T>::new(product, fused);
                 // The CPU's peers have no 16-bit types, so they get the same product in f32.
                 let widened = (matches!(self, Self::Host(_)) && size_of::<T>() == 2)
@@ -134,17 +134,17 @@ impl Machine {
                 }
                 let rate = match gemm::streams_weights(&product) {
                     true => ((product.batch * product.lens()[1] * size_of::<T>()) as f64, "GB/s"),
-                    false => (2.0 * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
+                    false => (if product.kind.is_complex() { 8.0 } else { 2.0 } * (product.batch * product.size.iter().product::<usize>()) as f64, "GFLOP/s"),
                 };
                 self.report(text, contenders, rate)
             }),
-            Work::Checks(factoring) => with_real!(factoring.kind, T => {
+            Work::Checks(factoring) => with_complex_or!(with_real, factoring.kind, T => {
                 let (inputs, work) = (factor::Inputs::<T>::new(factoring, 1), factor::flops(&factoring, 0));
                 let ratios = self.devices().iter().map(|device| self.report(text, inputs.with_and_without_checks(device)?, (work, "GFLOP/s")));
                 Ok(ratios.collect::<Result<Vec<_>>>()?.concat())
             }),
             Work::Spectral(problem) => {
-                with_real!(problem.kind, T => spectral::compare::<T>(self, text, problem))
+                with_complex_or!(with_real, problem.kind, T => spectral::compare::<T>(self, text, problem))
             }
             Work::Truncated(kind, size) => {
                 with_real!(kind, T => spectral::compare_truncated::<T>(self, text, size))
@@ -154,7 +154,7 @@ impl Machine {
             Work::Expressions(kind, shape) => {
                 with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))
             }
-            Work::Factor { factoring, cols } => with_real!(factoring.kind, T => {
+            Work::Factor { factoring, cols } => with_complex_or!(with_real, factoring.kind, T => {
                 let inputs = factor::Inputs::<T>::new(factoring, cols);
                 let peers = match self {
                     Self::Host(host) => inputs.on_host(host)?,

@@ -7,18 +7,19 @@ use anyhow::{Result, ensure};
 use bytemuck::cast_slice;
 use orthant::{Along, Device, Field, Gemm, MatRef, Matrix, Svd, SymmetricEigen, matmul};
 use orthant_benches::Vendor;
-use orthant_benches::data::{Number, random};
+use orthant_benches::data::{Number, Value, random};
 use orthant_benches::host::{Host, Threading};
 use orthant_benches::timing::Contender;
-use orthant_peers::Real;
 use orthant_peers::spectral::{Decomposer, Problem, Routine};
 use rayon::prelude::*;
 
 use crate::Machine;
 
-/// A real type that everyone takes.
-pub trait Scalar: Number + Real + Field<Real = Self> {}
-impl<T: Number + Real + Field<Real = T>> Scalar for T {}
+/// A type that everyone takes.
+pub trait Scalar: Value + orthant_peers::Field + Field<Real: Number> {}
+impl<T: Value + orthant_peers::Field + Field<Real: Number>> Scalar for T {}
+
+type Real<T> = <T as Field>::Real;
 
 /// Random matrices, in column-major order.
 struct Inputs<T> {
@@ -31,7 +32,10 @@ pub fn compare<T: Scalar>(machine: &Machine, text: &str, problem: Problem) -> Re
     let Problem { is_symmetric, batch, size: [m, n], .. } = problem;
     let mut inputs = Inputs::<T> { problem, a: random(1, batch * m * n) };
     for matrix in inputs.a.chunks_mut(m * n).filter(|_| is_symmetric) {
-        (0..n).for_each(|col| (0..col).for_each(|row| matrix[col * n + row] = matrix[row * n + col]));
+        for col in 0..n {
+            matrix[col * n + col] = T::of(matrix[col * n + col].wide().re as f32);
+            (0..col).for_each(|row| matrix[col * n + row] = matrix[row * n + col].conjugate());
+        }
     }
     let mut contenders: Vec<_> =
         machine.devices().iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
@@ -53,7 +57,7 @@ pub fn compare_truncated<T: Scalar>(
         let weights = Matrix::<T>::from_fn(device, [1, n], |_, _, col| T::of(1.0 / (col + 1) as f32))?;
         let a = matmul(&(&noise(1, m)? * &weights).to_matrix::<T>()?, &noise(2, n)?)?;
         let (few, mut all) = (Svd::truncated(&a, k)?, Svd::new(&a)?);
-        check_triplets(a.view(), few.u()?, few.values()?, few.vt()?.t())?;
+        check_triplets(a.view(), few.u()?, few.values()?, few.vt()?.adjoint())?;
         let [few_values, all_values] = [&few, &all].map(|svd| svd.values()?.to_vec());
         let (got, expected) = (few_values?[k - 1].into(), all_values?[k - 1].into());
         ensure!(f64::abs(got / expected - 1.0) < 1e-3, "value {k} is {got}, not {expected}");
@@ -70,18 +74,18 @@ pub fn compare_truncated<T: Scalar>(
 fn check_triplets<T: Scalar>(
     a: MatRef<'_, T>,
     left: MatRef<'_, T>,
-    values: MatRef<'_, T>,
+    values: MatRef<'_, Real<T>>,
     right: MatRef<'_, T>,
 ) -> Result<()> {
     let mut residual = (left * values).to_matrix::<T>()?;
     Gemm::new(a, right).beta(-1.0).run(&mut residual)?;
     let (gram, identity) =
-        (matmul(right.t(), right)?, Matrix::<T>::identity(a.device(), right.shape().cols())?);
+        (matmul(right.adjoint(), right)?, Matrix::<T>::identity(a.device(), right.shape().cols())?);
     let errors = (residual.expr().norm(Along::Both) / a.expr().norm(Along::Both))
         .max((&gram - &identity).abs().max(Along::Both));
-    let bound = 30.0 * (a.shape().rows() as f64).sqrt() * <T as Number>::EPSILON;
+    let bound = 30.0 * (a.shape().rows() as f64).sqrt() * <T as Value>::EPSILON;
     ensure!(
-        errors.to_matrix::<T>()?.to_vec()?.into_iter().all(|error| error.into() < bound),
+        errors.to_matrix::<Real<T>>()?.to_vec()?.into_iter().all(|error| error.into() < bound),
         "our vectors are wrong"
     );
     Ok(())
@@ -89,12 +93,14 @@ fn check_triplets<T: Scalar>(
 
 impl<T: Scalar> Inputs<T> {
     /// Checks the last matrix's values: their squares add up to those of its elements.
-    fn check_values(&self, who: &str, values: &[T]) -> Result<()> {
-        let ([m, n], squares) =
-            (self.problem.size, |all: &[T]| all.iter().map(|&value| f64::powi(value.into(), 2)).sum::<f64>());
+    fn check_values(&self, who: &str, values: &[impl Value]) -> Result<()> {
+        fn squares(all: &[impl Value]) -> f64 {
+            all.iter().map(|value| value.wide().norm_sqr()).sum()
+        }
+        let [m, n] = self.problem.size;
         let (got, expected) = (squares(&values[..n]), squares(&self.a[self.a.len() - m * n..]));
         ensure!(
-            (got / expected - 1.0).abs() < 100.0 * (m + 30) as f64 * <T as Number>::EPSILON,
+            (got / expected - 1.0).abs() < 100.0 * (m + 30) as f64 * <T as Value>::EPSILON,
             "{who}'s values give {got}, not {expected}"
         );
         Ok(())
@@ -111,7 +117,7 @@ impl<T: Scalar> Inputs<T> {
             return Ok(Contender::queued(name, true, move |_| Ok(eigen.refactor(&a)?), finish));
         }
         let mut svd = Svd::new(&a)?;
-        check_triplets(a.view(), svd.u()?, svd.values()?, svd.vt()?.t())?;
+        check_triplets(a.view(), svd.u()?, svd.values()?, svd.vt()?.adjoint())?;
         Ok(Contender::queued(name, true, move |_| Ok(svd.refactor(&a)?), finish))
     }
 
@@ -119,7 +125,7 @@ impl<T: Scalar> Inputs<T> {
         let mut peer = Decomposer::new(driver, cusolver, self.problem)?;
         let (original, copy) = (driver.upload(cast_slice(&self.a))?, driver.upload(cast_slice(&self.a))?);
         peer.run(&copy)?;
-        let values = &peer.values.download()?[(self.problem.batch - 1) * self.problem.size[1]..];
+        let values = &peer.values.download::<Real<T>>()?[(self.problem.batch - 1) * self.problem.size[1]..];
         // Xgesvdp fails on large random matrices in `f32`. It is timed anyway, since `gesvd` would be a weak peer.
         let name = match self.check_values(peer.name(), values) {
             Err(_) if peer.name() == "Xgesvdp" => "Xgesvdp, with wrong values".into(),

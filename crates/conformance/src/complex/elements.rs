@@ -65,7 +65,9 @@ fn conversions_and_printing(on: &On) {
 type Formula = for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>;
 
 /// Each is of a matrix and of a column that is broadcast along it.
-const FORMULAS: [(Formula, fn(c64, c64) -> c64); 10] = [
+const FORMULAS: [(Formula, fn(c64, c64) -> c64); 12] = [
+    (|a, b| (&a + &a) * b.re() - a, |a, b| (a + a) * b.re - a),
+    (|a, b| a.clone().re() * a / b.abs(), |a, b| a.re * a / b.norm()),
     (|a, b| a * b, |a, b| a * b),
     (|a, b| a.conj() / b, |a, b| a.conj() / b),
     (|a, b| 2.0f64 / a - b * z(0.5, -3.0), |a, b| 2.0 / a - b * z(0.5, -3.0)),
@@ -83,8 +85,17 @@ fn expressions_match_plain_loops(on: &On) {
         let (random, shape @ [batch, rows, cols]) = (&mut Rng::with_seed(2), [2, 5, 23]);
         let (a, b) = (Host::random(shape, random), Host::random([1, rows, 1], random));
         let column = Laid::<T>::new(&on.device, &b, Arrangement::ROWS.misaligned(), true);
-        for (index, (formula, plain)) in FORMULAS.into_iter().enumerate() {
-            let arrangement = [Arrangement::ROWS, Arrangement::COLUMNS.aligned()][index % 2];
+        let layouts = [
+            (a.clone(), Arrangement::ROWS.aligned()),
+            (a.clone(), Arrangement::COLUMNS),
+            (a.columns(1), Arrangement::ROWS),
+        ];
+        let cases = FORMULAS
+            .into_iter()
+            .enumerate()
+            .flat_map(|formula| layouts.clone().map(|layout| (formula, layout)));
+        for ((index, (formula, plain)), (a, arrangement)) in cases.step_by(if on.is_brief() { 4 } else { 1 })
+        {
             let mut own = Laid::<T>::new(&on.device, &a, arrangement, false);
             own.view_mut().update(|own| formula(own, column.view().expr())).unwrap();
             for (got, wanted) in own.read_checking_guards().values.into_iter().zip(a.zip(&b, plain).values) {

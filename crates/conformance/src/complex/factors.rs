@@ -157,7 +157,8 @@ fn large_factors_pass_lapacks_ratios(on: &On) {
         let (n, random) = (900, &mut Rng::with_seed(4));
         let a = Host::random([1, n, n], random).hermitian().zip(&Host::identity(n), |a, one| a + one * 30.0);
         let (a, b) = (a.rounded::<c32>(), Host::random([1, n, 1], random));
-        let x = Host::read(&Cholesky::new(&a.on::<c32>(&on.device)).unwrap().solve(&b.on(&on.device)).unwrap());
+        let x =
+            Host::read(&Cholesky::new(&a.on::<c32>(&on.device)).unwrap().solve(&b.on(&on.device)).unwrap());
         a.times(&x).assert_near::<c32>(&b, 1, &[&a, &x], "a large solve");
     }
 }

@@ -238,6 +238,7 @@ impl<'a> GemmOp<'a> {
     /// The type of the sums.
     #[inline]
     pub fn real(&self) -> Real {
+        debug_assert!(!self.out.format.is_complex(), "core makes a complex product a real one");
         self.out.format.real()
     }
 

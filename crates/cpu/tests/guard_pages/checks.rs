@@ -2,7 +2,7 @@
 
 use orthant_cpu::{
     Along, Attention, Cholesky, Device, Element, Field, Gemm, Layout, Lu, Norm, Precision, Qr, QuantFormat,
-    QuantMatrix, Softmax, Triangular, bf16, f16, view_mut_on, view_on,
+    QuantMatrix, Softmax, Triangular, bf16, c32, c64, f16, view_mut_on, view_on,
 };
 
 /// Row-major unless bit `operand` of `orders` is set.
@@ -70,10 +70,18 @@ pub fn products(device: &Device) {
             product(device, size, orders, bf16::from_f32);
         }
     }
+    for orders in 0..8 {
+        product(device, [2, 7, 35, 9], orders, |x| c64::from(f64::from(x)));
+    }
 }
 
 /// Solves 4·I·X = B every way, where I is m×n and B is all ones.
-fn solve<T: Field + From<f32> + Into<f64>>(device: &Device, [batch, m, n, cols]: [usize; 4], orders: u32) {
+fn solve<T: Field + From<f32>>(
+    device: &Device,
+    [batch, m, n, cols]: [usize; 4],
+    orders: u32,
+    real: fn(T) -> f64,
+) {
     let mut a = vec![T::from(0.0); batch * m * n];
     let diagonal_step = if orders & 1 == 0 { n + 1 } else { m + 1 };
     for matrix in a.chunks_mut(m * n) {
@@ -93,7 +101,7 @@ fn solve<T: Field + From<f32> + Into<f64>>(device: &Device, [batch, m, n, cols]:
             _ => Triangular::upper(a).solve_in_place(x),
         }
         .unwrap();
-        assert!(solution.iter().all(|&got| (got.into() - 0.25).abs() < 1e-5), "{method}: {batch}×{m}×{n}");
+        assert!(solution.iter().all(|&got| (real(got) - 0.25).abs() < 1e-5), "{method}: {batch}×{m}×{n}");
     }
 }
 
@@ -111,8 +119,11 @@ pub fn solves(device: &Device) {
     for [batch, m, n] in sizes {
         for (cols, orders) in [1, 3, 67].into_iter().flat_map(|cols| (0..4).map(move |orders| (cols, orders)))
         {
-            solve::<f32>(device, [batch, m, n, cols], orders);
-            solve::<f64>(device, [batch, m, n, cols], orders);
+            solve::<f32>(device, [batch, m, n, cols], orders, f64::from);
+            solve::<f64>(device, [batch, m, n, cols], orders, f64::from);
+            if m < 100 && cols == 3 {
+                solve::<c32>(device, [batch, m, n, cols], orders, |value| value.re.into());
+            }
         }
     }
 }

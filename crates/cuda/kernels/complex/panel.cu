@@ -1,6 +1,6 @@
-// Right-looking LU, Cholesky or QR of a complex panel, by METHOD. A block takes one panel where it lies, through the cache.
-// It has a power of two of threads, and at least one for each of up to MOST_COLUMNS columns. Each takes every so many rows, so
-// a tall panel should have contiguous columns.
+// Right-looking LU, Cholesky or QR of a complex panel, by METHOD. A block takes one panel. It has a power of two of threads,
+// and at least one for each of up to MOST_COLUMNS columns, and each takes every so many rows. With a `pitch`, it holds the
+// panel's columns in shared memory. Otherwise it works where the panel lies, which should then have contiguous columns.
 #include "complex/numbers.cuh"
 
 enum class Method { Lu, Cholesky, Qr };
@@ -34,6 +34,17 @@ struct Panel {
         }
     }
 };
+
+// Neighbouring threads take neighbours in a row, or else in a column.
+INLINE void copy(const Panel& from, const Panel& to, bool along_rows) {
+    __syncthreads();
+    const u32 len = along_rows ? from.cols : from.rows;
+    for (u32 index = threadIdx.x; index < from.rows * from.cols; index += blockDim.x) {
+        const u32 row = along_rows ? index / len : index % len, col = along_rows ? index % len : index / len;
+        to(row, col) = from(row, col);
+    }
+    __syncthreads();
+}
 
 INLINE Real warp_sum(Real own) {
     for (int apart = 16; apart > 0; apart /= 2) own += __shfl_xor_sync(WHOLE_WARP, own, apart);
@@ -168,10 +179,14 @@ INLINE void reflect(const ComplexPanelParams& p, const Panel& a, u32 step) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ ComplexPanelParams p) {
     follow_last_kernel();
-    const Panel a = {p.panel.at<Complex>(blockIdx.x, 0, 0), p.panel.row_stride, p.panel.col_stride, p.rows, p.cols};
+    extern __shared__ Complex columns[];
+    const Panel stored = {p.panel.at<Complex>(blockIdx.x, 0, 0), p.panel.row_stride, p.panel.col_stride, p.rows, p.cols};
+    const Panel a = p.pitch > 0 ? Panel{columns, 1, p.pitch, p.rows, p.cols} : stored;
+    if (p.pitch > 0) copy(stored, a, stored.col_stride == 1);
     for (u32 step = 0; step < p.cols; step++) {
         if constexpr (METHOD == Method::Lu) eliminate(p, a, step);
         if constexpr (METHOD == Method::Cholesky) take_root(p, a, step);
         if constexpr (METHOD == Method::Qr) reflect(p, a, step);
     }
+    if (p.pitch > 0) copy(a, stored, stored.col_stride == 1);
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
-use orthant::DType;
+use orthant::{DType, c64};
 use orthant_demos::solve::{Dense, Method, Options, Output, Reader, solve};
 
 /// Solves A·X = B, or least squares, from Matrix Market files
@@ -26,7 +26,7 @@ struct Arguments {
     /// The factorization
     #[arg(long, value_enum, default_value = "auto")]
     method: Method,
-    /// The type to compute in
+    /// The type to compute in, or that of each part if a file is complex
     #[arg(long, value_enum, default_value = "f64")]
     dtype: Real,
     /// Solves even if A is singular to working precision, so that the answer may have no right digit
@@ -48,14 +48,14 @@ fn open(path: &Path) -> Result<Reader<File>> {
 }
 
 /// Refuses a problem that would exhaust memory, which else shows only when the system kills the program.
-fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, dtype_bytes: usize) -> Result<()> {
+fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, element_bytes: usize) -> Result<()> {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     let available = system.available_memory().min(limit) as f64;
-    // Each is held in f64, and up to three times in the dtype. An SVD that needs more fails as it allocates.
+    // An SVD that needs more fails as it allocates.
     let needed = (m as f64 * n as f64 + (m as f64 + n as f64) * (2.0 * right_hand_sides as f64 + 8.0))
-        * (8 + 3 * dtype_bytes) as f64;
+        * element_bytes as f64;
     let [needed_gib, available_gib] = [needed, available].map(|bytes| bytes / f64::from(1 << 30));
     ensure!(
         needed <= available || available == 0.0,
@@ -64,11 +64,11 @@ fn check_memory([m, n]: [usize; 2], right_hand_sides: usize, dtype_bytes: usize)
     Ok(())
 }
 
-/// All ones, or for a wide A the sum of its rows, which is then the shortest solution.
+/// All ones, or for a wide A the sum of its conjugated rows, which is then the shortest solution.
 fn known_answer(a: &Dense) -> Dense {
     let norm = a.norm().max(f64::MIN_POSITIVE);
-    Dense::from_fn(a.cols, 1, |col, _| {
-        if a.rows < a.cols { (0..a.rows).map(|row| a.at(row, col) / norm).sum() } else { 1.0 }
+    Dense::from_fn(a.cols, 1, a.is_complex, |col, _| {
+        if a.rows < a.cols { (0..a.rows).map(|row| a.at(row, col).conj() / norm).sum() } else { c64::ONE }
     })
 }
 
@@ -93,7 +93,14 @@ fn run(arguments: &Arguments) -> Result<()> {
         b_rows == m,
         "A is {m}×{n} and B is {b_rows}×{right_hand_sides}, but they must have the same rows"
     );
-    check_memory([m, n], right_hand_sides, dtype_bytes)?;
+    let is_complex = readers.iter().any(Reader::is_complex);
+    let dtype = match dtype {
+        DType::F32 if is_complex => DType::C32,
+        DType::F64 if is_complex => DType::C64,
+        real => real,
+    };
+    // Each part of an element is held in f64, and up to three times in the dtype.
+    check_memory([m, n], right_hand_sides, (8 + 3 * dtype_bytes) * (1 + usize::from(is_complex)))?;
     let read =
         |(reader, path): (Reader<File>, &&Path)| reader.read().with_context(|| path.display().to_string());
     let matrices: Vec<_> = readers.into_iter().zip(&inputs).map(read).collect::<Result<_>>()?;

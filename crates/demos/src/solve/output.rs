@@ -47,9 +47,13 @@ impl Output {
 
 fn write_array(file: &File, matrix: &Dense) -> io::Result<()> {
     let mut out = BufWriter::new(file);
-    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", matrix.rows, matrix.cols)?;
+    let field = if matrix.is_complex { "complex" } else { "real" };
+    writeln!(out, "%%MatrixMarket matrix array {field} general\n{} {}", matrix.rows, matrix.cols)?;
     for col in 0..matrix.cols {
-        (0..matrix.rows).try_for_each(|row| writeln!(out, "{:e}", matrix.at(row, col)))?;
+        (0..matrix.rows).map(|row| matrix.at(row, col)).try_for_each(|value| match matrix.is_complex {
+            true => writeln!(out, "{:e} {:e}", value.re, value.im),
+            false => writeln!(out, "{:e}", value.re),
+        })?;
     }
     out.flush()
 }

@@ -1,8 +1,9 @@
-//! Matrix Market files: array and coordinate; real, integer and pattern; general, symmetric and skew.
+//! Matrix Market files: array and coordinate; real, complex, integer and pattern; general, symmetric, skew and Hermitian.
 
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use orthant::c64;
 
 use super::Dense;
 use super::lines::{Lines, number, quoted, whole_number};
@@ -12,6 +13,7 @@ enum Symmetry {
     General,
     Symmetric,
     Skew,
+    Hermitian,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,7 @@ struct Header {
     /// How many entries a coordinate file has. An array has no such number.
     entries: Option<usize>,
     is_pattern: bool,
+    is_complex: bool,
     symmetry: Symmetry,
 }
 
@@ -43,13 +46,20 @@ impl<R: Read> Reader<R> {
         self.header.shape
     }
 
+    /// Whether its entries are complex.
+    pub fn is_complex(&self) -> bool {
+        self.header.is_complex
+    }
+
     /// Reads the entries. Those that a coordinate file repeats are added up.
     pub fn read(mut self) -> Result<Dense> {
-        let [rows, cols] = self.shape();
-        let values = rows.checked_mul(cols).and_then(|len| bytemuck::try_zeroed_vec(len).ok());
+        let ([rows, cols], is_complex) = (self.shape(), self.is_complex());
+        let len = rows.checked_mul(cols).and_then(|len| len.checked_mul(1 + usize::from(is_complex)));
+        let values = len.and_then(|len| bytemuck::try_zeroed_vec(len).ok());
         let mut matrix = Dense {
             rows,
             cols,
+            is_complex,
             values: values.with_context(|| format!("a {rows}×{cols} matrix is too large for memory"))?,
         };
         match self.header.entries {
@@ -60,27 +70,39 @@ impl<R: Read> Reader<R> {
         Ok(matrix)
     }
 
-    fn set(&self, matrix: &mut Dense, [row, col]: [usize; 2], value: f64) {
-        matrix.values[row * matrix.cols + col] = value;
+    fn set(&self, matrix: &mut Dense, [row, col]: [usize; 2], value: c64) -> Result<()> {
+        ensure!(
+            row != col || self.header.symmetry != Symmetry::Hermitian || value.im == 0.0,
+            "a Hermitian matrix has a real diagonal"
+        );
+        matrix.set(row, col, value);
         match self.header.symmetry {
             Symmetry::General => {}
-            Symmetry::Symmetric => matrix.values[col * matrix.cols + row] = value,
-            Symmetry::Skew => matrix.values[col * matrix.cols + row] = -value,
+            Symmetry::Symmetric => matrix.set(col, row, value),
+            Symmetry::Skew => matrix.set(col, row, -value),
+            Symmetry::Hermitian => matrix.set(col, row, value.conj()),
         }
+        Ok(())
     }
 
     fn read_array(&mut self, matrix: &mut Dense) -> Result<()> {
-        let Header { shape: [rows, cols], symmetry, .. } = self.header;
+        let Header { shape: [rows, cols], is_complex, symmetry, .. } = self.header;
         let top = move |col: usize| {
             if symmetry == Symmetry::General { 0 } else { col + usize::from(symmetry == Symmetry::Skew) }
         };
         let mut places = (0..cols).flat_map(move |col| (top(col)..rows).map(move |row| [row, col]));
         while let Some(line) = self.lines.next_data()? {
-            for word in line.split_whitespace() {
+            let words: Vec<_> = line.split_whitespace().collect();
+            ensure!(
+                !is_complex || words.len() % 2 == 0,
+                "{} is not pairs of real and imaginary parts",
+                quoted(line.trim())
+            );
+            for parts in words.chunks(1 + usize::from(is_complex)) {
                 let place = places.next().with_context(|| {
                     format!("there are more values than its size, {rows}×{cols}, has room for")
                 })?;
-                self.set(matrix, place, number(word)?);
+                self.set(matrix, place, entry(parts)?)?;
             }
         }
         let missing = places.count();
@@ -89,7 +111,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn read_coordinates(&mut self, entries: usize, matrix: &mut Dense) -> Result<()> {
-        let Header { shape: [rows, cols], is_pattern, symmetry, .. } = self.header;
+        let Header { shape: [rows, cols], is_pattern, is_complex, symmetry, .. } = self.header;
         let mut given = vec![false; if symmetry == Symmetry::General { 0 } else { rows * cols }];
         for read in 0..entries {
             let line = self
@@ -98,11 +120,19 @@ impl<R: Read> Reader<R> {
                 .with_context(|| format!("the file ends after {read} of its {entries} entries"))?;
             let (row, col, value) = match (&line.split_whitespace().collect::<Vec<_>>()[..], is_pattern) {
                 ([row, col], true) => (whole_number(row)?, whole_number(col)?, None),
-                ([row, col, value], false) => (whole_number(row)?, whole_number(col)?, Some(number(value)?)),
+                ([row, col, parts @ ..], false) if parts.len() == 1 + usize::from(is_complex) => {
+                    (whole_number(row)?, whole_number(col)?, Some(entry(parts)?))
+                }
                 _ => bail!(
                     "{} is not a row and a column{}",
                     quoted(line.trim()),
-                    if is_pattern { "" } else { " and a value" }
+                    if is_pattern {
+                        ""
+                    } else if is_complex {
+                        " and two parts of a value"
+                    } else {
+                        " and a value"
+                    }
                 ),
             };
             ensure!(
@@ -115,14 +145,14 @@ impl<R: Read> Reader<R> {
                     "row {row}, column {col} is given in both triangles, but the file is not general"
                 );
                 ensure!(
-                    row != col || symmetry != Symmetry::Skew || value == Some(0.0),
+                    row != col || symmetry != Symmetry::Skew || value == Some(c64::ZERO),
                     "a skew-symmetric matrix has zeros on its diagonal"
                 );
                 given[(row - 1) * cols + col - 1] = true;
             }
-            let total = value.map_or(1.0, |value| matrix.at(row - 1, col - 1) + value);
+            let total = value.map_or(c64::ONE, |value| matrix.at(row - 1, col - 1) + value);
             ensure!(total.is_finite(), "the entries for row {row}, column {col} add up to infinity");
-            self.set(matrix, [row - 1, col - 1], total);
+            self.set(matrix, [row - 1, col - 1], total)?;
         }
         ensure!(
             self.lines.next_data()?.is_none(),
@@ -130,6 +160,11 @@ impl<R: Read> Reader<R> {
         );
         Ok(())
     }
+}
+
+/// A real part, and an imaginary one if there are two.
+fn entry(parts: &[&str]) -> Result<c64> {
+    Ok(c64::new(number(parts[0])?, parts.get(1).map_or(Ok(0.0), |im| number(im))?))
 }
 
 fn header(lines: &mut Lines<impl Read>) -> Result<Header> {
@@ -140,16 +175,17 @@ fn header(lines: &mut Lines<impl Read>) -> Result<Header> {
     };
     ensure!(["array", "coordinate"].contains(&format), "{} is neither array nor coordinate", quoted(format));
     ensure!(
-        ["real", "double", "integer", "pattern"].contains(&field),
-        "{} is not real, integer or pattern",
+        ["real", "double", "complex", "integer", "pattern"].contains(&field),
+        "{} is not real, complex, integer or pattern",
         quoted(field)
     );
     ensure!((format, field) != ("array", "pattern"), "an array can't be a pattern");
     let symmetry = match symmetry {
         "general" => Symmetry::General,
-        "symmetric" | "hermitian" => Symmetry::Symmetric,
+        "symmetric" => Symmetry::Symmetric,
+        "hermitian" => Symmetry::Hermitian,
         "skew-symmetric" | "skew" => Symmetry::Skew,
-        other => bail!("{} is not general, symmetric or skew-symmetric", quoted(other)),
+        other => bail!("{} is not general, symmetric, skew-symmetric or hermitian", quoted(other)),
     };
     let line = lines.next_data()?.context("the file ends before its size")?;
     let (shape, entries) =
@@ -169,7 +205,7 @@ fn header(lines: &mut Lines<impl Read>) -> Result<Header> {
         shape[0],
         shape[1]
     );
-    Ok(Header { shape, entries, is_pattern: field == "pattern", symmetry })
+    Ok(Header { shape, entries, is_pattern: field == "pattern", is_complex: field == "complex", symmetry })
 }
 
 #[cfg(test)]
@@ -205,6 +241,20 @@ mod tests {
     }
 
     #[test]
+    fn only_a_hermitian_mirror_image_is_conjugated() {
+        for (symmetry, [re, im]) in
+            [("hermitian", [3.0, -4.0]), ("symmetric", [3.0, 4.0]), ("skew", [-3.0, -4.0])]
+        {
+            let values = market(&format!("coordinate complex {symmetry}|2 2 1|2 1 3 4"));
+            assert_eq!(values.unwrap(), [0.0, 0.0, re, im, 3.0, 4.0, 0.0, 0.0]);
+        }
+        assert_eq!(
+            market("array complex hermitian|2 2|1 0|2 3|4 0").unwrap(),
+            [1.0, 0.0, 2.0, -3.0, 2.0, 3.0, 4.0, 0.0]
+        );
+    }
+
+    #[test]
     fn the_way_that_it_was_saved_makes_no_difference() {
         let text = "\n%%matrixmarket MATRIX Coordinate Real General \n% caf\u{e9}\n\n 1\t2 1\n\n1 2 7\n\n";
         let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -222,7 +272,10 @@ mod tests {
     #[test]
     fn a_fault_is_named_by_its_line() {
         for (text, words) in [
-            ("coordinate complex general|1 1 1", "line 1: \"complex\" is not real"),
+            ("coordinate quaternion general|1 1 1", "line 1: \"quaternion\" is not real"),
+            ("coordinate complex general|1 1 1|1 1 2", "line 3: \"1 1 2\" is not a row and a column and two"),
+            ("array complex general|1 1|1|2", "line 3: \"1\" is not pairs"),
+            ("array complex hermitian|1 1|1 2", "line 3: a Hermitian matrix has a real diagonal"),
             ("coordinate real general|%|2 2", "line 3: \"2 2\" is not the rows"),
             ("array real symmetric|2 3", "line 2: a 2×3 matrix can only be general"),
             ("array real general\r|1 2\r|1,5\r|2", "line 3: \"1,5\" is not a number"),

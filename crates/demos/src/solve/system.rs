@@ -3,18 +3,18 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use orthant::{Along, Cholesky, DType, Device, Error, Field, Lu, Matrix, Qr, Status, Svd};
+use orthant::{Along, Cholesky, DType, Device, Error, Field, Lu, Matrix, Qr, Status, Svd, c32, c64};
 
 use super::Dense;
 
 /// A factorization to solve with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
-    /// Cholesky if A is symmetric and positive definite, LU if it is square, QR if it has full rank, and otherwise the SVD
+    /// Cholesky if A is symmetric or Hermitian and positive definite, LU if it is square, QR if it has full rank, and otherwise the SVD
     Auto,
     /// LU with partial pivoting
     Lu,
-    /// Cholesky, for a symmetric positive definite A
+    /// Cholesky, for a symmetric or Hermitian positive definite A
     Cholesky,
     /// QR: least squares for a tall A, and the shortest solution for a wide one
     Qr,
@@ -40,7 +40,7 @@ pub struct Solution {
 /// How to solve.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// The type to compute in: `f32` or `f64`.
+    /// The type to compute in: `f32` or `f64`, or for complex matrices `c32` or `c64`.
     pub dtype: DType,
     /// The factorization.
     pub method: Method,
@@ -50,10 +50,29 @@ pub struct Options {
 
 /// The X of `A·X = B`.
 pub fn solve(device: &Device, options: Options, a: &Dense, b: &Dense) -> Result<Solution> {
-    if options.dtype == DType::F32 {
-        solve_in(device, options, a, b, |value| value as f32, f32::EPSILON.into())
-    } else {
-        solve_in(device, options, a, b, |value| value, f64::EPSILON)
+    let (single, double) = (f32::EPSILON.into(), f64::EPSILON);
+    match options.dtype {
+        DType::F32 => solve_in(
+            device,
+            options,
+            [a, b],
+            |value| value.re as f32,
+            |value| f64::from(value).into(),
+            single,
+        ),
+        DType::F64 => solve_in(device, options, [a, b], |value| value.re, c64::from, double),
+        DType::C32 => {
+            let round = |value: c64| c32::new(value.re as f32, value.im as f32);
+            solve_in(
+                device,
+                options,
+                [a, b],
+                round,
+                |value| c64::new(value.re.into(), value.im.into()),
+                single,
+            )
+        }
+        _ => solve_in(device, options, [a, b], |value| value, |value| value, double),
     }
 }
 
@@ -102,22 +121,18 @@ fn answer<T: Field>(
     }
 }
 
-fn solve_in<T: Field + Into<f64>>(
+fn solve_in<T: Field>(
     device: &Device,
     options: Options,
-    a: &Dense,
-    b: &Dense,
-    round: fn(f64) -> T,
+    [a, b]: [&Dense; 2],
+    round: fn(c64) -> T,
+    widen: fn(T) -> c64,
     epsilon: f64,
 ) -> Result<Solution> {
     let upload = |name: &str, matrix: &Dense| {
-        let beyond = matrix.values.iter().find(|&&value| !round(value).into().is_finite());
+        let beyond = matrix.values.iter().find(|&&value| !widen(round(value.into())).is_finite());
         ensure!(beyond.is_none(), "{name} holds {:e}, which is beyond {}", beyond.unwrap_or(&0.0), T::DTYPE);
-        Ok(Matrix::from_slice(
-            device,
-            [matrix.rows, matrix.cols],
-            &matrix.values.iter().map(|&value| round(value)).collect::<Vec<_>>(),
-        )?)
+        Ok(Matrix::from_fn(device, [matrix.rows, matrix.cols], |_, row, col| round(matrix.at(row, col)))?)
     };
     let (method, on_device) = (applicable(options.method, a)?, upload("A", a)?);
     device.finish().wait()?;
@@ -125,8 +140,10 @@ fn solve_in<T: Field + Into<f64>>(
     let start = Instant::now();
     let (method, x, rank) =
         answer(method, options, &on_device, &upload("B", b)?).map_err(|error| explain(error, a))?;
-    let values = x.to_vec()?.into_iter().map(T::into).collect();
-    let x = Dense { rows: a.cols, cols: b.cols, values };
+    let values = x.to_vec()?;
+    let x = Dense::from_fn(a.cols, b.cols, a.is_complex || b.is_complex, |row, col| {
+        widen(values[row * b.cols + col])
+    });
     let time = start.elapsed();
     ensure!(x.values.iter().all(|value| value.is_finite()), "the answer overflows {}", T::DTYPE);
 
@@ -148,7 +165,8 @@ fn applicable(method: Method, a: &Dense) -> Result<Method> {
         (Method::Auto, _) if rows != cols => Ok(Method::Qr),
         (Method::Auto, Some(_)) => Ok(Method::Lu),
         (Method::Cholesky, Some([row, col])) => Err(anyhow!(
-            "cholesky needs a symmetric A, but row {}, column {} differs from its mirror image",
+            "cholesky needs a {} A, but row {}, column {} differs from its mirror image",
+            if a.is_complex { "Hermitian" } else { "symmetric" },
             row + 1,
             col + 1
         )),

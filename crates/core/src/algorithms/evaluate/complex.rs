@@ -1,7 +1,8 @@
 //! Runs an expression that has complex values as real ones, over views of the real and the imaginary parts.
 //!
 //! A formula that uses an operand twice repeats it if it is short, and otherwise computes it into workspace first. A real
-//! operand is never given an imaginary part of zero to multiply, since zero times an infinity is NaN.
+//! operand is never given an imaginary part of zero to multiply, since zero times an infinity is NaN. Where the two parts
+//! have one formula, as in a sum, one pass over interleaved views computes both.
 
 use std::cell::OnceCell;
 
@@ -10,7 +11,7 @@ use smallvec::SmallVec;
 use crate::algorithms::{fill, in_parts};
 use crate::backend::program::Op;
 use crate::backend::{Backend, Format, Real, Reduction, View};
-use crate::expr::{ComplexOp, Node, joint_shape};
+use crate::expr::{ComplexOp, Leaf, Leaves, Node, joint_shape};
 use crate::runtime::Loan;
 use crate::{Along, Expr, Result};
 
@@ -118,6 +119,31 @@ fn joint(parts: &[Expr<'_>; 2]) -> [usize; 3] {
     joint_shape(parts[0].shape, parts[1].shape).expect("the shapes were checked")
 }
 
+/// Both parts as one expression, whose columns are theirs in turn, if they differ only in reading neighbouring columns.
+fn interleaved<'a>([re, im]: [&Expr<'a>; 2], cols: usize) -> Option<Expr<'a>> {
+    let is_alike = |pair: (&Node, &Node)| match pair {
+        (Node::Matrix, Node::Matrix) | (Node::Select, Node::Select) => true,
+        (Node::Constant(a), Node::Constant(b)) => a.to_bits() == b.to_bits(),
+        (Node::Unary(a), Node::Unary(b)) | (Node::Binary(a), Node::Binary(b)) => a == b,
+        _ => false,
+    };
+    if re.nodes.len() != im.nodes.len() || !re.nodes.iter().zip(&im.nodes).all(is_alike) || cols >= 1 << 30 {
+        return None;
+    }
+    let mut both = re.clone();
+    (both.leaves, both.shape[2]) = (Leaves::default(), 1);
+    for (Leaf { view: own, .. }, other) in re.leaves.iter().zip(im.leaves.iter()) {
+        let mut view = *own;
+        if !(own.cols() == 1 && own.is_same(&other.view)) {
+            let is_neighbour = other.view.is_same(&View { offset: own.offset + 1, ..*own });
+            (is_neighbour && own.cols() == cols && (cols == 1 || own.strides[2] == 2)).then_some(())?;
+            (view.shape[2], view.strides[2], both.shape[2]) = (2 * cols, 1, 2 * cols);
+        }
+        both.leaves.push(Leaf { view, device: None });
+    }
+    Some(both)
+}
+
 struct Lowering<'h, 'a> {
     on: &'a dyn Backend,
     real: Real,
@@ -168,6 +194,13 @@ impl<'h> Lowering<'h, '_> {
         // Each part of the old value must be read before it is replaced.
         let reads = |expr: &Expr<'_>, part: &View<'_>| expr.leaves.iter().any(|leaf| leaf.view.is_same(part));
         let is_im_first = reads(&im, &to_re);
+        if !is_im_first
+            && !reads(&re, &to_im)
+            && let Some(to) = out.interleaved()
+            && let Some(both) = interleaved([&re, &im], out.cols())
+        {
+            return super::assign(self.on, &both, to);
+        }
         if is_im_first && reads(&re, &to_im) {
             re = self.computed(re)?;
         }
@@ -263,7 +296,15 @@ impl<'h> Lowering<'h, '_> {
         if reduction == Reduction::Product {
             return self.product(along, values.both());
         }
-        let each = Parts::from(self.alike(values.both())?).map(|part| part.reduce(reduction, along));
+        let values = self.alike(values.both())?;
+        if reduction == Reduction::Norm
+            && along != Along::Cols
+            && let Some(both) = interleaved(values.each_ref(), values[0].shape[2])
+            && both.shape[2] == 2 * values[0].shape[2]
+        {
+            return Ok(both.norm(along).into());
+        }
+        let each = Parts::from(values).map(|part| part.reduce(reduction, along));
         if reduction == Reduction::Norm { self.hypot(each).map(Into::into) } else { Ok(each) }
     }
 

@@ -4,8 +4,8 @@
 //! bidiagonal one that is real, as in `hetd2` and `gebd2`. Its vectors are real and orthonormal, whatever its values are, and
 //! the reflectors transform them back.
 
-use super::divide::{self, Tridiagonal, Wanted};
-use super::{SpectralOp, mirrored};
+use super::divide::{Condensed, decompose};
+use super::{SpectralOp, mirrored, orthonormalise};
 use crate::algorithms::evaluate::assign;
 use crate::algorithms::qr::Reflectors;
 use crate::algorithms::{factor_panel, gemm, statuses, triangles};
@@ -34,8 +34,7 @@ pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
         assign(on, &within_band(a, [-1.0, 0.0]), dense.view())?;
         super::eigen(on, &SpectralOp { source: dense.view(), right: vectors, ..*op })?;
     } else {
-        let wanted = Wanted { first_rank: 0, direction: 1, every: 1, values: op.values, vectors };
-        divide::eigen(on, &Tridiagonal { diagonal: Some(diagonal), beside }, &wanted, op.pool)?;
+        decompose(on, &Condensed { is_symmetric: true, diagonal, beside }, op.values, vectors, op.pool)?;
     }
     if let (Some(real), Some(out)) = (vectors, op.right) {
         assign(on, &Expr::of(real), out)?;
@@ -61,7 +60,16 @@ pub fn svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
     let [left, right] = [op.left, op.right].map(|out| out.map(|_| scaled.lend_real()).transpose());
     let (left, right) = (left?, right?);
     let [left, right] = [&left, &right].map(|loan| loan.as_ref().map(Loan::view));
-    super::square_svd(on, &SpectralOp { source: dense.view(), left, right, ..*op })?;
+    if n <= LEAF_ORDER {
+        super::square_svd(on, &SpectralOp { source: dense.view(), left, right, ..*op })?;
+    } else {
+        let [diagonal, beside] = [a, q.packed].map(|square| square.diagonal().parts()[0]);
+        decompose(on, &Condensed { is_symmetric: false, diagonal, beside }, op.values, right, op.pool)?;
+        if let (Some(left), Some(right)) = (left, right) {
+            on.gemm(&GemmOp::scaled(1.0, dense.view(), right, 0.0, left))?;
+            orthonormalise(on, left, op.pool)?;
+        }
+    }
     if let (Some(real), Some(u)) = (left, op.left) {
         assign(on, &Expr::of(real), u)?;
         p.transform_back(u)?;
