@@ -62,10 +62,11 @@ fn conversions_and_printing(on: &On) {
     assert_eq!(Host::read(&Matrix::<c32>::identity(&on.device, 3).unwrap()), Host::identity(3));
 }
 
-type Formula = for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>;
+/// An expression, and the same on the host.
+type Formula = (for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>, fn(c64, c64) -> c64);
 
 /// Each is of a matrix and of a column that is broadcast along it.
-const FORMULAS: [(Formula, fn(c64, c64) -> c64); 12] = [
+const FORMULAS: [Formula; 12] = [
     (|a, b| (&a + &a) * b.re() - a, |a, b| (a + a) * b.re - a),
     (|a, b| a.clone().re() * a / b.abs(), |a, b| a.re * a / b.norm()),
     (|a, b| a * b, |a, b| a * b),
@@ -77,7 +78,7 @@ const FORMULAS: [(Formula, fn(c64, c64) -> c64); 12] = [
     (|a, b| (a.re() - b).im(), |_, b| (-b.im).into()),
     (|a, b| a.sqrt() * b.exp(), |a, b| a.sqrt() * b.exp()),
     (|a, b| a.clone().re().lt(0.0).select(a, b.im()), |a, b| if a.re < 0.0 { a } else { b.im.into() }),
-    (|a, b| a.clone().eq(a.clone().conj()) + (&a - &a).select(&b, a.ne(&b)), |_, _| c64::ONE),
+    (|a, b| a.clone().eq(a.clone().conj()) + (&a * 0.0).select(&b, a.ne(&b)), |_, _| c64::ONE),
 ];
 
 fn expressions_match_plain_loops(on: &On) {

@@ -178,7 +178,7 @@ fn scale_changes_nothing(on: &On) {
 fn each_triangle_solves(on: &On) {
     fn check<T: Complex>(on: &On, case: usize) {
         let (random, n, [is_lower, unit]) =
-            (&mut Rng::with_seed(5), [3, 45][case % 2], [case & 2 == 0, case % 3 == 0]);
+            (&mut Rng::with_seed(5), [3, 45][case % 2], [case & 2 == 0, case.is_multiple_of(3)]);
         let (values, b) = (Host::random([1, n, n], random), Host::random([2, n, 1 + 3 * case], random));
         let triangle = |unread: c64, diagonal: Option<c64>| {
             Host::from_fn(values.shape, |at @ [_, row, col]| match row == col {

@@ -38,8 +38,12 @@ fn hermitian_eigenproblems(on: &On) {
         let (q, wanted) = (unitary([6, n, n], &mut Rng::with_seed(7)), spectra::<T>(n).map(|value| -value));
         let a = scaled_columns(&q, &wanted).times(&q.adjoint()).hermitian().rounded::<T>();
         let lower = Host::from_fn(a.shape, |at @ [_, row, col]| if row < col { c64::ZERO } else { a.at(at) });
-        let given =
-            Laid::<T>::new(device, if n % 2 == 0 { &a } else { &lower }, Arrangement::COLUMNS, n % 3 == 0);
+        let given = Laid::<T>::new(
+            device,
+            if n.is_multiple_of(2) { &a } else { &lower },
+            Arrangement::COLUMNS,
+            n.is_multiple_of(3),
+        );
         let eigen = SymmetricEigen::new(given.view()).unwrap();
         let (values, vectors) =
             (Host::read_real::<T>(eigen.values().unwrap()), Host::read(eigen.vectors().unwrap()));
