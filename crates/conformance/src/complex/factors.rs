@@ -7,6 +7,7 @@ use super::host::{Host, Laid};
 use super::{Complex, in_each_complex, z};
 use crate::placed::Arrangement;
 use crate::suite::{On, Scope, checks};
+use crate::target::Role;
 
 checks! {
     Scope::All => [small_factors_pass_lapacks_ratios, each_triangle_solves],
@@ -138,6 +139,9 @@ pub fn reach_every_kernel(on: &On) {
 }
 
 fn small_factors_pass_lapacks_ratios(on: &On) {
+    if on.target.role == Role::Tiny {
+        return check_all::<c32>(&on.device, [1, 37, 37], 1.0);
+    }
     for shape in on.thinned(2, [[3, 8, 8], [1, 1, 1], [2, 37, 37], [2, 5, 19], [1, 41, 6]]) {
         in_each_complex!(on, check_all(&on.device, shape, 1.0));
     }

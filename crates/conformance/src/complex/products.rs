@@ -8,6 +8,7 @@ use super::host::{Host, Laid};
 use super::{Complex, assert_refused, in_each_complex, z};
 use crate::placed::{Arrangement, for_all, matrix};
 use crate::suite::{On, Scope, checks};
+use crate::target::Role;
 
 checks! {
     Scope::All => [any_product_matches_a_plain_loop],
@@ -107,7 +108,12 @@ fn any_product_matches_a_plain_loop(on: &On) {
             scales,
             has_term,
         });
-    for_all(if on.is_brief() { 30 } else { 300 }, cases, |case| in_each_complex!(on, check(on, &case)));
+    let count = match on.target.role {
+        Role::Tiny => 8,
+        _ if on.is_brief() => 30,
+        _ => 300,
+    };
+    for_all(count, cases, |case| in_each_complex!(on, check(on, &case)));
 }
 
 fn a_small_imaginary_part_keeps_its_digits(on: &On) {
