@@ -168,4 +168,12 @@ fn least_squares_at_any_rank(on: &On) {
     for size in on.thinned(2, [[12, 7], [6, 9]]) {
         in_each_complex!(on, check(&on.device, size));
     }
+    // A heavily weighted row is no loss of rank.
+    let (i, one, zero) = (c64::I, c64::ONE, c64::ZERO);
+    let (a, x) = (
+        Host::of_rows(&[[one, zero], [i * 1e12, one * 1e12], [zero, i]]),
+        Host::of_rows(&[[z(1.0, 2.0)], [-i]]),
+    );
+    let found = orthant::lstsq(&a.on::<c32>(&on.device), &a.times(&x).on(&on.device)).unwrap();
+    Host::read(&found).assert_near::<c32>(&x, 3, &[&x], "weighted least squares");
 }

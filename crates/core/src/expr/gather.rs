@@ -26,7 +26,7 @@ fn check_rows(
     let kind = |format: Format| (format.is_float(), format.is_complex(), format.real());
     require!(
         kind(rows.format) == kind(out.format),
-        "{name} is {} and the output is {}, but f64 goes with f64 only, and u32, c32 and c64 each with itself",
+        "{name} is {} and the output is {}, but f64 goes with f64 only, u32 with u32, and a complex type with itself",
         rows.format.name(),
         out.format.name()
     );
