@@ -23,6 +23,8 @@ pub static DTYPES: &[DType] = &[
     row::<f32>("float32", Some(2)),
     row::<orthant::f16>("float16", Some(2)),
     row::<orthant::bf16>("bfloat16", Some(4)),
+    row::<orthant::c64>("complex128", Some(5)),
+    row::<orthant::c32>("complex64", Some(5)),
     // Ranks and positions, which are never negative, and the results of comparisons.
     row::<u32>("int32", Some(0)),
     row::<u32>("bool", None),
@@ -55,7 +57,7 @@ macro_rules! dispatch {
 /// For the dtypes that can be factored.
 macro_rules! with_field {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::dtype::dispatch!($dtype, $T => $body, [F32: f32, F64: f64])
+        $crate::dtype::dispatch!($dtype, $T => $body, [F32: f32, F64: f64, C32: orthant::c32, C64: orthant::c64])
     };
 }
 
@@ -63,7 +65,8 @@ macro_rules! with_field {
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::dtype::dispatch!(
-            $dtype, $T => $body, [F32: f32, F64: f64, F16: orthant::f16, Bf16: orthant::bf16, U32: u32]
+            $dtype, $T => $body,
+            [F32: f32, F64: f64, F16: orthant::f16, Bf16: orthant::bf16, U32: u32, C32: orthant::c32, C64: orthant::c64]
         )
     };
 }

@@ -67,6 +67,10 @@ fn call<'a>(name: &str, mut arguments: impl Iterator<Item = Expr<'a>>) -> Option
     Some(match name {
         "negative" => -x,
         "absolute" => x.abs(),
+        "conjugate" => x.conj(),
+        "real" => x.re(),
+        "imag" => x.im(),
+        "complex" => Expr::complex(x, next()?),
         "sqrt" => x.sqrt(),
         "exp" => x.exp(),
         "log" => x.ln(),

@@ -16,7 +16,6 @@ import pytest
 import orthant
 
 REFUSALS = {
-    r"array type complex(64|128) is unsupported": "Orthant has no complex dtypes",
     r"array type (float128|complex256|object) is unsupported": "no device has long doubles or Python objects",
     r"mode 'raw'": "qr's mode 'raw' is LAPACK's own storage",
 }

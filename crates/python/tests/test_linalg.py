@@ -230,7 +230,7 @@ def test_factors_are_kept(device, rng):
         linalg.QR(np.ones((3, 2)), device=device).solve(np.ones(3))
 
 
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128, np.float16, object, str])
+@pytest.mark.parametrize("dtype", [np.clongdouble, np.float16, object, str])
 def test_other_dtypes_are_named_in_the_error(dtype):
     with pytest.raises(TypeError, match=f"array type {np.dtype(dtype).name}.* is unsupported"):
         linalg.inv(np.eye(2).astype(dtype))

@@ -111,7 +111,7 @@ class Array(_native.View):
 
     def conj(self) -> Array:
         """The complex conjugate, which for real elements is the array itself."""
-        return self
+        return _protocols.operate(np.conjugate, self) if self._dtype in _dtypes.COMPLEX else self
 
     def copy(self) -> Array:
         """A row-major copy on the same device."""
@@ -191,6 +191,9 @@ class Array(_native.View):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from orthant._native import Device
 
 # Those that can be factored, each with the dtype of its magnitudes.
-FIELDS = {"float32": "float32", "float64": "float64"}
+FIELDS = {"float32": "float32", "float64": "float64", "complex64": "float32", "complex128": "float64"}
+COMPLEX = ("complex64", "complex128")
 _HALVES = ("float16", "bfloat16")
 FLOATS = (*_HALVES, *FIELDS)
 EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}

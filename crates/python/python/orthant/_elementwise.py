@@ -81,7 +81,7 @@ def power(x: Tree, exponent: float) -> Tree:
     if exponent == 0.5:
         return ("sqrt", x)
     if exponent == 0:
-        return ("where", x, 1.0, 1.0)
+        return ("where", ("equal", x, 0.0), 1.0, 1.0)
     if exponent in range(-8, 0):
         return power(("divide", 1.0, x), -exponent)
     if exponent in range(1, 9):
@@ -90,34 +90,38 @@ def power(x: Tree, exponent: float) -> Tree:
         raise ValueError(f"the exponent is {exponent}, but must be finite")
     if exponent % 1:
         return ("exp", ("multiply", ("log", x), exponent))
-    size = ("exp", ("multiply", ("log", ("absolute", x)), exponent))
+    # A complex `x` has no `maximum`, so it is refused here and doesn't lose its phase.
+    size = ("exp", ("multiply", ("log", ("maximum", x, ("negative", x))), exponent))
     return ("multiply", size, ("where", ("less", x, 0.0), -1.0, 1.0)) if exponent % 2 else size
 
 
 def _is_number(x: Any) -> bool:
     """Whether it is one of Python's own, which as in NumPy don't widen an array's dtype."""
-    return type(x) in (bool, int, float)
+    return type(x) in (bool, int, float, complex)
 
 
 def apply(
     build: Callable[..., Tree],
     *operands: Any,
     gives_bool: bool = False,
+    gives_real: bool = False,
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any:
     """The tree that `build` makes of the operands, with NumPy's broadcasting and promotion."""
     call = Call(*(x for x in operands if not _is_number(x)), out=out)
-    real = _dtypes.promote((x._dtype for x in call.arrays), call.device)
-    real = real if dtype is None or gives_bool else _dtypes.name_of(dtype)
+    own = _dtypes.promote((x._dtype for x in call.arrays), call.device)
+    if any(type(x) is complex for x in operands):
+        own = _dtypes.promote((own, "complex64"), call.device)
+    own = own if dtype is None or gives_bool else _dtypes.name_of(dtype)
     arrays = [
-        call.on_device(x, x._dtype if x._dtype == "bool" or _dtypes.can_mix(x._dtype, real) else real)
+        call.on_device(x, x._dtype if x._dtype == "bool" or _dtypes.can_mix(x._dtype, own) else own)
         for x in call.arrays
     ]
     leaves = iter(arrays)
-    tree = build(*(_rounded(x, real) if _is_number(x) else next(leaves) for x in operands))
+    tree = build(*(_rounded(x, own) if _is_number(x) else next(leaves) for x in operands))
     shapes = [x.shape for x in (*arrays, call.out) if x is not None]
-    kind = "bool" if gives_bool else real
+    kind = "bool" if gives_bool else _dtypes.FIELDS.get(own, own) if gives_real else own
     result = call.output(_layout.broadcast(*shapes), kind)
     overlaps = any(x._overlaps(result) and not x._is_same(result) for x in arrays)
     is_direct = _dtypes.can_mix(result._dtype, kind) and not overlaps
@@ -125,6 +129,8 @@ def apply(
     return call.result(result)
 
 
-def _rounded(number: float, dtype: str) -> float:
+def _rounded(number: complex, dtype: str) -> Tree:
+    if type(number) is complex:
+        return ("complex", number.real, number.imag)
     # The device would keep it in 32 bits, and then `x == 0.1` could never hold.
-    return float(np.float16(number)) if dtype == "float16" else float(number)
+    return float(np.float16(number.real)) if dtype == "float16" else float(number.real)

@@ -78,6 +78,8 @@ def write(out: Array, source: Array) -> None:
         return
     if out._dtype not in _dtypes.FLOATS and source._dtype != out._dtype:
         source = convert(source, _dtypes.name_of(out._dtype))
+    elif source._dtype in _dtypes.COMPLEX and out._dtype not in _dtypes.COMPLEX:
+        raise TypeError(f"{out._dtype} can't hold {source._dtype}; take numpy.real of it first")
     elif source._overlaps(out):
         source = copy(source)
     if source.device != out.device and source.size < out.size:

@@ -22,7 +22,7 @@ _ARITHMETIC: dict[str, Callable[..., Tree]] = {
     **{name: _named(name) for name in ("add", "subtract", "multiply", "divide", "maximum", "minimum")},
     **{name: _named(name) for name in ("negative", "absolute", "sqrt", "exp", "log", "sin", "cos", "tanh")},
     "positive": lambda x: x,
-    "conjugate": lambda x: x,
+    "conjugate": _named("conjugate"),
     "square": lambda x: ("multiply", x, x),
     "reciprocal": lambda x: ("divide", 1.0, x),
 }
@@ -69,7 +69,10 @@ def _apply(name: str, inputs: Sequence[Any], out: Any, dtype: Any = None) -> Any
     build = _ARITHMETIC.get(name) or _PREDICATES.get(name)
     if build is None:
         return NotImplemented
-    return _elementwise.apply(build, *inputs, gives_bool=name in _PREDICATES, dtype=dtype, out=out)
+    gives_bool, gives_real = name in _PREDICATES, name == "absolute"
+    return _elementwise.apply(
+        build, *inputs, gives_bool=gives_bool, gives_real=gives_real, dtype=dtype, out=out
+    )
 
 
 def operate(ufunc: np.ufunc, *inputs: Any, out: Array | None = None) -> Array:
@@ -117,6 +120,8 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.real: lambda val: _elementwise.apply(_named("real"), val, gives_real=True),
+    np.imag: lambda val: _elementwise.apply(_named("imag"), val, gives_real=True),
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.result_type: lambda *all: np.result_type(*(x.dtype if isinstance(x, Array) else x for x in all)),
 }

@@ -51,7 +51,7 @@ fn dtype_of(tensor: &Tensor) -> PyResult<&'static DType> {
         let kinds = ["int", "uint", "float", "handle", "bfloat", "complex", "bool"];
         let kind = kinds.get(usize::from(code)).unwrap_or(&"float");
         PyTypeError::new_err(format!(
-            "array type {kind}{bits} is unsupported in another library's array; convert it to a real float"
+            "array type {kind}{bits} is unsupported in another library's array; convert it to a float"
         ))
     })
 }

@@ -55,7 +55,7 @@ def cholesky(
     check_finite: bool = True,
     device: str | None = None,
 ) -> Any:
-    """The lower triangular `L` of `a = L @ L.T`, or with `upper` its transpose.
+    """The lower triangular `L` of `a = L @ L.T.conj()`, or with `upper` its adjoint.
 
     It is made from that triangle of `a`. The other must mirror it or be all zeros, unless `check_symmetry`
     is false.
@@ -140,7 +140,7 @@ def eigh(
     check_finite: bool = True,
     device: str | None = None,
 ) -> EighResult:
-    """The eigenvalues and eigenvectors of symmetric matrices. The signs of the vectors are not specified.
+    """The eigenvalues and eigenvectors of Hermitian matrices. The signs of the vectors are not specified.
 
     `UPLO` names the one triangle to read. Without it the lower one is used, and the upper one must mirror
     it or be all zeros, unless `check_symmetry` is false.

@@ -97,7 +97,7 @@ class LU(_Factorization):
 
 
 class Cholesky(_Factorization):
-    """`a = L @ L.T`, from the lower triangle of a symmetric positive definite matrix.
+    """`a = L @ L.T.conj()`, from the lower triangle of a Hermitian positive definite matrix.
 
     A matrix that is singular to working precision raises in `solve` and `inv`, unless `check_condition` is
     false.
@@ -167,7 +167,7 @@ class QR(_Factorization):
         return self._apply("solve", b)
 
     def apply_q(self, b: Any, *, transposed: bool = False) -> Any:
-        """The product of the m×m orthogonal factor, or of its transpose, with `b`."""
+        """The product of the m×m orthogonal factor, or of its conjugate transpose, with `b`."""
         return self._apply("apply_qt" if transposed else "apply_q", b)
 
     def rcond(self) -> Any:
