@@ -51,6 +51,7 @@ functions! {
     cuCtxGetDevice() {}
     cuCtxPopCurrent_v2() {}
     cuCtxPushCurrent_v2() {}
+    cuCtxSynchronize() {}
     cuDeviceGet() {}
     cuDeviceGetAttribute(value: *mut i32, which: u32) {
         *value = match which {
@@ -104,7 +105,6 @@ functions! {
     // Only cudarc's safe layer calls these.
     cuCtxGetCurrent() {}
     cuCtxSetCurrent() {}
-    cuCtxSynchronize() {}
     cuMemAllocAsync(address: *mut *mut u8, bytes: usize) { *address = malloc(bytes) }
     cuStreamBeginCapture_v2() { IS_CAPTURING.store(true, Ordering::Relaxed) }
     cuStreamCreate(stream: *mut usize) { *stream = malloc(1).addr() }
