@@ -46,9 +46,9 @@ fn operations(criterion: &mut Criterion) {
                 Work::Checks(_)
                 | Work::Spectral(_)
                 | Work::Truncated(..)
-                | Work::Quant(_)
+                | Work::Quant(..)
                 | Work::Expressions(..)
-                | Work::Layers(_) => {
+                | Work::Layers(..) => {
                     unreachable!("`compare` times these")
                 }
             };
