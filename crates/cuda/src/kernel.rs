@@ -2,7 +2,7 @@
 
 use orthant_core::backend::panels::Method;
 use orthant_core::backend::program::Op;
-use orthant_core::backend::quant::Quant;
+use orthant_core::backend::quant::{Quant, split_scale};
 use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS};
 use orthant_core::backend::{Format, Real, Reduction};
 use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
@@ -247,15 +247,6 @@ impl Recipe {
     }
 }
 
-pub fn knob(name: &'static str, default: usize) -> usize {
-    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("KNOB_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|own| own.0 == name).map_or(default, |own| own.1)
-}
-
 fn major_name(major: Option<Major>) -> &'static str {
     match major {
         None => "STRIDED",
@@ -383,8 +374,7 @@ impl Kernel {
                 HAS_TABLE = spec.table.is_some(),
                 TABLE = bytemuck::cast::<_, [u32; 4]>(spec.table.unwrap_or_default()).map(|word| format!("{word}u")).join(","),
                 FACTORS = format!("Factors::{:?}", spec.factors),
-                F16_SPLIT_SCALE = spec.split_scale(Format::F16),
-                KNOB_BLOCKS = knob("BLOCKS", 2), KNOB_PREFETCH = knob("PREFETCH", 1),
+                F16_SPLIT_SCALE = split_scale(Format::F16),
                 OFFSET = spec.offset
             });
             recipe
@@ -436,14 +426,13 @@ impl Kernel {
                 B_MAJOR = major_name(aligned.map(|(_, [_, b])| b))
             },
             Self::Product(tiling::Kernel::Gemv { real, rows, aligned, has_narrow_a }) => recipe! {
-                            "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
-                            REAL = real.format().name(),
-                            STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
-                            INPUT = if has_narrow_a { "STORED" } else { "REAL" },
-                            ROWS = rows,
-            KNOB_DENSE = knob("DENSE", 64),
-                            B_MAJOR = major_name(aligned.map(|(_, major)| major))
-                        },
+                "gemm/gemv.cu", "gemv", GemmParams::LAYOUT, GEMV_THREADS;
+                REAL = real.format().name(),
+                STORED = aligned.map_or(real.format(), |(format, _)| format).name(),
+                INPUT = if has_narrow_a { "STORED" } else { "REAL" },
+                ROWS = rows,
+                B_MAJOR = major_name(aligned.map(|(_, major)| major))
+            },
             Self::Finish(real) => of_real(
                 "gemm/finish_split_k.cu",
                 "finish_split_k",

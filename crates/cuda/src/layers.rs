@@ -24,6 +24,8 @@ const MMA_KEYS: usize = 64;
 /// `HEIGHT`, `KEYS` and `WIDTH` in `layers/attention_hopper.cu`.
 const HOPPER_EDGE: usize = 128;
 const HOPPER_STAGES: usize = 6;
+/// How far ahead a norm prefetches: about what an SM's blocks hold at once.
+const PREFETCHED_BYTES_PER_SM: usize = 64 << 10;
 
 kernel_params! {
     pub struct AttentionParams {
@@ -274,7 +276,7 @@ impl LayerOps for Cuda {
             rows: out.rows() as u32,
             quads: (out.cols() / 4) as u32,
             group_threads: group_threads as u32,
-            rows_ahead: ((crate::kernel::knob("AHEAD", 64) << 10).saturating_mul(self.card.sms)
+            rows_ahead: (PREFETCHED_BYTES_PER_SM.saturating_mul(self.card.sms)
                 / (out.cols() * x.view.format.bytes()))
             .min(1 << 30) as u32,
         };

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from helpers import assert_near, assert_same
 
 import orthant
+from helpers import assert_near, assert_same
 from orthant import linalg
 
 pytestmark = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

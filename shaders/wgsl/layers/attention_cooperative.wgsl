@@ -35,9 +35,14 @@ var<workgroup> staged: array<Halves, ROWS * PITCH>;
 // Scores, or as many columns of sums.
 var<workgroup> passed: array<Quad, ROWS * SCORE_PITCH>;
 var<workgroup> weights: array<Halves, ROWS * WEIGHT_PITCH>;
-var<workgroup> of_threads: array<f32, THREADS>;
-// One more than the first key of the last tile that had such a score.
-var<workgroup> raised: atomic<u32>;
+// The bits of a float for each thread. At RAISED is one more than the first key of the last tile that had such a score.
+// A variable that is not whole 16 bytes would push the arrays of halves off the alignment that fragments need.
+var<workgroup> of_threads: array<atomic<u32>, THREADS + 4u>;
+const RAISED = THREADS;
+
+fn of_thread(thread: u32) -> f32 {
+    return bitcast<f32>(atomicLoad(&of_threads[thread]));
+}
 
 fn stage(row: u32, thread: u32, piece: Piece, exists: bool) {
     let at = row * PITCH + thread % ROW_PIECES * 2u;
@@ -120,7 +125,7 @@ fn main(
         let place = matrix_start(params.q, first_head + own % shape.sharing) + own / shape.sharing * params.q.row_stride;
         stage(at, thread, q[(place + min(piece_col, shape.width - 8u)) / 8u], piece_col < shape.width);
     }
-    atomicStore(&raised, 0u);
+    atomicStore(&of_threads[RAISED], 0u);
     workgroupBarrier();
 {% for step in steps %}
     let q_at{{ step }} = 16u * patch_number * PITCH + {{ 4 * step }}u;
@@ -165,16 +170,16 @@ fn main(
 {% endfor %}
         let most = max(max(mosts.x, mosts.y), max(mosts.z, mosts.w));
         if most - largest > SLACK {
-            atomicStore(&raised, u32(first) + 1u);
+            atomicStore(&of_threads[RAISED], u32(first) + 1u);
         }
         var added: Quad;
 {{ weigh() }}
-        let is_raised = workgroupUniformLoad(&raised) == u32(first) + 1u;
+        let is_raised = workgroupUniformLoad(&of_threads[RAISED]) == u32(first) + 1u;
         let earlier = largest;
         if is_raised {
-            of_threads[thread] = most;
+            atomicStore(&of_threads[thread], bitcast<u32>(most));
             workgroupBarrier();
-            largest = max(largest, max(most, of_threads[thread ^ ROWS]));
+            largest = max(largest, max(most, of_thread(thread ^ ROWS)));
             totals *= exp(earlier - largest);
 {{ weigh() }}
             workgroupBarrier();
@@ -210,9 +215,9 @@ fn main(
 {% endfor %}
     }
 
-    of_threads[thread] = totals.x + totals.y + totals.z + totals.w;
+    atomicStore(&of_threads[thread], bitcast<u32>(totals.x + totals.y + totals.z + totals.w));
     workgroupBarrier();
-    let total = of_threads[row] + of_threads[row + ROWS];
+    let total = of_thread(row) + of_thread(row + ROWS);
     let head = first_head + (top + row) % shape.sharing;
     for (var pair = 0u; 32u * pair < shape.value_width && is_needed; pair++) {
         switch pair {

@@ -65,9 +65,9 @@ fn reach_every_layer_kernel(on: &On, widths: &[usize]) {
             .into_iter()
             .flat_map(|dtype| widths.iter().map(move |width| (dtype, width)))
         {
-            [1, 90]
-                .into_iter()
-                .for_each(|queries| Case::causal(dtype, [3, 1], [queries, 333, width]).check(&device));
+            for [queries, keys] in [[1, 333], [90, 333], [90, 100]] {
+                Case::causal(dtype, [3, 1], [queries, keys, width]).check(&device);
+            }
         }
     }
 }

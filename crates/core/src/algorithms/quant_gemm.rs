@@ -140,6 +140,6 @@ fn multiply_panels<'a>(
         );
         steps.decode(&op.weights, rows, to, split)?;
         let b = product.b.map(|_| panel.view([matrices, cols.len(), k]).t());
-        steps.gemm(&GemmOp { b, epilogue: decoded.epilogue(&piece), ..product })
+        steps.gemm(&GemmOp { b, epilogue: decoded.epilogue(&product), ..product })
     })
 }

@@ -19,7 +19,7 @@ use crate::{Device, Expr, Result, Shape};
 /// Checks that `x` has the rows and the columns of `out`, which holds floats.
 fn check_rows(x: &Expr<'_>, device: &Device, out: View<'_>) -> Result<()> {
     x.check(device, out.format, out.shape)?;
-    require!(out.format.is_float(), "the output is u32, but must hold floats");
+    require!(out.format.is_float(), "the output is {}, but must hold real floats", out.format.name());
     require!(
         x.shape[1..] == out.shape[1..],
         "the input is {}, but the output is {}",

@@ -172,7 +172,11 @@ impl QuantMatrix {
                 self.shape.batch().saturating_mul(self.shape.rows()),
             );
             require!(out.shape() == wanted, "the output is {}, but the rows are {wanted}", out.shape());
-            require!(out.raw.format.is_float(), "the output is u32, but weights are floats");
+            require!(
+                out.raw.format.is_float(),
+                "the output is {}, but weights are real floats",
+                out.raw.format.name()
+            );
             require!(out.raw.format.real() == Real::F32, "the output is f64, but f64 goes with f64 only");
             if let Some(row) = rows.iter().find(|&&row| row >= all_rows) {
                 return Err(error::invalid(format_args!("row {row} is not within 0..{all_rows}")));

@@ -17,8 +17,7 @@ template <class T> INLINE void copy_async(T* to, const T* from, int bytes = size
 #endif
 }
 
-// From `sm_90` on, has the L2 cache fetch the aligned part of some bytes. The cache is coherent, so this may come before
-// `follow_last_kernel`.
+// From `sm_90` on, has the L2 cache fetch the aligned part of some bytes.
 INLINE void prefetch_range(const void* start, u32 bytes) {
 #if __CUDA_ARCH__ >= 900
     const u32 skipped = -u32(u64(start)) % 16;

@@ -4,7 +4,6 @@
 // their 4×4 blocks in turn. Each block feeds every row, and each quad of A feeds four columns. Threads
 // of a group are neighbours if B is K-major, and groups are neighbours otherwise, so loads coalesce either way.
 // A holds INPUT, with its rows aligned to quads.
-#include "common/async.cuh"
 #include "gemm/blocks.cuh"
 #include "gemm/thread_group.cuh"
 
@@ -37,10 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant
     const u32 depth = is_spare ? 0 : slice.depth, stride = 4 * p.group_threads;
     const INPUT* a = p.a.at<INPUT>(quotient(output, p.split_k), 0, slice.begin);
     const Rows columns(p.b, matrix_of_b(p, quotient(output, p.split_k)), col, p.n, slice.begin);
-    // The first weights are on their way while the last kernel ends.
-    if (B_MAJOR == K_MAJOR && p.group_threads >= 32 && thread_rank <= columns.last) {
-        prefetch_range(columns.start + thread_rank * p.b.row_stride * i64(sizeof(STORED)), min(depth * u32(sizeof(STORED)), KNOB_DENSE * p.group_threads));
-    }
+
     follow_last_kernel();
 
     Quad sums[ROWS] = {};

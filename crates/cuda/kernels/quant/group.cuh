@@ -15,7 +15,7 @@ INLINE u32 look_up(u32 nibbles) {
     return __byte_perm(__byte_perm(table[0], table[1], nibbles), __byte_perm(table[2], table[3], nibbles), 0x3210 | nibbles >> 1 & 0x4444);
 }
 
-// A weight as two Ts, scaled as `Spec::split_scale` in core says: its leading bits, and the rest.
+// A weight as two Ts, scaled as `split_scale` in core says: its leading bits, and the rest.
 template <class T> INLINE float2 split(f32 weight) {
     constexpr u32 LAST_BIT = format_of(T{}) == F16 ? 1 << 13 : 1 << 16;
     if (format_of(T{}) == F16) weight *= F16_SPLIT_SCALE;

@@ -2,7 +2,6 @@
 //
 // A block is persistent. In each of its tiles, a group of `group_threads` neighbouring threads shares four columns, and they
 // take the quantised groups of those in turn. A may have any strides and format, and B is the codes.
-#include "common/async.cuh"
 #include "quant/prepare.cuh"
 #include "quant/sums.cuh"
 
@@ -28,30 +27,19 @@ INLINE void prepare_row(const Operand& a, u32 output, u32 count, Four<u32>* plan
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, KNOB_BLOCKS) one_row(const __grid_constant__ QuantGemvParams arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, 2) one_row(const __grid_constant__ QuantGemvParams arguments) {
     extern __shared__ Four<u32> planes[];
     // Tiles take turns with these, so that each needs one barrier.
     __shared__ Quad of_warps[2][THREADS / 32];
     const GemmParams& p = arguments.gemm;
     const u32 group_bits = __ffs(p.group_threads) - 1, thread_rank = threadIdx.x & (p.group_threads - 1), count = p.k / 32;
     const u32 width = 4 * THREADS >> group_bits, across = (p.n + width - 1) / width, tiles = p.batch * across;
-    auto output_of = [&](u32 tile) { return quotient(tile, across); };
-    auto column_of = [&](u32 tile) { return (tile - output_of(tile) * across) * width + 4 * (threadIdx.x >> group_bits); };
-    auto prefetch = [&](u32 tile) {
-        if (tile >= tiles || column_of(tile) >= p.n) return;
-        const Columns columns(arguments, output_of(tile), column_of(tile));
-        if (thread_rank > 0) return;
-        prefetch_range(columns.codes, (columns.last + 1) * columns.code_stride * 4);
-        prefetch_range(columns.scales, (columns.last + 1) * columns.scale_stride * 2);
-    };
-    if (KNOB_PREFETCH >= 1) prefetch(blockIdx.x);
     follow_last_kernel();
 
     u32 prepared = ~0u, turn = 0;
 #pragma unroll 1
     for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x, turn ^= 1) {
-        const u32 output = output_of(tile), col = column_of(tile);
-        if (KNOB_PREFETCH >= 2) prefetch(tile + gridDim.x);
+        const u32 output = quotient(tile, across), col = (tile - output * across) * width + 4 * (threadIdx.x >> group_bits);
         if (p.a.matrix_for(output) != prepared) {
             __syncthreads();
             prepare_row(p.a, output, count, planes);

@@ -15,7 +15,7 @@ use super::{plan, quant_hopper};
 use crate::Result;
 use crate::backend::Cuda;
 use crate::driver::{Card, Grid, Start};
-use crate::kernel::{ELEMENTWISE_THREADS, Kernel, knob};
+use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot, WORKSPACE_BYTES};
 use crate::params::{Operand, address};
 use crate::recording::Recording;
@@ -25,6 +25,8 @@ const PANEL_BYTES: usize = 132 << 20;
 
 /// The shared memory that `quant/one_row.cu` declares.
 const ONE_ROW_BYTES: usize = 256;
+/// As many as its registers allow.
+const ONE_ROW_BLOCKS_PER_SM: usize = 2;
 
 pub fn decode_limits(card: &Card) -> DecodeLimits {
     DecodeLimits {
@@ -138,10 +140,9 @@ impl Launcher {
 
     fn one_row(&mut self, op: &QuantOp<'_>, kernel: QuantGemv, row_bytes: usize, guard: Guard) -> Result<()> {
         let ([batch, _, n, k], blocks) =
-            (op.product.dimensions(), self.card.sms.saturating_mul(knob("BLOCKS", 2)));
+            (op.product.dimensions(), self.card.sms.saturating_mul(ONE_ROW_BLOCKS_PER_SM));
         // Larger thread groups take longer to add up, and are for filling the device.
-        let filling =
-            (blocks.saturating_mul(knob("FILL", 256)) / (batch * n.div_ceil(4))).max(knob("LEAST", 16));
+        let filling = (blocks.saturating_mul(GEMV_THREADS) / (batch * n.div_ceil(4))).max(16);
         let group_threads = 1 << filling.min(GEMV_THREADS).min(k / GROUP).ilog2();
         let tiles = batch * n.div_ceil(4 * GEMV_THREADS / group_threads);
         let grid = Grid {

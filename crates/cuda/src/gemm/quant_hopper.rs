@@ -46,13 +46,11 @@ impl QuantHopper {
         let kinds = Quant::ALL.into_iter().flat_map(|quant| [(quant, Format::F16), (quant, Format::Bf16)]);
         let kinds = kinds
             .flat_map(|(quant, format)| [false, true].map(|is_split| (quant, Decoded { format, is_split })));
-        kinds
-            .filter(|(quant, decoded)| {
-                !(decoded.is_split && decoded.format == Format::F16 && quant.spec().is_e4m3)
-            })
-            .flat_map(|(quant, decoded)| {
+        kinds.filter(|(quant, decoded)| !decoded.is_split || quant.spec().can_split(decoded.format)).flat_map(
+            |(quant, decoded)| {
                 Self::tiles(decoded.is_split).map(move |(rows, _)| Self { quant, decoded, rows })
-            })
+            },
+        )
     }
 
     /// A block's shared memory: four stages, a patch for each warp, and room to align them.
@@ -109,7 +107,7 @@ pub fn choose(op: &QuantOp<'_>, decoded: Decoded, card: &Card) -> Option<Plan> {
 impl Launcher {
     pub(super) fn quant_hopper(&mut self, op: &QuantOp<'_>, plan: Plan) -> Result<()> {
         let (Plan { kernel, k_per_slice, tiles }, format) = (plan, plan.kernel.decoded.format);
-        let product = &GemmOp { epilogue: kernel.decoded.epilogue(op), ..op.product };
+        let product = &GemmOp { epilogue: kernel.decoded.epilogue(&op.product), ..op.product };
         let ([batch, m, k], [codes, scales], shape) = (product.a.view.shape, op.stored(), permuted_shape(op));
         let workspace = self.workspace(Slot::A, format.bytes_of(shape))?;
         let permuted = View::dense(workspace.memory(), format, shape);

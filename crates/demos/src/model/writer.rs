@@ -109,11 +109,7 @@ impl Prompt<'_> {
             // A GPU is given the next step before the host waits for this one, so that it is never idle.
             let is_early = (2..self.most).contains(&count) && !device.name().starts_with("cpu");
             if is_early {
-                let t0 = Instant::now();
                 model.step(sampler.token())?;
-                if count == 200 {
-                    eprintln!("HOST {:?}", t0.elapsed());
-                }
             }
             let token = chosen()?;
             times.push(Instant::now());
@@ -151,11 +147,12 @@ fn report_drift(exact: &mut dyn Model, steps: &[Step]) -> Result<()> {
     Ok(())
 }
 
-/// `times` holds the start, and then the time of each token. The first token pays for the prompt.
+/// `times` holds the start, and then the time of each token. The first token pays for the prompt, and on a GPU the
+/// second compiles the kernels for one row.
 fn report(prompt_len: usize, times: &[Instant]) {
     let seconds: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect();
     let Some((first, rest)) = seconds.split_first() else { return };
-    let steady = if rest.is_empty() { &seconds } else { rest };
+    let steady = &seconds[rest.len().min(2)..];
     let speed = steady.len() as f64 / steady.iter().sum::<f64>();
     eprintln!(
         "{prompt_len} prompt tokens in {first:.3} s; {} new tokens at {speed:.1} tokens/s",

@@ -34,7 +34,7 @@ def reduce(
     """The reduction `name` of the elements in `dtype`, or of what `first` makes of them as they are."""
     axes = range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
     kept = [i for i in range(x.ndim) if i not in axes]
-    if name in ("max", "min", "argmax"):
+    if name in ("max", "min", "argmax") and dtype is None:
         result = "int32" if name == "argmax" else x._dtype
     else:
         result = _dtypes.promote([x._dtype], x._device) if dtype is None else _dtypes.name_of(dtype)

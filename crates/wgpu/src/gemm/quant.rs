@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use orthant_core::backend::quant::{DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights};
+use orthant_core::backend::quant::{
+    DecodeLimits, DecodeOps, GROUP, QuantOp, QuantOps, Sequence, Weights, split_scale,
+};
 use orthant_core::backend::{Format, GemmOp, View};
 use orthant_core::gpu::quant;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Launch};
@@ -208,7 +210,7 @@ impl Recorder {
                 scales: scales.operand.offset,
                 out: out.operand.offset,
                 groups: groups as u32,
-                split_scale: split.map_or(0, |format| weights.quant.spec().split_scale(format) as u32),
+                split_scale: split.map_or(0, |format| split_scale(format) as u32),
             };
             let work = (groups * GROUP) as f64 * WORK_AN_ELEMENT;
             recorder.dispatch(

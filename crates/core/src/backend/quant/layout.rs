@@ -203,14 +203,9 @@ impl Spec {
         self.low_bits == 8 || (self.table.is_some() && self.offset == 0)
     }
 
-    /// What weights are multiplied by before they are split into two parts of `format`. Every weight is a multiple of its
-    /// unit's last bit, and this keeps such a part clear of `f16`'s subnormals.
-    pub const fn split_scale(&self, format: Format) -> f32 {
-        match (format, self.unit) {
-            (Format::F16, Unit::Eighths) => 8192.0,
-            (Format::F16, _) => 1024.0,
-            _ => 1.0,
-        }
+    /// Whether weights can be split into two parts of `format`, with none of them subnormal.
+    pub const fn can_split(&self, format: Format) -> bool {
+        !matches!((format, self.unit), (Format::F16, Unit::Eighths | Unit::F32))
     }
 
     /// Whether each half of a group has its own factors.

@@ -77,12 +77,18 @@ pub struct DecodeLimits {
     pub fast_formats: &'static [Format],
 }
 
+/// What weights are multiplied by before they are split into two parts of `format`. A weight is a multiple of its unit's last
+/// bit, and this keeps such a part clear of `f16`'s subnormals.
+pub fn split_scale(format: Format) -> f32 {
+    if format == Format::F16 { 1024.0 } else { 1.0 }
+}
+
 /// What weights are decoded to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Decoded {
     /// A is multiplied in it too.
     pub format: Format,
-    /// Whether each weight is two neighbouring 16-bit elements, which add up to it times [`Spec::split_scale`].
+    /// Whether each weight is two neighbouring 16-bit elements, which add up to it times [`split_scale`].
     pub is_split: bool,
 }
 
@@ -96,8 +102,8 @@ impl Decoded {
     }
 
     /// `product`'s epilogue, with the weights' scale taken out again.
-    pub fn epilogue<'a>(self, QuantOp { product, weights }: &QuantOp<'a>) -> Epilogue<'a> {
-        let scale = if self.is_split { weights.quant.spec().split_scale(self.format) } else { 1.0 };
+    pub fn epilogue<'a>(self, product: &GemmOp<'a>) -> Epilogue<'a> {
+        let scale = if self.is_split { split_scale(self.format) } else { 1.0 };
         Epilogue { alpha: product.epilogue.alpha / f64::from(scale), ..product.epilogue }
     }
 }
@@ -114,8 +120,12 @@ impl DecodeLimits {
             .find(|&format| format != Format::F16 || (input == format && fits_f16(1.0)));
         // Two parts have 17 bits or more. That is within the bound on a sum of this length, and a 16-bit output hides it.
         let split = formats.find(|&format| {
-            let is_in_range = format != Format::F16 || (!spec.is_e4m3 && fits_f16(spec.split_scale(format)));
-            format == input && is_in_range && k >= 256 && product.out.format.is_half()
+            let is_in_range = format != Format::F16 || fits_f16(split_scale(format));
+            format == input
+                && spec.can_split(format)
+                && is_in_range
+                && k >= 256
+                && product.out.format.is_half()
         });
         rounded.or(split).map_or(Decoded::EXACT, |format| Decoded { format, is_split: rounded.is_none() })
     }
