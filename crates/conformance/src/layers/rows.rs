@@ -165,7 +165,10 @@ fn misfits_are_refused(on: &On) {
     let mut out = matrix::<f32>(&on.device, [2, 4], [9.0; 8]);
     let outcomes = [
         (Softmax::new(&row).run(&mut out), "Softmax::run: the input is [1, 4], but the output is [2, 4]"),
-        (Softmax::new(&x).run(&mut Matrix::<u32>::zeros(&on.device, [2, 4]).unwrap()), "must hold floats"),
+        (
+            Softmax::new(&x).run(&mut Matrix::<u32>::zeros(&on.device, [2, 4]).unwrap()),
+            "must hold real floats",
+        ),
         (Norm::rms(&x, -1.0).run(&mut out), "eps is -1"),
         (Norm::rms(&x, f64::NAN).run(&mut out), "eps is NaN"),
         (Norm::layer(&x, 0.1).bias(&wide).run(&mut out), "[2, 3]"),

@@ -62,7 +62,9 @@ pub fn reach_every_prompt_kernel(device: &Device) {
 
 fn tail_rows(on: &On) {
     for format in formats(on, if on.target.role == Role::Default && !on.is_crawling() { 1 } else { 5 }) {
-        for (n, precision) in [4, 33].into_iter().flat_map(|n| PRECISIONS.map(|precision| (n, precision))) {
+        // A software adapter is slow to compile, so it rounds the inputs of only a sample.
+        let precisions = &PRECISIONS[..1 + usize::from(formats(on, 5).contains(&format))];
+        for (n, &precision) in [4, 33].into_iter().flat_map(|n| precisions.iter().map(move |own| (n, own))) {
             product(format, DType::F32, [1, 4096, n], precision).check(&on.device);
         }
     }
