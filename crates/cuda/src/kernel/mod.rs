@@ -1,0 +1,202 @@
+//! Every kernel that can run.
+
+mod files;
+mod recipe;
+
+use orthant_core::backend::panels::Method;
+use orthant_core::backend::quant::Quant;
+use orthant_core::backend::{Format, Real};
+use orthant_core::gpu::quant::QuantGemv;
+use orthant_core::gpu::tiling;
+
+pub(crate) use self::files::FILES;
+pub(crate) use self::recipe::Recipe;
+use crate::complex::ComplexKernel;
+use crate::gemm::quant_hopper::QuantHopper;
+use crate::gemm::variants::PipelinedKernel;
+use crate::layers::LayerKernel;
+use crate::panels::{CyclicKernel, RowKernel};
+
+/// The threads in a block of a kernel that gives each thread its own elements.
+pub const ELEMENTWISE_THREADS: usize = 256;
+
+/// The most threads in a thread group that factors a tile, or solves.
+pub const GROUP_THREADS: usize = 512;
+
+/// One variant of a kernel, which is compiled on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kernel {
+    /// A GEMM or a GEMV on ordinary cores.
+    Product(tiling::Kernel),
+    /// A GEMM that is fed by asynchronous copies.
+    Pipelined(PipelinedKernel),
+    /// Splits `f32` into `bf16`s.
+    Split,
+    /// Lays A out for the next, and may round it.
+    QuantPrepare,
+    /// A GEMV on quantised weights.
+    QuantGemv(QuantGemv),
+    /// Lays A out for the next, in 16 bits.
+    QuantPermute,
+    /// A GEMM on quantised weights.
+    QuantHopper(QuantHopper),
+    /// Decodes quantised weights.
+    QuantDecode {
+        /// Their format.
+        quant: Quant,
+        /// Whether they become 16-bit floats, and not `f32`.
+        is_narrow: bool,
+    },
+    /// Adds up the split-K slices, and applies the epilogue.
+    Finish(Real),
+    /// Sorts rows into tiles that share a matrix of B.
+    SortRows,
+    /// Attention, a norm, or the like.
+    Layer(LayerKernel),
+    /// A copy, a panel or a triangle of complex matrices.
+    Complex(ComplexKernel, Real),
+    /// Copies between views.
+    Copy {
+        /// The source's format.
+        from: Format,
+        /// The destination's format.
+        to: Format,
+    },
+    /// Factors small matrices, or panels, in registers.
+    FactorRows(RowKernel),
+    /// Factors by Cholesky matrices whose rows are too long for that.
+    FactorCyclic(CyclicKernel),
+    /// Factors small matrices, or panels, in shared memory.
+    FactorTile {
+        /// LU or QR.
+        method: Method,
+        /// The type of the elements.
+        real: Real,
+        /// Whether its tiles are too large for shared memory.
+        spilled: bool,
+    },
+    /// Factors the tiles of a tree of QRs.
+    QrColumns(Real),
+    /// Solves with one large triangle.
+    Chain(Real),
+    /// Solves with small factors.
+    Solve(Real),
+    /// Estimates the condition of small factors.
+    Estimate(Real),
+    /// Tests that elements are finite, and symmetric.
+    Check(Real),
+    /// Swaps rows.
+    Swap(Real),
+    /// Adds pivots up to a permutation.
+    Permutation,
+    /// Finds the eigenvalues or singular values of small matrices.
+    Jacobi(Real),
+    /// Starts one step of a reduction to tridiagonal or bidiagonal form, with the update that is put off.
+    Border(Real),
+    /// Ends that step, with its reflector.
+    Reflect(Real),
+    /// Takes all the steps of such a reduction, in shared memory.
+    Condense(Real),
+    /// Solves secular equations.
+    Secular(Real),
+    /// Stores a program's values.
+    Map(Real),
+    /// Reduces a program's values.
+    Reduce(Real),
+    /// Takes the sums or the norms of a matrix, with no program.
+    Sum,
+    /// Merges a reduction's partial states.
+    Merge(Real),
+    /// Gathers rows.
+    Gather,
+    /// Adds rows to those that indices name.
+    Scatter(Real),
+}
+
+impl Kernel {
+    /// Every variant.
+    #[cfg(feature = "internals")]
+    pub fn all() -> Vec<Self> {
+        let copies =
+            Format::FLOATS.into_iter().flat_map(|from| Format::FLOATS.map(|to| Self::Copy { from, to }));
+        let copies = copies.chain([Self::Copy { from: Format::U32, to: Format::U32 }]);
+        let factors = Real::ALL.into_iter().flat_map(|real| {
+            let rows = Method::ALL
+                .into_iter()
+                .flat_map(move |method| RowKernel::all(method, real))
+                .map(Self::FactorRows);
+            let tiles = [Method::Lu, Method::Qr]
+                .map(|method| [false, true].map(|spilled| Self::FactorTile { method, real, spilled }));
+            let steps = [
+                Self::QrColumns,
+                Self::Chain,
+                Self::Solve,
+                Self::Estimate,
+                Self::Check,
+                Self::Swap,
+                Self::Jacobi,
+                Self::Border,
+                Self::Reflect,
+                Self::Condense,
+                Self::Secular,
+                Self::Map,
+                Self::Reduce,
+                Self::Merge,
+                Self::Scatter,
+            ]
+            .map(|step| step(real));
+            rows.chain(CyclicKernel::all(real).map(Self::FactorCyclic))
+                .chain(tiles.into_iter().flatten())
+                .chain(steps)
+        });
+        tiling::Kernel::all()
+            .into_iter()
+            .map(Self::Product)
+            .chain(Real::ALL.map(Self::Finish))
+            .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
+            .chain([
+                Self::Permutation,
+                Self::Sum,
+                Self::Gather,
+                Self::Split,
+                Self::SortRows,
+                Self::QuantPrepare,
+                Self::QuantPermute,
+            ])
+            .chain(QuantHopper::all().map(Self::QuantHopper))
+            .chain(QuantGemv::all().map(Self::QuantGemv))
+            .chain(
+                Quant::ALL
+                    .into_iter()
+                    .flat_map(|quant| [false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow })),
+            )
+            .chain(LayerKernel::all().into_iter().map(Self::Layer))
+            .chain(copies)
+            .chain(
+                Real::ALL.into_iter().flat_map(|real| ComplexKernel::ALL.map(|own| Self::Complex(own, real))),
+            )
+            .chain(factors)
+            .collect()
+    }
+
+    /// Whether a card of `capability` has its instructions.
+    #[cfg(feature = "internals")]
+    pub fn runs_on(self, capability: u32) -> bool {
+        use crate::gemm::variants::{Engine, Inputs};
+
+        match self {
+            Self::Split
+            | Self::QuantPermute
+            | Self::QuantHopper(_)
+            | Self::Layer(LayerKernel::AttentionHopper(_))
+            | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper | Engine::Splitting, .. }) => {
+                capability == 90
+            }
+            Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
+            Self::Layer(LayerKernel::AttentionMma { .. })
+            | Self::Pipelined(_)
+            | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
+            _ => true,
+        }
+    }
+}
