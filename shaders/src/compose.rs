@@ -72,6 +72,7 @@ const FILES: &[(&str, &str)] = &files![
     "quant/group.wgsl",
     "quant/prepare.wgsl",
     "quant/round.wgsl",
+    "quant/table.wgsl",
     "spectral/condense.wgsl",
     "spectral/jacobi.wgsl",
     "spectral/reflect.wgsl",

@@ -451,7 +451,7 @@ fn layout(quant: Quant) -> Value {
         unit => format!("{:?}", spec.unit),
         is_e4m3 => spec.is_e4m3,
         factors => format!("{:?}", spec.factors),
-        table => spec.table.map(|table| table.map(|code| u32::from_le_bytes([code as u8; 4])).to_vec()),
+        table => spec.table.map(|table| table.map(i8::cast_unsigned).to_vec()),
         block_len => spec.block_len,
         code_words => spec.code_words(),
         scale_halves => spec.scale_halves(),

@@ -41,12 +41,15 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let first = unfolded(workgroup, grid) * THREADS;
-    let group = fetch_group(params.codes, params.scales, min(first + thread, params.groups - 1u));
+    let group = decoded(fetch_group(params.codes, params.scales, min(first + thread, params.groups - 1u)));
+{% for four in range(8) %}
+    let weights{{ four }} = weights_of(group.codes[{{ four // 4 }}][{{ four % 4 }}], group.scales.{{ "xz" if four < 4 else "yw" }});
+{% endfor %}
 {% for i in range(pieces) %}
 {% if is_narrow %}
-    traded[shuffled(thread * PIECES + {{ i }}u)] = vec4(narrowed(weights_of(group, {{ 2 * i }}u)), narrowed(weights_of(group, {{ 2 * i + 1 }}u)));
+    traded[shuffled(thread * PIECES + {{ i }}u)] = vec4(narrowed(weights{{ 2 * i }}), narrowed(weights{{ 2 * i + 1 }}));
 {% else %}
-    traded[shuffled(thread * PIECES + {{ i }}u)] = whole_or_split(weights_of(group, {{ i }}u));
+    traded[shuffled(thread * PIECES + {{ i }}u)] = whole_or_split(weights{{ i }});
 {% endif %}
 {% endfor %}
     workgroupBarrier();

@@ -57,13 +57,13 @@ fn plane(start: u32, at: u32) -> vec4<u32> {
 }
 
 // `totals` is the inputs' scale, the sum of each half of them, and the sum of all.
-fn product(group: Group, low: vec4<u32>, high: vec4<u32>, totals: Quad) -> f32 {
+fn product(group: Decoded, low: vec4<u32>, high: vec4<u32>, totals: Quad) -> f32 {
     let dots = vec2(
-{% for half in ["low", "high"] %}{% set first = 4 * loop.index0 %}
-        {% for i in range(4) %}{{ " + " if i else "" }}dot4I8Packed(codes_of(group, {{ first + i }}u), {{ half }}[{{ i }}]){% endfor %},
+{% for half in ["low", "high"] %}{% set side = loop.index0 %}
+        {% for i in range(4) %}{{ " + " if i else "" }}dot4I8Packed(group.codes[{{ side }}][{{ i }}], {{ half }}[{{ i }}]){% endfor %},
 {% endfor %}
     );
-    let scales = scales_of(group);
+    let scales = group.scales;
 {% if has_halves %}
     return {{ "dot(scales, vec4(totals.x * vec2<f32>(dots), -totals.yz))" if has_min else "dot(scales.xy, fma(totals.xx, vec2<f32>(dots), -OFFSET * totals.yz))" }};
 {% else %}
@@ -108,7 +108,10 @@ fn main(
 {% endif %}
     for (var index = select(thread_rank, count, is_spare); index < count; index += params.group_threads) {
 {% for i in range(4) %}
-        let group{{ i }} = fetch_group(words[{{ i }}], halves[{{ i }}], index);
+        let fetched{{ i }} = fetch_group(words[{{ i }}], halves[{{ i }}], index);
+{% endfor %}
+{% for i in range(4) %}
+        let group{{ i }} = decoded(fetched{{ i }});
 {% endfor %}
 {% if is_rounded %}
 {% for row in range(rows) %}
@@ -122,7 +125,7 @@ fn main(
 {% else %}
 {% for four in range(8) %}
         {
-            let weights = mat4x4({% for i in range(4) %}weights_of(group{{ i }}, {{ four }}u), {% endfor %});
+            let weights = mat4x4({% for i in range(4) %}weights_of(group{{ i }}.codes[{{ four // 4 }}][{{ four % 4 }}], group{{ i }}.scales.{{ "xz" if four < 4 else "yw" }}), {% endfor %});
 {% for row in range(rows) %}
             sums_{{ row }} += bitcast<Quad>(a[a{{ row }} + {{ four }}u * count + index]) * weights;
 {% endfor %}

@@ -50,33 +50,34 @@ fn fetch_group(first_word: u32, first_half: u32, index: u32) -> Group {
     return group;
 }
 
-{% if table %}
-// WGSL can't permute bytes, so each bit of the four nibbles chooses between halves of what is left of the table.
-{% macro entry(first, bit) -%}
-{% if bit < 0 %}{{ table[first] }}u{% else %}chosen({{ entry(first, bit - 1) }}, {{ entry(first + 2 ** bit, bit - 1) }}, masks[{{ bit }}]){% endif %}
-{%- endmacro %}
-fn chosen(clear: u32, raised: u32, mask: u32) -> u32 {
-    return (clear & ~mask) | (raised & mask);
-}
+// The codes of each half of a group as signed bytes, four to a word.
+alias Codes = array<vec4<u32>, 2>;
 
-fn look_up(nibbles: u32) -> u32 {
-    let masks = ((vec4(nibbles) >> vec4(0u, 1u, 2u, 3u)) & vec4(0x01010101u)) * 255u;
-    return {{ entry(0, low_bits + high_bits - 1) }};
-}
+{% if table %}
+{% include "quant/table.wgsl" %}
 
 {% endif %}
-// The codes of weights `4·four` to `4·four + 3`, as signed bytes.
-fn codes_of(group: Group, four: u32) -> u32 {
+fn codes_of(group: Group) -> Codes {
 {% if low_bits == 8 %}
-    return select(group.high[four % 4u], group.low[four % 4u], four < 4u);
+    return Codes(group.low, group.high);
 {% elif table and low_bits == 4 %}
-    return look_up(group.low[four % 4u] >> (four / 4u * 4u));
+    return looked_up(group.low);
 {% else %}
-    let low = {{ "(group.low[four % 4u] >> (four / 4u * 4u)) & 0x0f0f0f0fu" if low_bits == 4 else "(group.low[four / 4u] >> (four % 4u * 2u)) & 0x03030303u" }};
-    let word = group.high[four * {{ high_bits }}u / 8u];
-    let bit = four * {{ high_bits }}u % 8u;
-    let moved = select(word >> ((bit - {{ low_bits }}u) & 7u), word << (({{ low_bits }}u - bit) & 7u), bit <= {{ low_bits }}u);
-    return {{ "look_up" if table else "" }}(low | (moved & {{ (2 ** high_bits - 1) * 2 ** low_bits * 16843009 }}u));
+{% for half in range(2) %}
+{% if low_bits == 4 %}
+    var half{{ half }} = (group.low >> vec4({{ 4 * half }}u)) & vec4(0x0f0f0f0fu);
+{% else %}
+    var half{{ half }} = (vec4(group.low[{{ half }}]) >> vec4(0u, 2u, 4u, 6u)) & vec4(0x03030303u);
+{% endif %}
+{% if high_bits %}
+    half{{ half }} |= vec4(
+{% for four in range(4 * half, 4 * half + 4) %}{% set up = low_bits - four * high_bits % 8 %}
+        group.high[{{ four * high_bits // 8 }}] {{ "<<" if up > 0 else ">>" }} {{ up | abs }}u,
+{% endfor %}
+    ) & vec4({{ (2 ** high_bits - 1) * 2 ** low_bits * 16843009 }}u);
+{% endif %}
+{% endfor %}
+    return {{ "looked_up(half0 | (half1 << vec4(4u)))" if table else "Codes(half0, half1)" }};
 {% endif %}
 }
 
@@ -102,17 +103,28 @@ fn scales_of(group: Group) -> vec4<f32> {
 {% endif %}
 }
 
-// Those four weights.
-fn weights_of(group: Group, four: u32) -> vec4<f32> {
+// The weights of one word of codes, from their scale and their minimum.
+fn weights_of(word: u32, scales: vec2<f32>) -> vec4<f32> {
 {% if is_e4m3 %}
     // An exponent field of 128 and up makes no subnormal, which could be flushed. A code's own are then mended.
-    let top = vec4(codes_of(group, four)) << vec4(24u, 16u, 8u, 0u);
+    let top = vec4(word) << vec4(24u, 16u, 8u, 0u);
     let size = bitcast<Quad>(((top >> vec4(4u)) & vec4(0x07f00000u)) | vec4(128u << 23u));
     let codes = min(size, size + size - 4.0) * bitcast<Quad>((top & vec4(1u << 31u)) | vec4(119u << 23u));
 {% else %}
-    let bytes = (vec4(codes_of(group, four){{ " ^ 0x80808080u" if is_signed else "" }}) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
-    let codes = vec4<f32>(vec4<i32>(bytes) - {{ 128 if is_signed else offset }});
+    // A byte becomes a float by way of the low bits of a power of two, which is quicker than converting it.
+    const ZEROS = vec2(0x1p23f, 0x1p15f).xyxy + {{ "128.0" if is_signed else "OFFSET" }};
+    let bytes = vec2(word, word >> 16u).xxyy & vec2(0xffu, 0xff00u).xyxy;
+    let codes = bitcast<Quad>(bytes ^ {{ "vec2(0x4b000080u, 0x47008000u)" if is_signed else "vec2(0x4b000000u, 0x47000000u)" }}.xyxy) - ZEROS;
 {% endif %}
-    let scales = scales_of(group);
-    return {{ "fma(codes, vec4(scales[four / 4u]), vec4(-scales[2u + four / 4u]))" if has_min else "codes * scales[four / 4u]" }};
+    return {{ "fma(codes, scales.xxxx, -scales.yyyy)" if has_min else "codes * scales.x" }};
+}
+
+// A group's codes, and what `scales_of` gives.
+struct Decoded {
+    codes: Codes,
+    scales: vec4<f32>,
+}
+
+fn decoded(group: Group) -> Decoded {
+    return Decoded(codes_of(group), scales_of(group));
 }

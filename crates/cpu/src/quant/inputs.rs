@@ -40,17 +40,20 @@ impl Inputs for Exact {
         group: &Group<W, QUANT>,
         sums: &mut [W::Floats; ROWS],
     ) {
-        // Sums of their own, so that the next group needn't wait for these.
-        let mut own = [group.scales[0].constant(0.0); ROWS];
+        // Sums of their own, in four chains or more, so that few multiply-adds wait for the last.
+        let (mut own, chains) = ([[group.scales[0].constant(0.0); 4]; ROWS], 4usize.div_ceil(ROWS));
         for_each_four!(four => {
             for (index, weights) in group.weights_for_sums(four).into_iter().enumerate() {
                 for row in 0..ROWS {
-                    own[row] = weights.mul_add(splat::<W>(weights, rows[row].0[4 * four + index]), own[row]);
+                    let sum = &mut own[row][index % chains];
+                    *sum = weights.mul_add(splat::<W>(weights, rows[row].0[4 * four + index]), *sum);
                 }
             }
         });
         for row in 0..ROWS {
-            sums[row] = sums[row] + own[row];
+            for chain in &own[row][..chains] {
+                sums[row] = sums[row] + *chain;
+            }
         }
     }
 }

@@ -86,19 +86,31 @@ struct Group {
         return weights;
     }
 
-    // The same, rounded to pairs of T. The byte lies higher in its float, so that one multiply-add can also take the
-    // float's leading power of two off. That is exact without a minimum, and else far within T's rounding.
-    template <class T> INLINE uint2 pairs(int four) const {
+    // The same in fewer instructions. The byte lies higher in its float, so that one multiply-add can also take the
+    // float's leading power of two off. That is exact without a minimum, and else far within a 16-bit type's rounding.
+    INLINE Four<f32> quick_weights(int four) const {
         // With a scale of `f32`'s range, that power of two could overflow.
-        if constexpr (UNIT == Unit::Bf16 || UNIT == Unit::F32) {
-            const Four<f32> exact = weights(four);
-            return {Nearest<T>::pair(exact[0], exact[1]), Nearest<T>::pair(exact[2], exact[3])};
-        }
+        if constexpr (UNIT == Unit::Bf16 || UNIT == Unit::F32) return weights(four);
         const u32 bytes = codes(four) ^ (IS_SIGNED ? 0x80808080 : 0);
         const f32 unit = scale(four / 4), zero = fma(unit, IS_SIGNED ? 32768.0f + 128 : 128.0f + OFFSET, HAS_MIN ? minimum(four / 4) : -0.0f);
         auto weight = [&](int i) {
             return fma(__uint_as_float(IS_SIGNED ? __byte_perm(0x47000000, bytes, 0x3040 + 0x10 * i) : __byte_perm(0x43000000, bytes, 0x3400 + 0x100 * i)), unit, -zero);
         };
-        return {Nearest<T>::pair(weight(0), weight(1)), Nearest<T>::pair(weight(2), weight(3))};
+        return {weight(0), weight(1), weight(2), weight(3)};
+    }
+
+    // Exact but for the signs of zeros.
+    INLINE Four<f32> weights_for_sums(int four) const {
+        if constexpr (!HAS_MIN) return quick_weights(four);
+        // A code is a subnormal `f16`, and a mask makes two of those.
+        const u32 bytes = codes(four), halves[2] = {bytes & 0x00ff00ff, bytes >> 8 & 0x00ff00ff};
+        auto weight = [&](int i) { return fma(widen(f16{u16(halves[i % 2] >> i / 2 * 16)}), scale(four / 4) * 0x1p24f, -minimum(four / 4)); };
+        return {weight(0), weight(1), weight(2), weight(3)};
+    }
+
+    // Rounded to pairs of T.
+    template <class T> INLINE uint2 pairs(int four) const {
+        const Four<f32> own = quick_weights(four);
+        return {Nearest<T>::pair(own[0], own[1]), Nearest<T>::pair(own[2], own[3])};
     }
 };

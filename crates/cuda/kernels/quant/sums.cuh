@@ -32,7 +32,7 @@ template <class Plane> INLINE void add_groups(const Group (&groups)[4], Plane pl
     } else {
 #pragma unroll
         for (int four = 0; four < 8; four++) {
-            const Quad weights[4] = {groups[0].weights(four), groups[1].weights(four), groups[2].weights(four), groups[3].weights(four)};
+            const Quad weights[4] = {groups[0].weights_for_sums(four), groups[1].weights_for_sums(four), groups[2].weights_for_sums(four), groups[3].weights_for_sums(four)};
 #pragma unroll
             for (int row = 0; row < ROWS; row++) {
                 const Four<u32> inputs = plane(row, four);
@@ -62,7 +62,7 @@ struct Columns {
 };
 
 // With little arithmetic to hide memory's latency, and registers to spare.
-constexpr bool FETCHES_AHEAD = IS_ROUNDED && ROWS <= 2;
+constexpr bool FETCHES_AHEAD = ROWS <= 1 + IS_ROUNDED;
 
 // Adds every `step`-th of `count` groups, from `first`. `plane(row, i, index)` is a plane of A for group `index`.
 template <class Plane> INLINE void add_columns(const Columns& columns, u32 first, u32 step, u32 count, Plane plane, Quad (&sums)[ROWS]) {
