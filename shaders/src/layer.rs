@@ -69,7 +69,7 @@ impl LayerKernel {
                 "layers/attention_cooperative.wgsl",
                 context! { width, rows => Self::COOPERATIVE_ROWS, threads => ATTENDING_THREADS },
             ),
-            Self::Merge => ("layers/merge.wgsl", context! { threads => ELEMENTWISE_THREADS }),
+            Self::Merge => ("layers/merge.wgsl", context! { in_flight => 8, threads => ELEMENTWISE_THREADS }),
             Self::Normalise(format) => (
                 "layers/normalise.wgsl",
                 context! { format => format.name(), held => NORMALISED_QUADS, kinds => Normalisation::NAMES.to_vec(), threads => NORMALISING_THREADS },

@@ -50,7 +50,7 @@ impl LayerOps for WebGpu {
         let room = self.workspace_bytes / (rows * (op.out.cols() + 4) * size_of::<f32>());
         let shape = AttentionShape::new(
             op,
-            op.tasks(rows, ATTENDING_THREADS..LONGEST_SLICE, (8 * self.sms).min(room)),
+            op.tasks(rows, ATTENDING_THREADS..LONGEST_SLICE, (4 * self.sms).min(room)),
         );
         let fits = shape.partials().is_none_or(|shape| Format::F32.bytes_of(shape) <= self.workspace_bytes);
         fits.then(|| {

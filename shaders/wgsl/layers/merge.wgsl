@@ -21,9 +21,18 @@ fn main(
     }
     var state = vec2(FLOOR, 0.0);
     var sums = Quad();
-    for (var slice = thread / shape.lanes; slice < shape.slices; slice += THREADS / shape.lanes) {
-        let start = partial_start(head, query, slice);
-        add(&state, &sums, partials[start + quads].xy, partials[start + min(thread & (shape.lanes - 1u), quads)]);
+    let turns = THREADS / shape.lanes;
+    // Several loads are on their way before any is used. One past the end repeats the last, and counts for nothing.
+    for (var slice = thread / shape.lanes; slice < shape.slices; slice += {{ in_flight }}u * turns) {
+{% for i in range(in_flight) %}
+        let start{{ i }} = partial_start(head, query, min(slice + {{ i }}u * turns, shape.slices - 1u));
+        let state{{ i }} = partials[start{{ i }} + quads].xy;
+        let sums{{ i }} = partials[start{{ i }} + min(thread & (shape.lanes - 1u), quads)];
+{% endfor %}
+{% for i in range(in_flight) %}
+        let counts{{ i }} = slice + {{ i }}u * turns < shape.slices;
+        add(&state, &sums, select(vec2(FLOOR, 0.0), state{{ i }}, counts{{ i }}), select(Quad(), sums{{ i }}, counts{{ i }}));
+{% endfor %}
     }
     gathered[thread] = sums;
     states[thread] = state;

@@ -8,7 +8,7 @@ use crate::suite::{On, Scope, checks};
 
 checks! {
     Scope::All => [every_layer_matches_its_formula],
-    Scope::Defaults => [softmax_takes_any_scores, no_square_overflows_or_cancels, the_mean_of_a_long_row_keeps_its_digits, far_angles_keep_their_digits, misfits_are_refused],
+    Scope::Defaults => [softmax_takes_any_scores, an_output_larger_than_the_caches, no_square_overflows_or_cancels, the_mean_of_a_long_row_keeps_its_digits, far_angles_keep_their_digits, misfits_are_refused],
 }
 
 const MASKED: f64 = f64::NEG_INFINITY;
@@ -111,6 +111,17 @@ fn softmax_takes_any_scores(on: &On) {
             "{out}"
         );
     }
+}
+
+/// The CPU stores it in another way.
+fn an_output_larger_than_the_caches(on: &On) {
+    let [m, n] = [if on.is_crawling() { 4 } else { 4100 }, 1028];
+    let row = |shift: usize| Vec::from_iter((0..n).map(|col| ((col + shift) % 7) as f64));
+    let x = matrix::<f32>(&on.device, [m, n], (0..m).flat_map(row));
+    let mut out = Matrix::<f32>::zeros(&on.device, [m, n + 4]).unwrap();
+    Norm::rms(&x, 0.0).run(out.block_mut(.., 4..).unwrap()).unwrap();
+    let expected = (0..m).flat_map(|shift| [0.0; 4].into_iter().chain(normalised(&row(shift), false, 0.0)));
+    assert_near(&values(&out), &Vec::from_iter(expected), 1e-6, "RMS norm");
 }
 
 fn no_square_overflows_or_cancels(on: &On) {

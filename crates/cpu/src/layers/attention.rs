@@ -1,7 +1,7 @@
 //! Attention with an online softmax.
 //!
 //! A task takes up to 192 packed rows against one block of keys after another. A block's scores stay in the second-level
-//! cache, between two ordinary products that read K and V in any format and layout.
+//! cache, between two ordinary products that read K and V in any format and layout. A few rows have kernels of their own.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use orthant_core::backend::layers::{AttentionOp, AttentionTasks};
 use orthant_core::backend::{GemmOp, GemmOps, Stored, ThreadPool, chunks};
 
+use super::few_rows;
 use super::normalise::{exponentiate, floor};
 use crate::backend::Cpu;
 use crate::gemm::{Rows, shifted};
@@ -128,15 +129,21 @@ impl Tile<'_> {
                 },
             );
         }
+        let streams = height <= STREAMING_ROWS / 2 && [op.k, op.v].iter().all(|all| all.view.strides[2] == 1);
+        let [query_rows, score_rows] = [(queries, width), (scores, pitch)]
+            .map(|(start, stride)| Rows { start, stride: stride as isize });
         let queries = strided_view(queries, [1, height, width], [0, width, 1]);
         let sums = strided_view(states.start, [1, height, op.out.cols()], [0, states.stride as usize, 1]);
         for block in chunks(keys.len(), block_len).map(|block| shifted(block, keys.start)) {
             let [k, v] =
                 [op.k, op.v].map(|all| all.view.batches(self.group..self.group + 1).row_range(block.clone()));
             let weights = strided_view(scores, [1, height, block.len()], [0, pitch, 1]);
-            cpu.gemm(&GemmOp::scaled(op.scale, queries, k.t(), 0.0, weights))?;
             // SAFETY: as above.
             unsafe {
+                match streams {
+                    true => few_rows::score::<V>(op.scale, [query_rows, score_rows], height, &k),
+                    false => cpu.gemm(&GemmOp::scaled(op.scale, queries, k.t(), 0.0, weights))?,
+                }
                 V::enable(
                     #[inline(always)]
                     || {
@@ -151,8 +158,11 @@ impl Tile<'_> {
                         }
                     },
                 );
+                match streams {
+                    true => few_rows::add_values::<V>([score_rows, states], height, &v),
+                    false => cpu.gemm(&GemmOp::scaled(1.0, weights, v, 1.0, sums))?,
+                }
             }
-            cpu.gemm(&GemmOp::scaled(1.0, weights, v, 1.0, sums))?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Attention, softmax and norms.
 
 mod attention;
+mod few_rows;
 mod normalise;
 
 use orthant_core::backend::layers::{AttentionOp, LayerOps, NormaliseOp};

@@ -5,11 +5,13 @@ use orthant_core::backend::{Input, Stored};
 
 use crate::backend::Cpu;
 use crate::memory::{Scratch, address};
-use crate::simd::{Float, MOST_LANES, Simd, math, prefetch_far};
+use crate::simd::{Float, MOST_LANES, Simd, math, prefetch_far, streaming};
 use crate::{Result, rows};
 
 /// The least elements that repay waking a thread.
 const ELEMENTS_A_THREAD: usize = 16 << 10;
+/// A row and an output of this many bytes would not stay in the caches, so they go past them.
+const STREAMED_BYTES: [usize; 2] = [1 << 10, 16 << 20];
 
 /// The lowest finite number.
 pub fn floor<R: Float>() -> R {
@@ -125,6 +127,9 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
     let (workers, room) =
         (cpu.threads.up_to(op.out.len() / ELEMENTS_A_THREAD), n.next_multiple_of(MOST_LANES));
     let scratch = Scratch::take(workers * 3 * room * size_of::<V::Real>())?;
+    let row_bytes = n * size_of::<V::Real>();
+    let streams = (streaming::ARE_AVAILABLE && op.out.strides[2] == 1 && !op.out.format.is_half())
+        && (row_bytes >= STREAMED_BYTES[0] && batch * m * row_bytes >= STREAMED_BYTES[1]);
     cpu.share(workers, batch * m, 1, &|worker, all| {
         let own = scratch.at::<V::Real>(worker * 3 * room * size_of::<V::Real>());
         // SAFETY: the caller's promise; each worker has room for a row, a weight and a bias, in whole vectors.
@@ -144,7 +149,7 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
                             }
                         }
                         rows::load::<V>(&op.x.view, index(&op.x), n, own);
-                        let next =
+                        let mut next =
                             [(&op.x.view, index(&op.x)), (&op.out, [matrix, row, 0])].map(|(view, index)| {
                                 let bytes = view.format.bytes();
                                 (
@@ -153,11 +158,20 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
                                     V::LANES * bytes,
                                 )
                             });
+                        if streams {
+                            next[1] = (own.cast(), 0);
+                        }
                         normalise::<V>(op, own, room, next);
-                        rows::store::<V>(own, n, &op.out, [matrix, row, 0]);
+                        match streams {
+                            true => {
+                                streaming::copy(own.cast(), address(&op.out, [matrix, row, 0]), row_bytes)
+                            }
+                            false => rows::store::<V>(own, n, &op.out, [matrix, row, 0]),
+                        }
                     }
                 },
             );
+            streaming::fence();
         }
     });
     Ok(())

@@ -9,6 +9,7 @@ pub mod math;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;
+pub mod streaming;
 #[cfg(target_arch = "wasm32")]
 pub mod wasm;
 
