@@ -51,8 +51,8 @@ impl<'a> SelectOp<'a> {
 
 /// Gives each row a *slot*, so that those with one index fill whole tiles of slots.
 ///
-/// If c rows have a lower index than e, then the tiles of e start at `c / tile + e`. So each index can find its own
-/// tiles with no scan over the others. The outputs are single, contiguous rows of `u32`.
+/// The tiles of an index are neighbours. If c rows have a lower index than e, then those of e can start at `c / tile + e`,
+/// which needs no scan over the other indices. The outputs are single, contiguous rows of `u32`.
 #[derive(Clone, Copy, Debug)]
 pub struct SortOp<'a> {
     /// One column, of up to 32,768.

@@ -11,7 +11,7 @@ mod quant;
 pub mod quant_hopper;
 mod repack;
 mod schedule;
-mod select;
+pub mod select;
 pub mod tiles;
 pub mod variants;
 

@@ -87,7 +87,7 @@ impl Launcher {
             let [gate, addend] = plan::gate_and_addend(op).map(term_map);
             let arguments = HopperParams {
                 a: maps(0, op.out.cols())?,
-                b: maps(1, op.out.rows())?,
+                b: maps(1, op.out.rows() * op.out.batch() / stored[1].view.batch())?,
                 gate: gate?,
                 addend: addend?,
                 gemm: params,

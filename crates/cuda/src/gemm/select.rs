@@ -12,6 +12,11 @@ use crate::kernel::Kernel;
 use crate::launcher::WORKSPACE_BYTES;
 use crate::params::address;
 
+/// The block of `sort_rows.cu`, which holds all of a [`SortOp`]'s indices in registers.
+pub const SORTING_THREADS: usize = 1024;
+/// Their counts fit its shared memory. With more, few rows share a matrix.
+pub const MOST_SORTED_CHOICES: usize = 8192;
+
 impl SelectOps for Cuda {
     fn try_selected_gemm(&self, op: &SelectOp<'_>) -> Option<Result<()>> {
         let (product, [_, m, k]) = (&op.product, op.product.a.view.shape);
@@ -57,9 +62,7 @@ impl SelectOps for Cuda {
             tile: tile as u32,
         };
         // SAFETY: these are the kernel's parameters, from checked views.
-        Some(
-            self.launcher()
-                .and_then(|mut launcher| unsafe { launcher.launch(Kernel::SortRows, choices, &params) }),
-        )
+        (choices <= MOST_SORTED_CHOICES)
+            .then(|| unsafe { self.launcher()?.launch(Kernel::SortRows, choices, &params) })
     }
 }

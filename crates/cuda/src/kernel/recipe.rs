@@ -19,6 +19,7 @@ use crate::gemm::params::{
     SortParams, SplitParams,
 };
 use crate::gemm::quant_hopper::QuantHopper;
+use crate::gemm::select::{MOST_SORTED_CHOICES, SORTING_THREADS};
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 use crate::panels::params::{
     ChainParams, CheckParams, ColumnsParams, CyclicParams, EstimateParams, PermutationParams, RowsParams,
@@ -107,9 +108,9 @@ impl Kernel {
         match self {
             Self::Layer(kernel) => kernel.recipe(),
             Self::Complex(kernel, real) => kernel.recipe(real),
-            Self::SortRows => {
-                of_real("gemm/sort_rows.cu", "sort_rows", SortParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
-            }
+            Self::SortRows => recipe! {
+                "gemm/sort_rows.cu", "sort_rows", SortParams::LAYOUT, SORTING_THREADS; REAL = "f32", MOST_CHOICES = MOST_SORTED_CHOICES
+            },
             Self::QuantPrepare => {
                 of_real("quant/prepare.cu", "prepare", PrepareParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
