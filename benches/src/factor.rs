@@ -223,6 +223,14 @@ impl<T: Value + orthant_peers::Field + Field> Inputs<T> {
         Ok(Contender::queued(device.name().into(), true, call, move || Ok(device.finish().wait()?)))
     }
 
+    /// `orthant::solve`, from A and B on `device`.
+    pub fn in_one_call(&self, device: &Device) -> Result<Contender<'static>> {
+        let [a, b, _] = self.uploaded(device)?;
+        self.check_solution(device.name(), reader(orthant::solve(&a, &b)?.view())?)?;
+        let (call, device) = (move |_| Ok(orthant::solve(&a, &b).map(drop)?), device.clone());
+        Ok(Contender::queued(device.name().into(), true, call, move || Ok(device.finish().wait()?)))
+    }
+
     /// cuSOLVER, or the batched routine.
     pub fn on_vendor<'a>(&self, Vendor { driver, cublas, cusolver }: &'a Vendor) -> Result<Contender<'a>> {
         let (Factoring { batch, size: [_, n], .. }, cols) = (self.factoring, self.cols);

@@ -30,6 +30,11 @@ impl std::fmt::Debug for Contender<'_> {
 }
 
 impl<'a> Contender<'a> {
+    /// One whose work is this one's and then `next`'s.
+    pub fn followed_by(mut self, mut next: Self) -> Self {
+        Self { run: Box::new(move |repeats| Ok((self.run)(repeats)? + (next.run)(repeats)?)), ..self }
+    }
+
     /// One that queues the work with `call`, which is told how many calls came before, and waits with `finish`.
     pub fn queued(
         name: String,

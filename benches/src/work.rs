@@ -39,6 +39,8 @@ pub enum Work {
     /// `lu:f32:checks:MxN`: a factorization and a solve for one right-hand side, against the same with no condition
     /// estimate and no test of symmetry.
     Checks(Factoring),
+    /// `lu:f64:whole:NxN`: `orthant::solve` for one right-hand side, against a peer's LU and its solve.
+    WholeSolve(Factoring),
     /// `eigen:f32:NxN` or `svd:f32:MxN`, with `BATCHx` before the sizes if there is one.
     Spectral(Problem),
     /// `truncated:f32:KxMxN`: the k largest singular values with their vectors.
@@ -133,6 +135,7 @@ impl FromStr for Work {
                     let factoring = Factoring { method, kind, batch: batch.iter().product(), size: [*m, *n] };
                     let cols = match solve {
                         ["checks"] => return Ok(Self::Checks(factoring)),
+                        ["whole"] if method == Method::Lu => return Ok(Self::WholeSolve(factoring)),
                         [] => 0,
                         _ => solve
                             .join(":")
@@ -234,7 +237,12 @@ pub fn expand(name: &str, dtype: &str, on_gpu: bool) -> Vec<String> {
         "tall" => ["", "solve1:"].map(|solve| format!("qr:{dtype}:{solve}1048576x64")).into(),
         "solves" => {
             let small = ["lu", "cholesky"].map(|method| format!("{method}:{dtype}:solve1:10000x32x32"));
-            each_method(&format!("solve1:{square} solve1024:{square}")).into_iter().chain(small).collect()
+            let whole = format!("lu:{dtype}:whole:{}", if on_gpu { "8192x8192" } else { "4096x4096" });
+            each_method(&format!("solve1:{square} solve1024:{square}"))
+                .into_iter()
+                .chain(small)
+                .chain([whole])
+                .collect()
         }
         "products" => [("gemm", cube), ("fused", cube), ("gemm", "1x4096x14336")]
             .into_iter()

@@ -140,6 +140,7 @@ const MODULES: &[&[Check]] = &[
     factor::cases::CHECKS,
     factor::conditioning::CHECKS,
     factor::contract::CHECKS,
+    factor::mixed::CHECKS,
     factor::rcond::CHECKS,
     factor::refusals::CHECKS,
     factor::sweeps::CHECKS,

@@ -62,6 +62,10 @@ impl Backend for Cpu {
         true
     }
 
+    fn least_mixed_order(&self) -> usize {
+        (1024 * 1024 * self.threads.up_to(usize::MAX)).isqrt()
+    }
+
     fn is_lost(&self) -> bool {
         false
     }

@@ -81,6 +81,12 @@ impl Backend for Cuda {
         false
     }
 
+    fn least_mixed_order(&self) -> usize {
+        // Until the products take most of the time, a card with fast `f64` gains nothing.
+        let has_fast_f64 = [80, 90, 100].contains(&self.card.capability);
+        self.card.sms.saturating_mul(if has_fast_f64 { 60 } else { 16 })
+    }
+
     fn is_lost(&self) -> bool {
         self.context.check().is_err()
     }

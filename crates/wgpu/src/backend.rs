@@ -83,6 +83,10 @@ impl Backend for WebGpu {
         false
     }
 
+    fn least_mixed_order(&self) -> usize {
+        self.sms.saturating_mul(32)
+    }
+
     fn is_lost(&self) -> bool {
         self.link.check().is_err()
     }

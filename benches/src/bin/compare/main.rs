@@ -154,15 +154,32 @@ impl Machine {
             Work::Expressions(kind, shape) => {
                 with_kind!(kind, T => expressions::compare::<T>(self, shape).map(|()| Vec::new()))
             }
+            Work::WholeSolve(factoring) => with_complex_or!(with_real, factoring.kind, T => {
+                let [plain, solving] = [0, 1].map(|cols| factor::Inputs::<T>::new(factoring, cols));
+                let mut all: Vec<_> = self.devices().iter().map(|device| solving.in_one_call(device)).collect::<Result<_>>()?;
+                let mut solvers = self.factoring_peers(&solving)?;
+                for peer in self.factoring_peers(&plain)? {
+                    let solver = solvers.iter().position(|solver| solver.name == peer.name);
+                    all.extend(solver.map(|at| peer.followed_by(solvers.remove(at))));
+                }
+                self.report(text, all, (factor::flops(&factoring, 0), "GFLOP/s"))
+            }),
             Work::Factor { factoring, cols } => with_complex_or!(with_real, factoring.kind, T => {
                 let inputs = factor::Inputs::<T>::new(factoring, cols);
-                let peers = match self {
-                    Self::Host(host) => inputs.on_host(host)?,
-                    Self::Gpu(_, vendor) => vec![inputs.on_vendor(vendor)?],
-                };
+                let peers = self.factoring_peers(&inputs)?;
                 let ours: Vec<_> = self.devices().iter().map(|device| inputs.on_device(device)).collect::<Result<_>>()?;
                 self.report(text, ours.into_iter().chain(peers).collect(), (factor::flops(&factoring, cols), "GFLOP/s"))
             }),
+        }
+    }
+
+    fn factoring_peers<'a, T: Value + orthant_peers::Field + orthant::Field>(
+        &'a self,
+        inputs: &'a factor::Inputs<T>,
+    ) -> Result<Vec<Contender<'a>>> {
+        match self {
+            Self::Host(host) => inputs.on_host(host),
+            Self::Gpu(_, vendor) => Ok(vec![inputs.on_vendor(vendor)?]),
         }
     }
 

@@ -4,6 +4,7 @@ pub mod cases;
 pub mod conditioning;
 pub mod contract;
 pub mod host;
+pub mod mixed;
 pub mod rcond;
 pub mod refusals;
 mod residuals;

@@ -82,6 +82,9 @@ pub trait Backend:
     /// The workspace of calls that have no factorization to keep it in.
     fn workspace(&self) -> &Pool;
 
+    /// The least order at which LU in single precision saves more time than refining its solutions takes.
+    fn least_mixed_order(&self) -> usize;
+
     /// How it can do independent work side by side.
     fn parallelism(&self) -> Parallelism<'_>;
 }

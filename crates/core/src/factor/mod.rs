@@ -6,6 +6,7 @@ mod estimates;
 mod factorization;
 mod least_squares;
 mod lu;
+mod mixed;
 mod one_call;
 mod packed;
 mod pivoted_qr;

@@ -1,5 +1,6 @@
 //! Factoring and solving in one call. With A at hand, these can mend what a kept factorization must refuse.
 
+use super::mixed;
 use crate::error::{call, require};
 use crate::{Along, Error, Field, Gemm, Lu, MatRef, Matrix, Qr, Result};
 
@@ -44,6 +45,9 @@ fn by_scaled_qr<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, refusal: Error) ->
 /// It takes one step of iterative refinement. If growth or the units of the equations make LU refuse A, it scales the
 /// rows and uses [`Qr`], so it fails only if A is singular to working precision.
 ///
+/// A large A in `f64` or `c64` is first factored in single precision, which is quicker. That solution is kept only if
+/// refinement takes its backward error down to double precision's rounding.
+///
 /// ```
 /// # use orthant::Matrix;
 /// # let device = orthant::device("auto")?;
@@ -58,6 +62,9 @@ fn by_scaled_qr<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>, refusal: Error) ->
 pub fn solve<'a, T: Field>(a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'a, T>>) -> Result<Matrix<T>> {
     let (a, b) = (a.into(), b.into());
     call("solve", || {
+        if let Some(x) = mixed::solve(a, b)? {
+            return Ok(x);
+        }
         let by_lu = factor_square(a).and_then(|lu| refined(a, b, |b| lu.solve(b)));
         by_lu.or_else(|refusal| by_scaled_qr(a, b, refusal))
     })
