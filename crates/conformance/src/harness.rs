@@ -6,7 +6,7 @@ use std::process::Command;
 use libtest_mimic::{Failed, Trial};
 
 use crate::suite::{On, Scope, cases};
-use crate::target::{TARGETS, is_required};
+use crate::target::{Role, TARGETS, is_required};
 
 /// Names the one test that this process was started for.
 const ALONE: &str = "ORTHANT_TEST_ALONE";
@@ -53,6 +53,8 @@ pub fn trials() -> Vec<Trial> {
             eprintln!("{}: {reason}", target.name);
             matches!(reason, orthant::Error::Unavailable { .. }) && !is_required(target.backend.name())
         });
+        let is_software =
+            opened.as_ref().is_ok_and(|device| On { device: device.clone(), target }.is_software());
         for case in cases().filter(|case| case.target.name == target.name) {
             let (opened, scope) = (opened.clone(), case.check.scope);
             // Large checks have a process each too, so that their memory is their own.
@@ -67,7 +69,11 @@ pub fn trials() -> Vec<Trial> {
             });
             let is_too_long = (scope.is_large() && !is_set("ORTHANT_TEST_LARGE"))
                 || (leaves && is_set("ORTHANT_TEST_BRIEF"));
-            trials.push(trial.with_ignored_flag(is_missing || is_too_long));
+            // A software adapter takes minutes to compile every variant, or every shader again for other options.
+            let is_slow =
+                is_software && (target.role != Role::Default || trial.name().contains("::kernels::"));
+            let trial = if is_slow && !is_too_long { trial.with_kind("slow") } else { trial };
+            trials.push(trial.with_ignored_flag(is_missing || is_too_long || is_slow));
         }
     }
     // Neighbours in the list share a device and wait for each other's compilations, so they are scattered.

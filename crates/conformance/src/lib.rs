@@ -6,6 +6,8 @@
 //! - `ORTHANT_TEST_REQUIRE=wgpu,cuda` makes a missing backend a failure.
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
 //!
+//! On a software adapter, the tests that compile the most shaders are marked `[slow]`, and run with `--ignored`.
+//!
 //! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator. `ORTHANT_TEST_LAZY=1` doesn't
 //! compile all of CUDA's kernels first, for a run of a few tests.
 

@@ -17,7 +17,12 @@ pub struct On {
 impl On {
     /// Whether it gets the shorter lists: it is not its backend's default device, or is emulated in software.
     pub fn is_brief(&self) -> bool {
-        self.target.role != Role::Default || self.is_crawling() || self.device.name().contains("llvmpipe")
+        self.target.role != Role::Default || self.is_crawling() || self.is_software()
+    }
+
+    /// Whether it is a WebGPU adapter that runs on the CPU.
+    pub fn is_software(&self) -> bool {
+        ["llvmpipe", "SwiftShader"].iter().any(|name| self.device.name().contains(name))
     }
 
     /// Whether it gets the shortest lists: it is SwiftShader, a browser's adapter or an emulated processor.
