@@ -5,7 +5,7 @@ use orthant_core::backend::panels::{INSTABILITY, Method, condition_limit, least_
 use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
 use orthant_core::backend::quant::Quant;
 use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS, least_squares};
-use orthant_core::backend::{Real, Reduction, activation};
+use orthant_core::backend::{Format, Real, Reduction, activation};
 use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
@@ -13,7 +13,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use crate::params::*;
-use crate::{ComplexKernel, CooperativeTile, LayerKernel, Room, Shortcut, product};
+use crate::{CooperativeTile, LayerKernel, Room, Shortcut, product};
 
 /// The threads in a workgroup of a kernel that gives each thread its own elements.
 pub const ELEMENTWISE_THREADS: usize = 256;
@@ -42,12 +42,23 @@ pub fn jacobi_quads(real: Real, bytes: usize) -> usize {
 }
 
 /// The largest order that [`Kernel::Condense`] holds.
-pub fn condensed_order(real: Real) -> usize {
-    if real == Real::F32 { 62 } else { 43 }
+pub fn condensed_order(format: Format) -> usize {
+    match format.bytes() {
+        4 => 62,
+        8 => 43,
+        _ => 30,
+    }
 }
 
-/// The widths of [`Kernel::LuRows`].
-pub const ROW_WIDTHS: [usize; 3] = [8, 16, 32];
+/// The widths of [`Kernel::LuRows`]. Its workgroup's memory holds a row for each thread.
+pub fn row_widths(format: Format) -> &'static [usize] {
+    if format == Format::C64 { &[8, 16] } else { &[8, 16, 32] }
+}
+
+/// The elements in a quad: four reals, or two complex numbers.
+pub fn pack_len(format: Format) -> usize {
+    4 / format.parts()
+}
 
 /// The most rows, and the most columns, of [`Kernel::QrTiny`].
 pub const TINY_QR: usize = 8;
@@ -91,8 +102,8 @@ pub enum Kernel {
     SortRows,
     /// Attention, a norm, or the like.
     Layer(LayerKernel),
-    /// A copy, a panel or a triangle of complex matrices.
-    Complex(ComplexKernel, Real),
+    /// Copies complex matrices, and may conjugate them or multiply them by i.
+    ComplexCopy(Real),
     /// Copies between views whose formats have these real types.
     Copy {
         /// Of the source.
@@ -105,25 +116,25 @@ pub enum Kernel {
         /// Which factorization.
         method: Method,
         /// The type of the elements.
-        real: Real,
+        format: Format,
         /// The size of its workgroup.
         room: Room,
     },
     /// LU of small matrices, in registers.
     LuRows {
         /// The type of the elements.
-        real: Real,
+        format: Format,
         /// The most rows, and the most columns.
         width: usize,
     },
     /// QR of tiny matrices, one to a thread.
     QrTiny(Real),
     /// Solves with small factors.
-    Solve(Real),
+    Solve(Format),
     /// Estimates the condition of small factors.
-    Estimate(Real),
+    Estimate(Format),
     /// Tests that elements are finite, and symmetric.
-    Check(Real),
+    Check(Format),
     /// Swaps rows.
     Swap(Real),
     /// Adds pivots up to a permutation.
@@ -136,9 +147,9 @@ pub enum Kernel {
         bytes: usize,
     },
     /// Takes one step of a reduction to tridiagonal or bidiagonal form.
-    Reflect(Real),
+    Reflect(Format),
     /// Takes all the steps of such a reduction, in workgroup memory.
-    Condense(Real),
+    Condense(Format),
     /// Solves secular equations.
     Secular(Real),
     /// Stores a program's values.
@@ -188,24 +199,13 @@ impl Kernel {
         }
         for real in Real::ALL {
             all.push(Self::Finish(real));
-            all.extend(ComplexKernel::all().map(|kernel| Self::Complex(kernel, real)));
             all.extend(Real::ALL.map(|to| Self::Copy { from: real, to }));
-            all.extend(
-                Method::ALL
-                    .into_iter()
-                    .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, real, room })),
-            );
             all.extend(JACOBI_BYTES.map(|bytes| Self::Jacobi { real, bytes }));
-            all.extend(ROW_WIDTHS.map(|width| Self::LuRows { real, width }));
             all.extend(
                 [
+                    Self::ComplexCopy,
                     Self::QrTiny,
-                    Self::Solve,
-                    Self::Estimate,
-                    Self::Check,
                     Self::Swap,
-                    Self::Reflect,
-                    Self::Condense,
                     Self::Secular,
                     Self::Map,
                     Self::Reduce,
@@ -214,6 +214,18 @@ impl Kernel {
                     Self::Scatter,
                 ]
                 .map(|step| step(real)),
+            );
+        }
+        for format in Format::SCALARS {
+            all.extend(
+                Method::ALL
+                    .into_iter()
+                    .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, format, room })),
+            );
+            all.extend(row_widths(format).iter().map(|&width| Self::LuRows { format, width }));
+            all.extend(
+                [Self::Solve, Self::Estimate, Self::Check, Self::Reflect, Self::Condense]
+                    .map(|step| step(format)),
             );
         }
         all
@@ -247,7 +259,19 @@ impl Kernel {
 
     /// The widest type that it computes in.
     pub fn real(self) -> Real {
-        match self {
+        self.scalar().real()
+    }
+
+    /// The numbers of its arithmetic, which may be complex.
+    pub fn scalar(self) -> Format {
+        let real = match self {
+            Self::Factor { format, .. }
+            | Self::LuRows { format, .. }
+            | Self::Solve(format)
+            | Self::Estimate(format)
+            | Self::Check(format)
+            | Self::Reflect(format)
+            | Self::Condense(format) => return format,
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }
             | Self::AlignedMap
@@ -259,18 +283,11 @@ impl Kernel {
             | Self::QuantGemv { .. }
             | Self::QuantDecode { .. } => Real::F32,
             Self::Finish(real)
-            | Self::Complex(_, real)
+            | Self::ComplexCopy(real)
             | Self::Copy { from: real, to: Real::F32 }
-            | Self::Factor { method: _, real, room: _ }
-            | Self::LuRows { real, width: _ }
             | Self::QrTiny(real)
-            | Self::Solve(real)
-            | Self::Estimate(real)
-            | Self::Check(real)
             | Self::Swap(real)
             | Self::Jacobi { real, .. }
-            | Self::Reflect(real)
-            | Self::Condense(real)
             | Self::Secular(real)
             | Self::Map(real)
             | Self::Reduce(real)
@@ -278,7 +295,8 @@ impl Kernel {
             | Self::Gather(real)
             | Self::Scatter(real) => real,
             Self::Copy { from: _, to: Real::F64 } => Real::F64,
-        }
+        };
+        real.format()
     }
 
     /// The most workgroup memory that it may use: WebGPU's default limit, unless it is chosen by the limit.
@@ -310,7 +328,7 @@ impl Kernel {
             Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 7),
             Self::SortRows => (SortParams::LAYOUT, 3, 1),
             Self::Layer(kernel) => kernel.interface(),
-            Self::Complex(kernel, _) => kernel.interface(),
+            Self::ComplexCopy(_) => (ComplexCopyParams::LAYOUT, 1, 1),
             Self::QuantPrepare => (PrepareParams::LAYOUT, 1, 1),
             Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
@@ -335,11 +353,12 @@ impl Kernel {
     }
 
     pub(crate) fn template(self) -> (&'static str, Value) {
+        let real = self.real();
         let (file, own) = match self {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
             Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
             Self::Layer(kernel) => kernel.template(),
-            Self::Complex(kernel, _) => kernel.template(),
+            Self::ComplexCopy(_) => ("complex/copy.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::SortRows => ("gemm/sort_rows.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
             Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
@@ -357,22 +376,22 @@ impl Kernel {
                 "copy.wgsl",
                 context! { source => from.format().name(), to => to.format().name(), threads => ELEMENTWISE_THREADS },
             ),
-            Self::Factor { method, real, room } => (
+            Self::Factor { method, format, room } => (
                 match method {
                     Method::Lu => "panels/lu.wgsl",
                     Method::Cholesky => "panels/cholesky.wgsl",
                     Method::Qr => "panels/qr.wgsl",
                 },
-                context! { threads => room.threads(), quads => room.quads(real), extra => if method == Method::Lu { "u32" } else { "Real" } },
+                context! { threads => room.threads(), quads => room.quads(format), extra => if method == Method::Lu { "u32" } else { "Scalar" } },
             ),
-            Self::LuRows { real: _, width } => {
+            Self::LuRows { format: _, width } => {
                 ("panels/lu_rows.wgsl", context! { extra => "u32", width, threads => Room::Narrow.threads() })
             }
             Self::QrTiny(_) => {
                 ("panels/qr_tiny.wgsl", context! { extra => "Real", threads => Room::Narrow.threads() })
             }
             Self::Solve(_) => ("panels/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Estimate(real) => (
+            Self::Estimate(_) => (
                 "panels/estimate.wgsl",
                 context! {
                     threads => ELEMENTWISE_THREADS,
@@ -389,11 +408,11 @@ impl Kernel {
                 "spectral/jacobi.wgsl",
                 context! { threads => JACOBI_THREADS, quads => jacobi_quads(real, bytes), most_sweeps => MOST_SWEEPS },
             ),
-            Self::Condense(real) => (
+            Self::Condense(_) => (
                 "spectral/condense.wgsl",
-                context! { order => condensed_order(real), least_squares => format!("{:e}", least_squares(real)) },
+                context! { order => condensed_order(self.scalar()), least_squares => format!("{:e}", least_squares(real)) },
             ),
-            Self::Reflect(real) => (
+            Self::Reflect(_) => (
                 "spectral/reflect.wgsl",
                 context! {
                     threads => ELEMENTWISE_THREADS,
@@ -416,7 +435,7 @@ impl Kernel {
             Self::Gather(_) => ("elementwise/gather.wgsl", context! { threads => ELEMENTWISE_THREADS }),
             Self::Scatter(_) => ("elementwise/scatter.wgsl", context! { threads => ELEMENTWISE_THREADS }),
         };
-        (file, context! { ..own, ..constants(self.real()) })
+        (file, context! { ..own, ..constants(self.scalar()) })
     }
 }
 
@@ -462,10 +481,13 @@ fn layout(quant: Quant) -> Value {
     }
 }
 
-fn constants(real: Real) -> Value {
+fn constants(scalar: Format) -> Value {
+    let real = scalar.real();
     let approximations = activation::approximations(real);
     context! {
         real => real.format().name(),
+        is_complex => scalar.is_complex(),
+        pack => pack_len(scalar),
         gelu_tanh => GELU_TANH.to_vec(),
         ln_2 => LN_2.to_vec(),
         tanh_series => TANH_SERIES.to_vec(),

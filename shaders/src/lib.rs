@@ -3,7 +3,6 @@
 //! [`Kernel::all`] lists every variant, and a shader can only be composed from a [`Kernel`], so
 //! checking that list checks all that ever runs. This crate changes freely between releases.
 
-mod complex;
 mod compose;
 mod kernel;
 mod layer;
@@ -11,11 +10,10 @@ pub mod params;
 mod product;
 mod room;
 
-pub use complex::ComplexKernel;
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{
     Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,
-    ROW_WIDTHS, SECULAR_THREADS, TINY_QR, condensed_order, jacobi_quads, program_threads,
+    SECULAR_THREADS, TINY_QR, condensed_order, jacobi_quads, pack_len, program_threads, row_widths,
 };
 pub use layer::LayerKernel;
 pub use product::{CooperativeTile, Shortcut};

@@ -1,9 +1,9 @@
-use orthant_core::backend::Real;
+use orthant_core::backend::Format;
 
 /// The size of a workgroup that factors tiles. WGSL fixes it when the shader is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Room {
-    /// 32 threads, and a 32×32 matrix. Its barriers cost next to nothing.
+    /// 32 threads, and a 32×32 matrix if it is not in `c64`. Its barriers cost next to nothing.
     Narrow,
     /// 256 threads, and the workgroup memory that every adapter has.
     Kib16,
@@ -31,9 +31,12 @@ impl Room {
         }
     }
 
-    /// The quads for its tiles. Each thread also has a real and two words.
-    pub fn quads(self, real: Real) -> usize {
-        let size = real.format().bytes();
-        if self == Self::Narrow { 33 * 9 } else { (self.bytes() - self.threads() * (size + 8)) / (4 * size) }
+    /// The quads for its tiles. Each thread also has an element and two words.
+    pub fn quads(self, format: Format) -> usize {
+        match (self, format) {
+            (Self::Narrow, Format::C32) => 33 * 17,
+            (Self::Narrow, _) => 33 * 9,
+            _ => (self.bytes() - self.threads() * (format.bytes() + 8)) / (4 * format.part().bytes()),
+        }
     }
 }

@@ -5,7 +5,6 @@ use orthant_core::gpu::params::kernel_params;
 use orthant_core::gpu::tiling::Patches;
 
 use crate::Result;
-use crate::complex::ComplexKernel;
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
 use crate::params::Operand;
@@ -23,7 +22,7 @@ kernel_params! {
 
 /// The kernel that copies between two formats.
 pub fn kernel(from: Format, to: Format) -> Kernel {
-    if to.is_complex() { Kernel::Complex(ComplexKernel::Copy, to.real()) } else { Kernel::Copy { from, to } }
+    if to.is_complex() { Kernel::ComplexCopy(to.real()) } else { Kernel::Copy { from, to } }
 }
 
 impl Launcher {

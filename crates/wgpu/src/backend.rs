@@ -2,7 +2,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use orthant_core::backend::quant::DecodeLimits;
 use orthant_core::backend::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, Real, View,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, View,
 };
 use orthant_core::gpu::panels::Limits;
 use orthant_core::runtime;
@@ -28,7 +28,7 @@ pub struct WebGpu {
     pub workspace_bytes: usize,
     /// As kernel choice sees them.
     pub sms: usize,
-    limits: [Limits; 2],
+    limits: [Limits; 4],
     workspace: Pool,
     recorder: Mutex<Recorder>,
 }
@@ -41,7 +41,7 @@ impl WebGpu {
             has_f64: recorder.queue.adapter().features.f64,
             has_cooperative_matrices: recorder.queue.adapter().features.cooperative_matrices,
             link: recorder.queue.link().clone(),
-            limits: Real::ALL.map(|real| panels::limits(&recorder, real)),
+            limits: Format::SCALARS.map(|format| panels::limits(&recorder, format)),
             panels: Pool::default(),
             decode_limits: gemm::decode_limits(&recorder),
             workspace_bytes: recorder.workspace_bytes,
@@ -51,8 +51,9 @@ impl WebGpu {
         }
     }
 
-    pub fn limits(&self, real: Real) -> &Limits {
-        &self.limits[real as usize]
+    pub fn limits(&self, format: Format) -> &Limits {
+        &self.limits
+            [Format::SCALARS.iter().position(|&own| own == format).expect("no other format is factored")]
     }
 
     pub fn recorder(&self) -> Result<MutexGuard<'_, Recorder>> {

@@ -132,7 +132,9 @@ impl Recorder {
         roles: [Option<Role<'_>>; N],
         visit: Visit<'_, N>,
     ) -> Result<()> {
-        let is_f64 = roles.iter().flatten().any(|role| role.input.view.format == Format::F64);
+        let formats = roles.iter().flatten().map(|role| role.input.view.format);
+        let is_f64 = formats.clone().any(|format| format.real() == Real::F64);
+        let work = work * formats.map(Format::multiply_adds).fold(1.0, f64::max);
         let most_cols = ((self.queue.adapter().work_at_once(if is_f64 { Real::F64 } else { Real::F32 })
             / work) as usize)
             .max(1)

@@ -1,7 +1,7 @@
 //! Dispatches the kernels under eigenvalues and singular values.
 
 use orthant_core::backend::spectral::{CondenseOp, JacobiOp, ReflectOp, SecularOp, most_iterations};
-use orthant_core::backend::{Real, SpectralOps, View};
+use orthant_core::backend::{Format, SpectralOps, View};
 use orthant_core::gpu::params::Scalar;
 use orthant_core::gpu::spectral::{Players, threads_a_root};
 use orthant_shaders::params::{CondenseParams, JacobiParams, ReflectParams, SecularParams};
@@ -23,7 +23,7 @@ impl SpectralOps for WebGpu {
         let (Players { pairs, pitch, matrices }, bytes) = JACOBI_BYTES
             .into_iter()
             .find_map(|bytes| Some((Players::new(op, JACOBI_THREADS, jacobi_quads(real, bytes), 4)?, bytes)))
-            .filter(|_| rows * cols <= self.most_step_elements(real))?;
+            .filter(|_| rows * cols <= self.most_step_elements(source.format))?;
         let roles = whole([
             (Write, Some(values)),
             (Write, vectors),
@@ -62,8 +62,8 @@ impl SpectralOps for WebGpu {
         }))
     }
 
-    fn most_step_elements(&self, real: Real) -> usize {
-        self.workspace_bytes / real.format().bytes()
+    fn most_step_elements(&self, format: Format) -> usize {
+        self.workspace_bytes / format.bytes()
     }
 
     fn reflect(&self, op: &ReflectOp<'_>) -> Result<()> {
@@ -77,7 +77,7 @@ impl SpectralOps for WebGpu {
             (Read, Some(products)),
             (Read, weights),
         ]);
-        let (real, len) = (row.format.real(), row.cols());
+        let (format, len) = (row.format, row.cols());
         self.recorder()?.in_pieces(row.shape, roles, &|recorder, [batch, _, _], pieces| {
             let [border, stacked, scalars, row, products, weights] = pieces.map(|piece| piece.operand);
             let mut buffers = pieces.map(|piece| piece.buffer);
@@ -101,17 +101,17 @@ impl SpectralOps for WebGpu {
                 shares_buffer: shares_buffer.into(),
             };
             let work = 16.0 * (batch.len() * len * op.border.rows()) as f64;
-            recorder.dispatch(Kernel::Reflect(real), &params, &buffers, batch.len(), work)
+            recorder.dispatch(Kernel::Reflect(format), &params, &buffers, batch.len(), work)
         })
     }
 
-    fn most_condensed_order(&self, real: Real, _: bool) -> usize {
-        condensed_order(real).min(self.most_step_elements(real).isqrt() / 4 * 4)
+    fn most_condensed_order(&self, format: Format, _: bool) -> usize {
+        condensed_order(format).min(self.most_step_elements(format).isqrt() / 4 * 4)
     }
 
     fn condense(&self, op: &CondenseOp<'_>) -> Result<()> {
         let CondenseOp { is_symmetric, matrix, scalars, reflectors } = *op;
-        let (real, order) = (matrix.format.real(), matrix.rows());
+        let (format, order) = (matrix.format, matrix.rows());
         let roles = whole([(Write, Some(scalars)), (Write, reflectors), (Read, Some(matrix))]);
         let work = 32.0 * (order as f64).powi(3);
         self.recorder()?.in_short_pieces(
@@ -130,7 +130,7 @@ impl SpectralOps for WebGpu {
                 };
                 let buffers = pieces.map(|piece| piece.buffer);
                 recorder.dispatch(
-                    Kernel::Condense(real),
+                    Kernel::Condense(format),
                     &params,
                     &buffers,
                     batch.len(),

@@ -51,6 +51,7 @@ impl From<Input<'_>> for Operand {
         let format = match view.format {
             Format::F16 => 1,
             Format::Bf16 => 2,
+            _ if view.is_conjugated => 5,
             Format::F32 | Format::F64 | Format::C32 | Format::C64 => 3,
             Format::U32 => 4,
         };

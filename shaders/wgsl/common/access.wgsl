@@ -3,6 +3,9 @@
 {# The element type of a binding that `gather` reads. #}
 {% macro any_element(real) %}{{ "f64" if real == "f64" else "u32" }}{% endmacro %}
 
+{# A quad of real or complex elements, from the places `at`. See `panels/scalars.wgsl`. #}
+{% macro pack_at(name, pack) %}Quad({% for lane in ("xyzw" if pack == 4 else "xz") %}{{ name }}[at.{{ lane }}], {% endfor %}){% endmacro %}
+
 {# The words, or the f64s, that hold four elements. #}
 {% macro fetch(name, real, places, format) %}
 {% if real == "f64" %}

@@ -6,6 +6,8 @@ const BF16 = 2u;
 // The format is `Real`.
 const FULL = 3u;
 const U32 = 4u;
+// It is complex, and stands for the conjugates of what is stored.
+const CONJUGATED = 5u;
 
 // A division takes a hundred clocks, and these are most often trivial.
 fn quotient(value: u32, divisor: u32) -> u32 {

@@ -1,13 +1,14 @@
 // Tests that a band is finite, and may copy it and compare it with its mirror image, in one pass.
 //
-// A thread takes squares of 4×4, and `parts` thread groups share a matrix. They gather the findings of `check.rs` in the
+// A thread takes squares of four rows by one quad, and `parts` thread groups share a matrix. They gather the findings of `check.rs` in the
 // info's second word, whose high bits count them, and the last to arrive gives the status and leaves that word 0.
-{% include "panels/numbers.wgsl" %}
+{% from "common/access.wgsl" import pack_at %}
+{% include "panels/scalars.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: CheckParams;
 @group(0) @binding(1) var<storage, read_write> info: array<atomic<u32>>;
-@group(0) @binding(2) var<storage, read_write> copies: array<Real>;
-@group(0) @binding(3) var<storage, read> matrices: array<Real>;
+@group(0) @binding(2) var<storage, read_write> copies: array<Scalar>;
+@group(0) @binding(3) var<storage, read> matrices: array<Scalar>;
 
 const THREADS = {{ threads }}u;
 const UPPER = 1u;
@@ -18,7 +19,7 @@ const ARRIVAL = 8u;
 var<workgroup> of_groups: array<atomic<u32>, THREADS>;
 
 fn gathered(at: vec4<u32>) -> Quad {
-    return Quad(matrices[at.x], matrices[at.y], matrices[at.z], matrices[at.w]);
+    return {{ pack_at("matrices", pack) }};
 }
 
 fn are_finite(x: Quad) -> vec4<bool> {
@@ -33,7 +34,7 @@ fn findings_of(lower: Quad, upper: Quad, start: u32, row: u32, cols: vec4<u32>) 
     var findings = select(0u, UPPER, any(upper != Quad())) | select(0u, LOWER, any(lower != Quad()));
     if any(lower != upper) {
         let step = params.matrices.row_stride + params.matrices.col_stride;
-        let tolerance = 0.1 * sqrt(abs(matrices[start + row * step])) * sqrt(abs(gathered(start + cols * step)));
+        let tolerance = 0.1 * sqrt(abs(real_part(matrices[start + row * step]))) * sqrt(abs(real_parts(gathered(start + cols * step))));
         findings |= select(0u, DIFFERENT, any(abs(lower - upper) > tolerance));
     }
     return findings;
@@ -50,7 +51,7 @@ fn main(
     let thread_group = unfolded(workgroup, grid) * (THREADS / params.group_threads) + own_group;
     let exists = thread_group / params.parts < params.batch;
     let matrix = select(0u, thread_group / params.parts, exists);
-    let across = (params.cols + 3u) / 4u;
+    let across = (params.cols + PACK - 1u) / PACK;
     let squares = select(0u, (params.rows + 3u) / 4u * across, exists);
     let start = matrix_start(params.matrices, matrix);
     let status = matrix_start(params.info, matrix);
@@ -61,12 +62,12 @@ fn main(
     var is_sound = true;
     for (var square = thread_group % params.parts * params.group_threads + thread_rank; square < squares; square += params.parts * params.group_threads) {
         let top = square / across * 4u;
-        let left = square % across * 4u;
+        let left = square % across * PACK;
         if i32(left - top) + 3 < params.lowest || i32(left - top) - 3 > params.highest {
             continue;
         }
         // Past an edge, the last row or column is taken again.
-        let cols = min(left + vec4(0u, 1u, 2u, 3u), vec4(params.cols - 1u));
+        let cols = min(left + OF_LANES, vec4(params.cols - 1u));
 {% for i in range(4) %}
         {
             let row = min(top + {{ i }}u, params.rows - 1u);
@@ -75,14 +76,18 @@ fn main(
             is_sound &= all(are_finite(own) | (diagonals < vec4(params.lowest)) | (diagonals > vec4(params.highest)));
             if params.copies.format != ABSENT {
                 let at = place(params.copies, matrix, row, 0u) + cols;
-{% for lane in "xyzw" %}
-                copies[at.{{ lane }}] = own.{{ lane }};
+{% for j in range(pack) %}
+                copies[at[{{ 4 // pack * j }}]] = element_of(as_viewed(params.matrices, own), {{ j }}u);
 {% endfor %}
             }
             if params.checks_symmetry != 0u {
-                let mirror = gathered(start + cols * params.matrices.row_stride + row * params.matrices.col_stride);
+                let mirror = conjugates_if(true, gathered(start + cols * params.matrices.row_stride + row * params.matrices.col_stride));
                 let is_below = diagonals < vec4(0);
                 findings |= findings_of(select(Quad(), own, is_below), select(Quad(), mirror, is_below), start, row, cols);
+{% if is_complex %}
+                // An element of the diagonal is its own mirror image.
+                findings |= select(0u, UPPER | DIFFERENT, any((diagonals == vec4(0)) & (abs(own.yyww) > 0.05 * abs(own.xxzz))));
+{% endif %}
             }
         }
 {% endfor %}

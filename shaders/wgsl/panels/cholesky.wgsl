@@ -10,7 +10,7 @@ fn main(
     join_thread_group(unfolded(workgroup, grid), thread);
     load(true);
     for (var step = 0u; step < params.cols; step++) {
-        let pivot = element(step, step);
+        let pivot = real_part(element(step, step));
         var estimate = not_a_number();
         if is_finite(pivot) && pivot > 0.0 {
             estimate = inverseSqrt(pivot);
@@ -25,10 +25,10 @@ fn main(
             room[quad_at(quad, params.cols)] = select(Quad(), values, rows_of(quad) > vec4(step));
         }
         workgroupBarrier();
-        keep_vector(step, 1.0, root);
+        keep_vector(step, scalar(1.0), scalar(root));
         // Neighbours start together, so that they read the vector together.
         if tile.has_column && tile.col > step {
-            subtract(max(step + 1u, tile.col & ~31u), element(tile.col, params.cols), 1.0);
+            subtract(max(step + 1u, tile.col & ~31u), conjugate(element(tile.col, params.cols)), scalar(1.0));
         }
         workgroupBarrier();
     }

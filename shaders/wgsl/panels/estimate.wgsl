@@ -1,13 +1,15 @@
 // The condition estimates of `algorithms/estimate.rs`, for small factors, in one dispatch.
 //
 // A thread group takes one matrix, with a thread for each row, whose quad holds the four probes. Round 0 is the
-// normwise estimate, and a workgroup goes on to the other two only if one of its matrices needs them.
+// normwise estimate, and a workgroup goes on to the other two only if one of its matrices needs them. Complex probes
+// are two, whose four parts do as well as four real ones.
+{% from "common/access.wgsl" import pack_at %}
 {% include "panels/solver.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: EstimateParams;
 @group(0) @binding(1) var<storage, read_write> out: array<u32>;
-@group(0) @binding(2) var<storage, read> factors: array<Real>;
-@group(0) @binding(3) var<storage, read> t_factors: array<Real>;
+@group(0) @binding(2) var<storage, read> factors: array<Scalar>;
+@group(0) @binding(3) var<storage, read> t_factors: array<Scalar>;
 @group(0) @binding(4) var<storage, read> info: array<u32>;
 
 const LU = 0u;
@@ -23,9 +25,9 @@ var<workgroup> any_doubt: u32;
 
 fn entries(at: vec4<u32>, are_t_factors: bool) -> Quad {
     if are_t_factors {
-        return Quad(t_factors[at.x], t_factors[at.y], t_factors[at.z], t_factors[at.w]);
+        return {{ pack_at("t_factors", pack) }};
     }
-    return Quad(factors[at.x], factors[at.y], factors[at.z], factors[at.w]);
+    return {{ pack_at("factors", pack) }};
 }
 
 // Numbers with no pattern, of mean 0 and variance 1.
@@ -58,21 +60,21 @@ fn totals(term: Real, value: Real) -> vec2<Real> {
 
 // This thread's row of a triangle, with each column times that thread's `weight`: its norm, or else its sum.
 // Squares are measured against the diagonal's, so only those of a hopeless row overflow.
-fn reduce_row(is_norm: bool, code: u32, is_lower: bool, weight: Real) -> Real {
-    passed[passed_at(row)].x = weight;
+fn reduce_row(is_norm: bool, code: u32, is_lower: bool, weight: Scalar) -> Scalar {
+    passed[passed_at(row)] = spread(weight);
     workgroupBarrier();
-    var total = Real();
+    var total = Scalar();
     if row < params.n {
         let along = select(1u, params.factors.row_stride, (code & TRANSPOSED) != 0u);
         let start = matrix_start(params.factors, matrix) + row * select(params.factors.row_stride, 1u, (code & TRANSPOSED) != 0u);
-        let diagonal = select(factors[start + row * along], Real(1.0), (code & UNIT) != 0u) * weight;
-        let unit = max(abs(diagonal), TINY);
+        let diagonal = multiplied(select(factors[start + row * along], scalar(1.0), (code & UNIT) != 0u), weight);
+        let unit = max(about_modulus(diagonal), TINY);
         let inverse = 1.0 / min(unit, HUGE);
         for (var col = select(row + 1u, 0u, is_lower); col < select(params.n, row, is_lower); col++) {
-            let term = factors[start + col * along] * passed[passed_at(col)].x;
-            total += select(term, (term * inverse) * (term * inverse), is_norm);
+            let term = multiplied(factors[start + col * along], element_of(passed[passed_at(col)], 0u));
+            total += select(term, scalar(plus_square(0.0, term * inverse)), is_norm);
         }
-        total = select(total + diagonal, unit * sqrt(1.0 + total), is_norm);
+        total = select(total + diagonal, scalar(unit * sqrt(1.0 + real_part(total))), is_norm);
     }
     workgroupBarrier();
     return total;
@@ -97,15 +99,15 @@ fn main(
     let is_cholesky = params.method == CHOLESKY;
 
     // Of L's rows for Cholesky, and otherwise of U's columns.
-    let norm = reduce_row(true, select(TRANSPOSED, STORED, is_cholesky), true, 1.0);
+    let norm = real_part(reduce_row(true, select(TRANSPOSED, STORED, is_cholesky), true, scalar(1.0)));
     var pivot = Real(1.0);
     if !is_cholesky {
         let last = min(row, params.n - 1u);
-        pivot = max(totals(0.0, abs(factors[place(params.factors, matrix, last, last)])).y, TINY);
+        pivot = max(totals(0.0, about_modulus(factors[place(params.factors, matrix, last, last)])).y, TINY);
     }
     let unknown = clamp(1.0 / pivot, LEAST_UNKNOWN, Real(1.0));
     let known = (probes.x * 0.25 + 1.5) * unknown;
-    var weight = select(pivot * unknown, norm, is_cholesky);
+    var weight = scalar(select(pivot * unknown, norm, is_cholesky));
     var normwise = HUGE;
     var condition = Real();
     var typical = Real();
@@ -115,12 +117,12 @@ fn main(
         let applies_qt = params.method == QR && round == 2u;
         var x = Quad();
         if row < select(params.n, params.m, applies_qt) {
-            x = Quad(select(probes.x, Real(1.0), applies_q || applies_qt), probes.yzw) * weight;
+            x = times(select(probes, spread(scalar(1.0)), (OF_LANES == vec4(0u)) & vec4(applies_q || applies_qt)), weight);
         }
         x = solved_in_stages(x, vec4(u32(applies_qt), params.forward, select(params.backward, 0u, applies_q), u32(applies_q)));
         // About the root mean square, with no square to overflow.
         let rest = abs(x.y) + abs(x.z) + abs(x.w);
-        let size = bounded(select((rest + abs(x.x)) * 0.3, rest * 0.4, applies_qt));
+        let size = bounded(select((rest + abs(x.x)) * 0.3, {{ "(abs(x.z) + abs(x.w)) * 0.6" if is_complex else "rest * 0.4" }}, applies_qt));
         if round == 0u {
             if !is_cholesky {
                 let relative = norm * (1.0 / pivot);
@@ -146,16 +148,16 @@ fn main(
             }
         } else if round == 2u {
             let tallness = Real(sqrt(f32(params.m) / f32(params.n)));
-            let ratio = select(size / typical, abs(x.x - known) / max(size * tallness, unknown) / EPSILON, applies_qt);
+            let ratio = select(size / typical, about_modulus(element_of(x, 0u) - scalar(known)) / max(size * tallness, unknown) / EPSILON, applies_qt);
             let fading = select(min(16.0 * unknown / totals(0.0, typical).y, 1.0), Real(1.0), applies_qt);
             condition = max(condition, totals(0.0, select(ratio * max(INSTABILITY * fading, 1.0), HUGE, size == HUGE)).y);
             break;
         }
         if applies_q {
-            weight = x.x;
+            weight = element_of(x, 0u);
         } else {
             typical = max(size, unknown);
-            weight = reduce_row(round == 1u, STORED, false, select(known, typical, round == 1u));
+            weight = reduce_row(round == 1u, STORED, false, scalar(select(known, typical, round == 1u)));
             if params.method == LU {
                 weight = reduce_row(round == 1u, UNIT, true, weight);
             }

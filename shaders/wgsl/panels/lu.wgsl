@@ -5,7 +5,7 @@
 var<workgroup> pivots: array<u32, THREADS>;
 
 fn merge(a: Message, b: Message) -> Message {
-    if abs(b.size) > abs(a.size) {
+    if size_of(b.size) > size_of(a.size) {
         return b;
     }
     return a;
@@ -18,16 +18,16 @@ fn own_best(step: u32) -> Message {
 
 fn best_posted(step: u32) -> Message {
     let own = min(tile.thread_rank, params.message_count - 1u);
-    return read_message(step, best_of(Candidate(abs(mailbox[message_at(step, own, params.cols)]), own), params.message_count).place);
+    return read_message(step, best_of(Candidate(size_of(mailbox[message_at(step, own, params.cols)]), own), params.message_count).place);
 }
 
 // Gives whether it swapped.
 fn eliminate(step: u32, best: Message) -> u32 {
     let pivot_row = decode_row(best.other);
     let old = head(step, tile.col);
-    let old_diagonal = Quad(head(step, step));
-    let divisor = divisor_of(select(best.size, Real(1.0), best.size == 0.0));
-    if best.size == 0.0 {
+    let old_diagonal = spread(head(step, step));
+    let divisor = scalar_divisor_of(select(best.size, scalar(1.0), is_zero(best.size)));
+    if is_zero(best.size) {
         status = max(status, failure_at(params.first + step));
     }
     if tile.thread_rank == 0u {
@@ -38,15 +38,15 @@ fn eliminate(step: u32, best: Message) -> u32 {
     }
     for (var quad = quad_from(step) + tile.thread_rank; quad < tile.quads; quad += params.group_threads) {
         let values = select(room[quad_at(quad, step)], old_diagonal, rows_of(quad) == vec4(pivot_row));
-        room[quad_at(quad, params.cols)] = select(Quad(), divide(values, divisor), rows_of(quad) > vec4(step));
+        room[quad_at(quad, params.cols)] = select(Quad(), divide_by_scalar(values, divisor), rows_of(quad) > vec4(step));
     }
     workgroupBarrier();
-    keep_vector(step, 1.0, best.size);
+    keep_vector(step, scalar(1.0), best.size);
     if tile.has_column && tile.col != step {
         set_if_own(pivot_row, old);
         set_if_own(step, best.value);
         if tile.col > step {
-            subtract(step + 1u, best.value, 1.0);
+            subtract(step + 1u, best.value, scalar(1.0));
         }
     }
     workgroupBarrier();

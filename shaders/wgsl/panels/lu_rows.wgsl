@@ -10,9 +10,9 @@ const WIDTH = {{ width }}u;
 // Odd, so that a column lies in different banks.
 const PITCH = WIDTH + 1u;
 
-var<workgroup> staged: array<Real, THREADS * PITCH>;
+var<workgroup> staged: array<Scalar, THREADS * PITCH>;
 // Each thread group's pivot row.
-var<workgroup> lead: array<Quad, THREADS / 4u>;
+var<workgroup> lead: array<Quad, THREADS / PACK>;
 var<workgroup> sizes: array<Real, THREADS>;
 // For each thread group and step, the position of the pivot.
 var<workgroup> chosen: array<atomic<u32>, THREADS>;
@@ -42,7 +42,7 @@ fn main(
     atomicStore(&statuses[thread_group], 0u);
     workgroupBarrier();
 {% for i in range(width) %}
-    r{{ i }} = staged[thread * PITCH + {{ i }}u];
+    r{{ i }} = conjugate_if(params.source.format == CONJUGATED, staged[thread * PITCH + {{ i }}u]);
 {% endfor %}
 
     var position = thread_rank;
@@ -51,7 +51,7 @@ fn main(
     var step = 0u;
 {% for live in range(width, 0, -8) %}
     for (; step < params.rows && step + {{ [live - 8, 0] | max }}u < params.cols; step++) {
-        let size = select(Real(-1.0), abs(r0), position >= step && position < params.rows);
+        let size = select(Real(-1.0), size_of(r0), position >= step && position < params.rows);
         sizes[thread] = size;
         workgroupBarrier();
         var largest = Real();
@@ -66,22 +66,23 @@ fn main(
         let found = atomicLoad(&chosen[leader + step]);
         let pivot_row = select(found, step, found == WIDTH);
         if position == pivot_row {
-{% for i in range(0, live, 4) %}
-            lead[(leader + {{ i }}u) / 4u] = Quad(r{{ i }}, r{{ i + 1 }}, r{{ i + 2 }}, r{{ i + 3 }});
+{% for i in range(0, live, pack) %}
+            lead[(leader + {{ i }}u) / PACK] = Quad({% for j in range(i, i + pack) %}r{{ j }}, {% endfor %});
 {% endfor %}
         }
         workgroupBarrier();
-{% for i in range(0, live, 4) %}
-        let u{{ i // 4 }} = lead[(leader + {{ i }}u) / 4u];
+{% for i in range(0, live, pack) %}
+        let u{{ i // pack }} = lead[(leader + {{ i }}u) / PACK];
 {% endfor %}
+        let pivot = element_of(u0, 0u);
         position = select(select(position, pivot_row, position == step), step, position == pivot_row);
         swaps += u32(pivot_row != step);
-        status = max(status, select(0u, failure_at(step), u0.x == 0.0));
-        let is_below = position > step && u0.x != 0.0;
-        let multiplier = select(Real(), divide(Quad(r0), divisor_of(u0.x)).x, is_below);
+        status = max(status, select(0u, failure_at(step), is_zero(pivot)));
+        let is_below = position > step && !is_zero(pivot);
+        let multiplier = select(Scalar(), element_of(divide_by_scalar(spread(r0), scalar_divisor_of(pivot)), 0u), is_below);
         staged[thread * PITCH + step] = select(r0, multiplier, is_below);
 {% for i in range(1, live) %}
-        r{{ i - 1 }} = fma(-multiplier, u{{ i // 4 }}[{{ i % 4 }}], r{{ i }});
+        r{{ i - 1 }} = plus_product(r{{ i }}, -multiplier, element_of(u{{ i // pack }}, {{ i % pack }}u));
 {% endfor %}
     }
 {% endfor %}
@@ -99,7 +100,7 @@ fn main(
         for (var row = leader; row < leader + params.rows && thread_rank < params.cols; row++) {
             let value = staged[row * PITCH + thread_rank];
             factors[first + positions[row] * params.factors.row_stride + thread_rank] = value;
-            status = select(NOT_FINITE, status, is_finite(value));
+            status = select(NOT_FINITE, status, is_finite(spread(value).x) && is_finite(spread(value).y));
         }
         if thread_rank < params.rows {
             extra[place(params.extra, matrix, position, 0u)] = thread_rank;

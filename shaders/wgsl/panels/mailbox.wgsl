@@ -11,14 +11,14 @@ fn message_at(step: u32, message: u32, col: u32) -> u32 {
 
 // What a tile, or all of them together, found for this thread's column.
 struct Message {
-    value: Real,
-    size: Real,
+    value: Scalar,
+    size: Scalar,
     other: Real,
 }
 
 fn read_message(step: u32, message: u32) -> Message {
     let col = min(tile.col, params.cols - 1u);
-    return Message(mailbox[message_at(step, message, col)], mailbox[message_at(step, message, params.cols)], mailbox[message_at(step, message, params.cols + 1u)]);
+    return Message(mailbox[message_at(step, message, col)], mailbox[message_at(step, message, params.cols)], real_part(mailbox[message_at(step, message, params.cols + 1u)]));
 }
 
 // Later pieces of a panel add to the messages that its first piece left.
@@ -35,13 +35,13 @@ fn publish(step: u32, own: Message) {
         }
         if tile.col == 0u {
             mailbox[message_at(step, tile.index, params.cols)] = message.size;
-            mailbox[message_at(step, tile.index, params.cols + 1u)] = message.other;
+            mailbox[message_at(step, tile.index, params.cols + 1u)] = scalar(message.other);
         }
     }
 }
 
 // An element of the diagonal's row, as it was when the step started.
-fn head(step: u32, col: u32) -> Real {
+fn head(step: u32, col: u32) -> Scalar {
     if is_stepped() {
         return mailbox[message_at(step, params.message_count, min(col, params.cols - 1u))];
     }

@@ -1,9 +1,10 @@
 // The stages of a solve with small factors: Qᵀ, two substitutions and Q. The kernel declares `entries`, to read them.
+// A transpose stands for an adjoint.
 //
 // A thread keeps one row of one quad of right-hand sides in registers. Each step of a substitution, one row is
 // finished and passed to the rest through workgroup memory. The factors are read in place, through any strides, a few
 // steps ahead of their use.
-{% include "panels/numbers.wgsl" %}
+{% include "panels/scalars.wgsl" %}
 
 const THREADS = {{ threads }}u;
 const STORED = 1u;
@@ -35,28 +36,29 @@ fn substitute(given: Quad, are_t_factors: bool, code: u32, is_lower: bool) -> Qu
     let stride = select(0u - along, along, is_lower);
     // The steps whose rows this one subtracts.
     let earlier = select(0u, position, row < n);
-    var divisor = Divisor(1.0, 1.0, 1.0);
+    let conjugates = (triangle.format == CONJUGATED) != ((code & TRANSPOSED) != 0u);
+    var divisor = ScalarDivisor();
     if row < n && (code & UNIT) == 0u {
-        divisor = divisor_of(entries(vec4(start + position * stride), are_t_factors).x);
+        divisor = scalar_divisor_of(conjugate_if(conjugates, element_of(entries(vec4(start + position * stride), are_t_factors), 0u)));
     }
     var values = given;
     var next = Quad();
     // The first round only fetches.
-    for (var ahead = 0u; ahead < n + 4u; ahead += 4u) {
-        let weights = -next;
+    for (var ahead = 0u; ahead < n + PACK; ahead += PACK) {
+        let weights = -conjugates_if(conjugates, next);
         if ahead < earlier {
-            next = entries(start + min(ahead + vec4(0u, 1u, 2u, 3u), vec4(earlier - 1u)) * stride, are_t_factors);
+            next = entries(start + min(ahead + OF_LANES, vec4(earlier - 1u)) * stride, are_t_factors);
         }
-{% for i in range(4) %}
-        if ahead - {{ 4 - i }}u < n {
-            let step = ahead - {{ 4 - i }}u;
+{% for i in range(pack) %}
+        if ahead - {{ pack - i }}u < n {
+            let step = ahead - {{ pack - i }}u;
             if position == step {
-                values = select(divide(values, divisor), values, (code & UNIT) != 0u);
+                values = select(divide_by_scalar(values, divisor), values, (code & UNIT) != 0u);
                 passed[passed_at(step)] = values;
             }
             workgroupBarrier();
             if step < earlier {
-                values = fma(Quad(weights[{{ i }}]), passed[passed_at(step)], values);
+                values = plus_times(values, passed[passed_at(step)], element_of(weights, {{ i }}u));
             }
         }
 {% endfor %}
@@ -71,12 +73,12 @@ fn project(given: Quad) -> Quad {
     var sums = given;
     let start = place(params.factors, matrix, 0u, row);
     // Neighbouring threads read neighbouring columns of one row.
-    for (var first = row & ~31u; first < params.m && row < params.n; first += 4u) {
-        let rows = min(first + vec4(0u, 1u, 2u, 3u), vec4(params.m - 1u));
-        let weights = entries(start + rows * params.factors.row_stride, false);
-{% for i in range(4) %}
+    for (var first = row & ~31u; first < params.m && row < params.n; first += PACK) {
+        let rows = min(first + OF_LANES, vec4(params.m - 1u));
+        let weights = conjugates_if(params.factors.format != CONJUGATED, entries(start + rows * params.factors.row_stride, false));
+{% for i in range(pack) %}
         if first + {{ i }}u > row && first + {{ i }}u < params.m {
-            sums = fma(Quad(weights[{{ i }}]), passed[passed_at(first + {{ i }}u)], sums);
+            sums = plus_times(sums, passed[passed_at(first + {{ i }}u)], element_of(weights, {{ i }}u));
         }
 {% endfor %}
     }
@@ -89,12 +91,13 @@ fn subtract_reflected(given: Quad, is_lower: bool) -> Quad {
     var values = given;
     let start = place(params.factors, matrix, row, 0u);
     let reaching = select(0u, min(row + 1u, params.n), row < params.m);
-    for (var first = 0u; first < reaching; first += 4u) {
-        let cols = min(first + vec4(0u, 1u, 2u, 3u), vec4(reaching - 1u));
-        let weights = select(entries(start + cols, false), Quad(1.0), cols == vec4(row));
-{% for i in range(4) %}
+    for (var first = 0u; first < reaching; first += PACK) {
+        let cols = min(first + OF_LANES, vec4(reaching - 1u));
+        let weights = select(as_viewed(params.factors, entries(start + cols, false)), spread(scalar(1.0)), cols == vec4(row));
+{% for i in range(pack) %}
         if first + {{ i }}u < reaching {
-            values = fma(Quad(-weights[{{ i }}]), passed[passed_at(select(params.n - 1u - cols[{{ i }}], cols[{{ i }}], is_lower))], values);
+            let col = first + {{ i }}u;
+            values = plus_times(values, passed[passed_at(select(params.n - 1u - col, col, is_lower))], -element_of(weights, {{ i }}u));
         }
 {% endfor %}
     }

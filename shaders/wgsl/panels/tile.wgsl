@@ -4,20 +4,20 @@
 // it; for work on the step's own column, the whole thread group takes its quads in turn. Only one thread at
 // a time writes to a quad. A small matrix is one tile, and several thread groups may share a workgroup.
 // A taller panel is stepped, as `mailbox.wgsl` describes.
-{% include "panels/numbers.wgsl" %}
+{% from "common/access.wgsl" import pack_at %}
+{% include "panels/scalars.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: TileParams;
-@group(0) @binding(1) var<storage, read_write> factors: array<Real>;
+@group(0) @binding(1) var<storage, read_write> factors: array<Scalar>;
 @group(0) @binding(2) var<storage, read_write> extra: array<{{ extra }}>;
 @group(0) @binding(3) var<storage, read_write> info: array<u32>;
-@group(0) @binding(4) var<storage, read_write> mailbox: array<Real>;
-@group(0) @binding(5) var<storage, read> source: array<Real>;
+@group(0) @binding(4) var<storage, read_write> mailbox: array<Scalar>;
+@group(0) @binding(5) var<storage, read> source: array<Scalar>;
 
 const THREADS = {{ threads }}u;
-const ROWS = vec4(0u, 1u, 2u, 3u);
 
 var<workgroup> room: array<Quad, {{ quads }}>;
-var<workgroup> sizes: array<Real, THREADS>;
+var<workgroup> sizes: array<Scalar, THREADS>;
 var<workgroup> places: array<u32, THREADS>;
 
 struct Tile {
@@ -55,7 +55,7 @@ fn join_thread_group(workgroup: u32, thread: u32) {
     tile.index = number % params.tiles;
     tile.top = params.top + tile.index * params.tile_rows;
     tile.rows = select(min(params.tile_rows, params.rows - tile.index * params.tile_rows), 0u, is_spare);
-    tile.quads = (tile.rows + 3u) / 4u;
+    tile.quads = (tile.rows + PACK - 1u) / PACK;
     tile.has_column = tile.col < params.cols && !is_spare;
     tile.has_diagonal = tile.top == 0u && !is_spare;
 }
@@ -72,7 +72,7 @@ fn quad_at(quad: u32, col: u32) -> u32 {
 
 // Rows are counted within the panel.
 fn rows_of(quad: u32) -> vec4<u32> {
-    return tile.top + 4u * quad + ROWS;
+    return tile.top + PACK * quad + OF_LANES;
 }
 
 fn has_row(row: u32) -> bool {
@@ -80,24 +80,24 @@ fn has_row(row: u32) -> bool {
 }
 
 // Zero outside the tile.
-fn element(row: u32, col: u32) -> Real {
+fn element(row: u32, col: u32) -> Scalar {
     if !has_row(row) || col > params.cols {
-        return 0.0;
+        return Scalar();
     }
-    return room[quad_at((row - tile.top) / 4u, col)][(row - tile.top) % 4u];
+    return element_of(room[quad_at((row - tile.top) / PACK, col)], (row - tile.top) % PACK);
 }
 
 // Sets an element of this thread's column, if it is in one of this thread's quads.
-fn set_if_own(row: u32, value: Real) {
-    let quad = (row - tile.top) / 4u;
+fn set_if_own(row: u32, value: Scalar) {
+    let quad = (row - tile.top) / PACK;
     if has_row(row) && (quad & (tile.groups - 1u)) == tile.group {
-        room[quad_at(quad, tile.col)] = select(room[quad_at(quad, tile.col)], Quad(value), rows_of(quad) == vec4(row));
+        room[quad_at(quad, tile.col)] = select(room[quad_at(quad, tile.col)], spread(value), rows_of(quad) == vec4(row));
     }
 }
 
 // The first quad with a row from `row` on, and the first such that is this thread's.
 fn quad_from(row: u32) -> u32 {
-    return (max(row, tile.top) - tile.top) / 4u;
+    return (max(row, tile.top) - tile.top) / PACK;
 }
 
 fn own_quad_from(row: u32) -> u32 {
@@ -105,17 +105,17 @@ fn own_quad_from(row: u32) -> u32 {
 }
 
 // Makes column `step` the vector times `factor` below the diagonal, and `diagonal` on it.
-fn keep_vector(step: u32, factor: Real, diagonal: Real) {
+fn keep_vector(step: u32, factor: Scalar, diagonal: Scalar) {
     for (var quad = quad_from(step) + tile.thread_rank; quad < tile.quads; quad += params.group_threads) {
-        let above = select(room[quad_at(quad, step)], Quad(diagonal), rows_of(quad) == vec4(step));
-        room[quad_at(quad, step)] = select(above, room[quad_at(quad, params.cols)] * factor, rows_of(quad) > vec4(step));
+        let above = select(room[quad_at(quad, step)], spread(diagonal), rows_of(quad) == vec4(step));
+        room[quad_at(quad, step)] = select(above, times(room[quad_at(quad, params.cols)], factor), rows_of(quad) > vec4(step));
     }
 }
 
 // Subtracts `weight·factor·vector` from this thread's quads, from `first`'s on.
-fn subtract(first: u32, weight: Real, factor: Real) {
+fn subtract(first: u32, weight: Scalar, factor: Scalar) {
     for (var quad = own_quad_from(first); quad < tile.quads; quad += tile.groups) {
-        room[quad_at(quad, tile.col)] = fma(room[quad_at(quad, params.cols)] * factor, Quad(-weight), room[quad_at(quad, tile.col)]);
+        room[quad_at(quad, tile.col)] = plus_times(room[quad_at(quad, tile.col)], times(room[quad_at(quad, params.cols)], factor), -weight);
     }
 }
 
@@ -140,22 +140,22 @@ fn better(a: Candidate, b: Candidate) -> Candidate {
 fn best_of(own: Candidate, count: u32) -> Candidate {
     const FAN = 8u;
     var best = own;
-    sizes[tile.leader + tile.thread_rank] = own.size;
+    sizes[tile.leader + tile.thread_rank] = scalar(own.size);
     places[tile.leader + tile.thread_rank] = own.place;
     workgroupBarrier();
     if count > FAN {
         if tile.thread_rank < FAN {
             for (var other = tile.thread_rank + FAN; other < count; other += FAN) {
-                best = better(best, Candidate(sizes[tile.leader + other], places[tile.leader + other]));
+                best = better(best, Candidate(real_part(sizes[tile.leader + other]), places[tile.leader + other]));
             }
-            sizes[tile.leader + tile.thread_rank] = best.size;
+            sizes[tile.leader + tile.thread_rank] = scalar(best.size);
             places[tile.leader + tile.thread_rank] = best.place;
         }
         workgroupBarrier();
     }
     best = NO_CANDIDATE;
     for (var other = 0u; other < min(count, FAN); other++) {
-        best = better(best, Candidate(sizes[tile.leader + other], places[tile.leader + other]));
+        best = better(best, Candidate(real_part(sizes[tile.leader + other]), places[tile.leader + other]));
     }
     return best;
 }
@@ -164,15 +164,15 @@ fn best_of(own: Candidate, count: u32) -> Candidate {
 fn largest(step: u32) -> Candidate {
     var own = NO_CANDIDATE;
     for (var quad = quad_from(step) + tile.thread_rank; quad < tile.quads; quad += params.group_threads) {
-        let values = abs(room[quad_at(quad, step)]);
+        let values = sizes_of(room[quad_at(quad, step)]);
         let rows = rows_of(quad);
-{% for i in range(4) %}
+{% for i in range(0, 4, 4 // pack) %}
         if rows[{{ i }}] >= step && has_row(rows[{{ i }}]) {
             own = better(own, Candidate(values[{{ i }}], rows[{{ i }}]));
         }
 {% endfor %}
     }
-    return best_of(own, min((params.tile_rows + 3u) / 4u - select(step / 4u, 0u, is_stepped()), params.group_threads));
+    return best_of(own, min((params.tile_rows + PACK - 1u) / PACK - select(step / PACK, 0u, is_stepped()), params.group_threads));
 }
 
 fn is_stepped() -> bool {
@@ -186,14 +186,14 @@ fn load(is_lower: bool) {
     }
     let first = place(operand, tile.matrix, tile.top - params.top, tile.col);
     for (var quad = tile.group; quad < tile.quads && tile.has_column; quad += tile.groups) {
-        let rows = 4u * quad + ROWS;
+        let rows = PACK * quad + OF_LANES;
         // Above a lower triangle, its diagonal is read instead.
         let at = first + clamp(rows, vec4(select(0u, tile.col, is_lower)), vec4(tile.rows - 1u)) * operand.row_stride;
         var values: Quad;
         if params.source.format != ABSENT {
-            values = Quad(source[at.x], source[at.y], source[at.z], source[at.w]);
+            values = as_viewed(operand, {{ pack_at("source", pack) }});
         } else {
-            values = Quad(factors[at.x], factors[at.y], factors[at.z], factors[at.w]);
+            values = {{ pack_at("factors", pack) }};
         }
         if is_lower {
             check_finite(values);
@@ -214,9 +214,9 @@ fn store(is_lower: bool, swaps: u32) {
     let first = place(params.factors, tile.matrix, tile.top - params.top, tile.col);
     for (var quad = tile.group; quad < tile.quads && tile.has_column; quad += tile.groups) {
         let values = room[quad_at(quad, tile.col)];
-{% for i in range(4) %}
-        if 4u * quad + {{ i }}u < tile.rows {
-            factors[first + (4u * quad + {{ i }}u) * params.factors.row_stride] = values[{{ i }}];
+{% for i in range(pack) %}
+        if PACK * quad + {{ i }}u < tile.rows {
+            factors[first + (PACK * quad + {{ i }}u) * params.factors.row_stride] = element_of(values, {{ i }}u);
         }
 {% endfor %}
         if !is_lower {

@@ -2,7 +2,7 @@
 
 use super::evaluate::assign;
 use super::factor_products::Factor;
-use super::{fill, offer, triangles};
+use super::{fill, triangles};
 use crate::backend::panels::{ASYMMETRY, CheckOp, NOT_FINITE, NOT_SYMMETRIC, failure_at};
 use crate::backend::{Backend, Band, View};
 use crate::{Along, Expr, Result};
@@ -25,7 +25,7 @@ pub fn check(on: &dyn Backend, op: &CheckOp<'_>) -> Result<()> {
     {
         return check(on, &CheckOp { matrices, ..*op });
     }
-    if let Some(outcome) = offer(&op.matrices, || on.try_check(op)) {
+    if let Some(outcome) = on.try_check(op) {
         return outcome;
     }
     if let Some(to) = op.to {

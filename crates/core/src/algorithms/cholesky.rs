@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check, factor_panel, gemm, halves, solve, subtraction};
+use super::{check, gemm, halves, solve, subtraction};
 use crate::Result;
 use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, Band, GemmOp};
@@ -29,7 +29,7 @@ impl Steps for Cholesky<'_> {
         let FactorOp { factors: a, info, pool, .. } = *self.op;
         let end = if self.blocks.has_tall_panels { a.rows() } else { cols.end };
         let [panel, below] = [cols.start..end, end..a.rows()].map(|rows| a.block(rows, cols.clone()));
-        factor_panel(on, &PanelOp { method: Method::Cholesky, panel, first: cols.start, extra: None, info })?;
+        on.factor_panel(&PanelOp { method: Method::Cholesky, panel, first: cols.start, extra: None, info })?;
         if below.is_empty() {
             return Ok(());
         }

@@ -15,7 +15,7 @@
 use super::checks::statuses;
 use super::evaluate::assign;
 use super::factor_products::Factor;
-use super::{each_matrix, offer, solve};
+use super::{each_matrix, solve};
 use crate::backend::panels::{
     EstimateOp, INSTABILITY, MOST_ILL_CONDITIONED, Method, PROBES, STEPS_AN_OCTAVE, SolveOp, System,
     condition_limit, least_unknown, normwise_limit,
@@ -34,7 +34,7 @@ pub struct Reflections<'a> {
 
 /// Runs `op`. It waits for a GPU only if it `may_wait`.
 pub fn estimate(on: &dyn Backend, op: &EstimateOp<'_>, may_wait: bool) -> Result<()> {
-    offer(&op.factors, || on.try_estimate(op)).unwrap_or_else(|| {
+    on.try_estimate(op).unwrap_or_else(|| {
         each_matrix(on, &op.factors, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
             let apply = |transposed, x: View<'_>| {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check, complex, factor_panel, gemm, halves, solve, subtraction};
+use super::{check, complex, gemm, halves, solve, subtraction};
 use crate::Result;
 use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, SwapOp, System};
 use crate::backend::{Backend, Band, Format, View};
@@ -56,16 +56,13 @@ impl Lu<'_> {
             self.eliminate(on, left, right.clone())?;
             return self.factor_within(on, right, step);
         }
-        factor_panel(
-            on,
-            &PanelOp {
-                method: Method::Lu,
-                panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
-                first: cols.start,
-                extra: Some(self.pivots.columns(cols.clone())),
-                info: self.op.info,
-            },
-        )?;
+        on.factor_panel(&PanelOp {
+            method: Method::Lu,
+            panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
+            first: cols.start,
+            extra: Some(self.pivots.columns(cols.clone())),
+            info: self.op.info,
+        })?;
         self.swap(on, cols.clone(), step.clone(), cols)
     }
 

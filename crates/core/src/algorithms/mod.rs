@@ -3,8 +3,8 @@
 //! Arguments have been checked. An algorithm first offers the whole of its work to the backend, which may
 //! have one kernel for it, and otherwise builds it from products, panels and expressions.
 //!
-//! Each serves complex matrices too. So it takes adjoints where a real one would take transposes, and calls [`gemm`],
-//! [`gather_rows`] and [`factor_panel`] here in place of the backend's own.
+//! Each serves complex matrices too. So it takes adjoints where a real one would take transposes, and calls [`gemm`]
+//! and [`gather_rows`] here in place of the backend's own.
 
 mod checks;
 mod cholesky;
@@ -35,19 +35,15 @@ pub use rcond::rcond;
 pub use solve::{solve, solve_reflecting, write_last, write_solution};
 
 use crate::Result;
-use crate::backend::panels::{FactorOp, Method, PanelOp};
+use crate::backend::panels::{FactorOp, Method};
 use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View, chunks};
 
 /// Runs `op`.
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
-    offer(&op.factors, || on.try_factor(op)).unwrap_or_else(|| {
+    on.try_factor(op).unwrap_or_else(|| {
         each_matrix(on, &op.factors, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
-            let (real, shape) = (op.factors.format.real(), op.factors.shape);
-            let blocks = match op.factors.format.is_complex() {
-                true => complex::blocks(on, op.method, real, shape)?,
-                false => on.blocks(op.method, real, shape),
-            };
+            let blocks = on.blocks(op.method, op.factors.format, op.factors.shape);
             op.info.map_or(Ok(()), |info| clear_info(on, info))?;
             match op.method {
                 Method::Lu => lu::factor(on, &op, blocks),
@@ -56,12 +52,6 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
             }
         })
     })
-}
-
-/// Offers a whole operation on `matrices` to a backend, unless they are complex.
-#[inline]
-fn offer(matrices: &View<'_>, to: impl FnOnce() -> Option<Result<()>>) -> Option<Result<()>> {
-    if matrices.format.is_complex() { None } else { to() }
 }
 
 /// Runs `op`, real or complex.
@@ -78,12 +68,8 @@ pub fn gather_rows(on: &dyn Backend, table: Input<'_>, indices: Input<'_>, out: 
     }
 }
 
-fn factor_panel(on: &dyn Backend, op: &PanelOp<'_>) -> Result<()> {
-    if op.panel.format.is_complex() { complex::factor_panel(on, op) } else { on.factor_panel(op) }
-}
-
-/// A CPU thread takes complex matrices of about this many elements together. No kernel takes small ones whole, so they
-/// share the cost of each call instead.
+/// A CPU thread takes complex matrices of about this many elements together. Their products take several calls, whose
+/// cost they then share.
 const COMPLEX_ELEMENTS_TOGETHER: usize = 1 << 14;
 
 /// Work on a range of matrices or of columns, which is given the backend to do it on.
@@ -94,10 +80,8 @@ type Task<'a> = &'a (dyn Fn(&dyn Backend, Range<usize>) -> Result<()> + Sync);
 fn each_matrix(on: &dyn Backend, like: &View<'_>, work: f64, run: Task<'_>) -> Result<()> {
     let [batch, rows, cols] = like.shape;
     let Parallelism::Threads(threads) = on.parallelism() else { return run(on, 0..batch) };
-    let (together, work) = match like.format.is_complex() {
-        true => ((COMPLEX_ELEMENTS_TOGETHER / rows / rows.max(cols)).max(1), 4.0 * work),
-        false => (1, work),
-    };
+    let together =
+        if like.format.is_complex() { (COMPLEX_ELEMENTS_TOGETHER / rows / rows.max(cols)).max(1) } else { 1 };
     let in_turn: Task<'_> = &|on, all| {
         chunks(all.len(), together).try_for_each(|some| run(on, all.start + some.start..all.start + some.end))
     };

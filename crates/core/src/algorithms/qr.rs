@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check_r, factor_panel, gemm, halves, solve, subtraction, triangles};
+use super::{check_r, gemm, halves, solve, subtraction, triangles};
 use crate::Result;
 use crate::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, GemmOp, Input, View};
@@ -94,10 +94,13 @@ impl Steps for Qr<'_> {
         }
         let from = |top: usize| self.a.block(top..self.a.rows(), cols.clone());
         let extra = Some(self.t_factors(&cols, &cols));
-        factor_panel(
-            on,
-            &PanelOp { method: Method::Qr, panel: from(cols.start), first: cols.start, extra, info: None },
-        )?;
+        on.factor_panel(&PanelOp {
+            method: Method::Qr,
+            panel: from(cols.start),
+            first: cols.start,
+            extra,
+            info: None,
+        })?;
         let above = self.within_step(&cols).start;
         if above == 0 && cols.end == self.a.cols() {
             return Ok(());

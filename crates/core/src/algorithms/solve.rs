@@ -5,9 +5,7 @@ use std::ops::Range;
 use super::checks::statuses;
 use super::evaluate::assign;
 use super::qr::Reflectors;
-use super::{
-    complex, each_matrix, fill, gather_rows, gemm, halves, in_parts, offer, share, subtraction, triangles,
-};
+use super::{each_matrix, fill, gather_rows, gemm, halves, in_parts, share, subtraction, triangles};
 use crate::backend::panels::{SolveOp, Stages, System, Triangle};
 use crate::backend::{Backend, Input, Parallelism, View, chunks};
 use crate::{Expr, Result};
@@ -19,7 +17,7 @@ const WINDOW_BYTES: usize = 256 << 20;
 
 /// Runs `op`, whose X is the caller's. If it fails, X is as it was, or else is all NaN.
 pub fn write_solution(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    offer(&op.x, || on.try_solve(op)).unwrap_or_else(|| write_last(on, op, |op| solve(on, op)))
+    on.try_solve(op).unwrap_or_else(|| write_last(on, op, |op| solve(on, op)))
 }
 
 /// Runs `op` with `solve`. That takes many steps, any of which may fail, so they are done in workspace. Only the
@@ -47,7 +45,7 @@ pub fn write_last(
 
 /// Runs `op`, which has no info. If it fails, X may hold anything.
 pub fn solve(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    offer(&op.x, || on.try_solve(op)).unwrap_or_else(|| {
+    on.try_solve(op).unwrap_or_else(|| {
         each_matrix(on, &op.x, op.work(), &|on, matrices| {
             let op = op.batches(matrices);
             let whole = |on: &dyn Backend, op: &SolveOp<'_>| {
@@ -105,13 +103,8 @@ pub fn solve_reflecting(on: &dyn Backend, op: &SolveOp<'_>, m: usize, reflect: R
 
 /// `op` is one triangle, in place.
 fn substitute(on: &dyn Backend, op: &SolveOp<'_>) -> Result<()> {
-    let (x, real, is_complex) = (op.x, op.x.format.real(), op.x.format.is_complex());
-    let most_rows =
-        if is_complex { complex::triangle_rows(on, real) } else { on.triangle_rows(real, x.shape) };
-    let Some([top, bottom]) = halves(&(0..x.rows()), most_rows) else {
-        if is_complex {
-            return complex::substitute(on, op);
-        }
+    let x = op.x;
+    let Some([top, bottom]) = halves(&(0..x.rows()), on.triangle_rows(x.format, x.shape)) else {
         return on.try_solve(op).expect("a backend takes the triangles that it asks for");
     };
     let [first, second] =

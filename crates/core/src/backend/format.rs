@@ -95,6 +95,9 @@ impl Format {
     /// The real floating-point formats.
     pub const FLOATS: [Self; 4] = [Self::F16, Self::Bf16, Self::F32, Self::F64];
 
+    /// The formats that are factored.
+    pub const SCALARS: [Self; 4] = [Self::F32, Self::F64, Self::C32, Self::C64];
+
     /// Whether it is one of [`FLOATS`](Self::FLOATS).
     #[inline]
     pub const fn is_float(self) -> bool {
@@ -111,6 +114,18 @@ impl Format {
     #[inline]
     pub const fn part(self) -> Self {
         if self.is_complex() { self.real().format() } else { self }
+    }
+
+    /// The reals in an element.
+    #[inline]
+    pub const fn parts(self) -> usize {
+        if self.is_complex() { 2 } else { 1 }
+    }
+
+    /// The real multiply-adds in one of its own.
+    #[inline]
+    pub const fn multiply_adds(self) -> f64 {
+        if self.is_complex() { 4.0 } else { 1.0 }
     }
 
     /// Whether it is a 16-bit float.

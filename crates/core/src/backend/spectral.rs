@@ -1,7 +1,8 @@
-//! The kernels under eigenvalues and singular values. Matrices are `f32` or `f64`, and no view is empty.
+//! The kernels under eigenvalues and singular values. Matrices are `f32` or `f64`, and no view is empty. Those of
+//! a reduction may be complex too, and are not conjugated.
 
 use crate::Result;
-use crate::backend::{Real, View};
+use crate::backend::{Format, Real, View};
 
 /// [`SpectralOps::try_jacobi`] takes every square matrix of up to this order.
 pub const LEAF_ORDER: usize = 16;
@@ -12,11 +13,11 @@ pub const MOST_BORDER_ROWS: usize = 66;
 
 /// A backend's share of eigenvalues and singular values.
 pub trait SpectralOps {
-    /// Runs all of `op`, if a kernel suits it.
+    /// Runs all of `op`, if a kernel suits it. The matrices are real.
     fn try_jacobi(&self, op: &JacobiOp<'_>) -> Option<Result<()>>;
 
     /// The most elements of one matrix of a [`ReflectOp`] or a [`SecularOp`].
-    fn most_step_elements(&self, _real: Real) -> usize {
+    fn most_step_elements(&self, _format: Format) -> usize {
         usize::MAX
     }
 
@@ -24,7 +25,7 @@ pub trait SpectralOps {
     fn reflect(&self, op: &ReflectOp<'_>) -> Result<()>;
 
     /// The largest order of a [`CondenseOp`]. It is 0 for a backend that has no such kernel.
-    fn most_condensed_order(&self, _real: Real, _is_symmetric: bool) -> usize {
+    fn most_condensed_order(&self, _format: Format, _is_symmetric: bool) -> usize {
         0
     }
 
@@ -86,6 +87,10 @@ impl<'a> JacobiOp<'a> {
 ///
 /// A's elements are at most about 1. A row whose squares sum to less than [`least_squares`] is taken as zeros, and gets
 /// the reflector of a unit vector.
+///
+/// A complex reflector is that of LAPACK's `larfg` for the row, so it leaves a real number. For a bidiagonal form, step 1
+/// takes the conjugates of v and τ. For a Hermitian matrix it takes those of A and P instead, and `y·v` is `Re(τ̄·vᴴ·y)/τ`.
+/// P is then the conjugate of the swapped Q, and `stacked` holds the swapped Q.
 #[derive(Clone, Copy, Debug)]
 pub struct ReflectOp<'a> {
     /// Whether the form is tridiagonal.
@@ -132,7 +137,7 @@ pub struct CondenseOp<'a> {
     pub is_symmetric: bool,
     /// Square, with both triangles and contiguous rows. It may be overwritten.
     pub matrix: View<'a>,
-    /// The first two rows of [`ReflectOp::scalars`], which are contiguous, with a column for each step.
+    /// The rows of [`ReflectOp::scalars`], which are contiguous, with a column for each step. Only a complex τ is written.
     pub scalars: View<'a>,
     /// (n − 1)×n, with contiguous rows: the reflectors that act on the right.
     pub reflectors: Option<View<'a>>,

@@ -197,6 +197,12 @@ impl<'a> View<'a> {
         [0, 1].map(|part| Self { format, strides, offset: 2 * self.offset + part, ..self.stored() })
     }
 
+    /// The real parts. A real view is its own.
+    #[must_use]
+    pub fn re(self) -> Self {
+        if self.format.is_complex() { self.parts()[0] } else { self }
+    }
+
     /// What a complex view stores, as real matrices with twice the columns, if its rows are contiguous and fit.
     pub fn interleaved(self) -> Option<Self> {
         let ([re, _], [batch, rows, cols]) = (self.parts(), self.shape);

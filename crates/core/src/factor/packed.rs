@@ -29,7 +29,7 @@ impl Packed {
             Storage::new(on, Format::U32, [batch, m, 1], if n == 0 { Contents::Zeros } else { Contents::Any })
         });
         let t_factors = (method == Method::Qr).then(|| {
-            let width = if shape.contains(&0) { 0 } else { on.blocks(method, format.real(), shape).step };
+            let width = if shape.contains(&0) { 0 } else { on.blocks(method, format, shape).step };
             Storage::new(on, format, [batch, m.min(n), width.min(m).min(n)], Contents::Any)
         });
         Ok(Self {

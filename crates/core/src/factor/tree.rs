@@ -34,7 +34,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(on: &dyn Backend, format: Format, [batch, m, n]: [usize; 3]) -> Result<Self> {
-        let tile_rows = (n > 0).then(|| on.tree_tile_rows(format.real(), n)).flatten().unwrap_or(usize::MAX);
+        let tile_rows = (n > 0).then(|| on.tree_tile_rows(format, n)).flatten().unwrap_or(usize::MAX);
         let (mut rows, mut levels) = (m, Vec::new());
         // Matrices take turns, so a batch that fills the device by itself is better off with no tree.
         if batch > 0 && m / tile_rows >= FEWEST_TILES.max(2 * batch) {

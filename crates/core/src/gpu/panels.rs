@@ -20,6 +20,8 @@ pub struct Limits {
     pub threads: usize,
     /// The rows in a pack.
     pub pack_rows: usize,
+    /// The right-hand sides in a solver's quad: 4, or 2 if its numbers are the parts of complex ones.
+    pub quad_sides: usize,
     /// The most packs that it holds.
     pub packs: usize,
     /// The most elements of one operand, with its rows aligned to quads.
@@ -136,8 +138,13 @@ impl Limits {
             && n <= WHOLE_STEPS
             && m * op.factors.view.cols().next_multiple_of(4) <= self.elements;
         let rows = m.next_power_of_two();
-        let quads = cols.div_ceil(4).next_power_of_two().min((256 / rows).max(self.threads / 256));
-        fits.then(|| Solvers { quads, group_threads: rows * quads, across: cols.div_ceil(4 * quads) })
+        let quads =
+            cols.div_ceil(self.quad_sides).next_power_of_two().min((256 / rows).max(self.threads / 256));
+        fits.then(|| Solvers {
+            quads,
+            group_threads: rows * quads,
+            across: cols.div_ceil(self.quad_sides * quads),
+        })
     }
 
     /// The thread groups for `op`, if one can take each matrix. The probes are one quad.
@@ -190,7 +197,7 @@ mod tests {
         for (packs, elements) in
             [(384, 128), (384, 512), (832, 1 << 23), (2880, 1 << 23), (14_000, usize::MAX)]
         {
-            let limits = Limits { threads: 256, pack_rows: 4, packs, elements, sms: 100 };
+            let limits = Limits { threads: 256, pack_rows: 4, quad_sides: 4, packs, elements, sms: 100 };
             for (method, m) in
                 Method::ALL.into_iter().flat_map(|method| [1, 70, 200, 5000].map(|m| (method, m)))
             {

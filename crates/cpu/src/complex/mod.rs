@@ -1,16 +1,19 @@
-//! Copies, panels and triangles of complex matrices.
+//! Copies of complex matrices, and the kernels that fill a vector from one such matrix. They need its parts apart, so
+//! they share nothing with the real ones.
 
 mod numbers;
-mod panel;
-mod substitute;
+pub mod panel;
+pub mod reflect;
+pub mod substitute;
+pub mod symmetry;
 
-use orthant_core::backend::complex::{Shuffle, SubstituteOp};
-use orthant_core::backend::panels::PanelOp;
-use orthant_core::backend::{ComplexOps, MemoryOps, ThreadPool, View};
+use orthant_core::backend::complex::Shuffle;
+use orthant_core::backend::{ComplexOps, MemoryOps, View};
 
+pub use self::numbers::Complex;
 use crate::backend::Cpu;
 use crate::memory::address;
-use crate::simd::{Float, MOST_LANES, Simd, with_simd};
+use crate::simd::{Float, Simd, with_simd};
 use crate::{Result, copy};
 
 impl Cpu {
@@ -67,28 +70,8 @@ unsafe fn copy_changed<V: Simd>(from: View<'_>, to: View<'_>, change: impl Fn([V
     }
 }
 
-// Each `unsafe` block below hands checked views to a kernel, with a vector type that `isa` can run.
 impl ComplexOps for Cpu {
     fn copy_times_i(&self, from: View<'_>, to: View<'_>) -> Result<()> {
         self.copy_complex(from, to, true)
-    }
-
-    fn factor_complex_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        log::debug!("{:?} of {:?}: a complex panel", op.method, op.panel.shape);
-        // SAFETY: see above.
-        with_simd!(self.isa, op.panel.format.real(), V => unsafe { panel::run::<V>(op) })
-    }
-
-    /// Threads take matrices, or else right-hand sides.
-    fn substitute_complex(&self, op: &SubstituteOp<'_>) -> Result<()> {
-        let [batch, rows, cols] = op.x.shape;
-        let workers = self.workers(4.0 * rows as f64 * op.x.len() as f64);
-        // SAFETY: see above.
-        let run = |matrices, cols| with_simd!(self.isa, op.x.format.real(), V => unsafe { substitute::run::<V>(op, matrices, cols) });
-        match batch {
-            1 => self.share(workers, cols, MOST_LANES, &|_, cols| run(0..1, cols)),
-            _ => self.share(workers, batch, 1, &|_, matrices| run(matrices, 0..cols)),
-        }
-        Ok(())
     }
 }

@@ -44,6 +44,12 @@ impl<T: Arithmetic> Complex<T> {
         Self { re: self.re * real, im: self.im * real }
     }
 
+    /// That of the modulus.
+    #[inline(always)]
+    pub fn square(self) -> T {
+        self.re * self.re + self.im * self.im
+    }
+
     #[inline(always)]
     pub fn over(self, real: T) -> Self {
         Self { re: self.re / real, im: self.im / real }

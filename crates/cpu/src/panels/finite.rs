@@ -14,11 +14,12 @@ use crate::simd::{Float, Simd, prefetch};
 /// into slow subnormals.
 ///
 /// # Safety
-/// `V` can run and fits the format, rows are contiguous, and `part` is within the matrices.
+/// `V` can run and fits the format, rows are contiguous, a copy doesn't conjugate, and `part` is within the matrices.
 pub unsafe fn run<V: Simd>(op: &CheckOp<'_>, part: &Part) {
     let (from, band) = (op.matrices.part(part), op.band.from_corner(part[1].start, part[2].start));
     let (to, written) =
         (op.to.map(|to| to.part(part)), Band { highest: band.highest + TRIANGLE_ROWS as i64, ..band });
+    let parts = from.format.parts();
     // SAFETY: the caller's promise; every range is within a row.
     unsafe {
         V::enable(
@@ -33,16 +34,20 @@ pub unsafe fn run<V: Simd>(op: &CheckOp<'_>, part: &Part) {
                         let start = address::<V::Real>(&from, [matrix, row, cols.start]);
                         match to.map(|to| address::<V::Real>(&to, [matrix, row, cols.start])) {
                             None => for_each_vector::<V>(
-                                cols.len(),
+                                parts * cols.len(),
                                 #[inline(always)]
                                 |at, count| own = own + V::load_from(start.add(at), count) * zero,
                             ),
                             Some(to) => for_each_vector::<V>(
-                                written.columns(row, from.cols()).len(),
+                                parts * written.columns(row, from.cols()).len(),
                                 #[inline(always)]
                                 |at, count| {
-                                    prefetch(start.wrapping_offset(2 * from.strides[1]).wrapping_add(at));
-                                    let values = match cols.len().saturating_sub(at) {
+                                    prefetch(
+                                        start
+                                            .wrapping_offset(2 * parts as isize * from.strides[1])
+                                            .wrapping_add(at),
+                                    );
+                                    let values = match (parts * cols.len()).saturating_sub(at) {
                                         0 => zero,
                                         left => V::load_from(start.add(at), left.min(V::LANES)),
                                     };

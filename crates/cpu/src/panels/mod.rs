@@ -14,15 +14,29 @@ use std::ops::Range;
 use orthant_core::backend::panels::{
     Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
 };
-use orthant_core::backend::{PanelOps, Real, ThreadPool, View};
+use orthant_core::backend::{Format, PanelOps, ThreadPool, View};
 
 use crate::Result;
 use crate::backend::Cpu;
+use crate::complex::{self, Complex};
 use crate::memory::{CACHE_LINE, Scratch};
-use crate::simd::{MOST_LANES, with_simd};
+use crate::simd::{MOST_LANES, Simd, with_simd};
 
 /// The rows of a triangle that is solved with no GEMM.
-const TRIANGLE_ROWS: usize = 32;
+pub const TRIANGLE_ROWS: usize = 32;
+
+/// Like `with_simd`, with `$number` naming the vectors of a real or complex format.
+macro_rules! with_number {
+    ($isa:expr, $format:expr, $number:ident => $body:expr) => {
+        with_simd!($isa, $format.real(), V => if $format.is_complex() {
+            type $number = Complex<V>;
+            $body
+        } else {
+            type $number = V;
+            $body
+        })
+    };
+}
 
 impl Cpu {
     /// Calls `run(worker, range)` on ranges that cover `0..len` in multiples of `unit`.
@@ -51,7 +65,11 @@ impl Cpu {
     fn substitute(&self, op: &SolveOp<'_>) {
         let ([batch, _, cols], workers) = (op.x.shape, self.workers(op.work()));
         // SAFETY: the views are checked, and `with_simd` names a type that `isa` can run.
-        let run = |op: &SolveOp<'_>| with_simd!(self.isa, op.x.format.real(), V => unsafe { substitute::run::<V>(op) });
+        let run = |op: &SolveOp<'_>| {
+            with_simd!(self.isa, op.x.format.real(), V => unsafe {
+                if op.x.format.is_complex() { complex::substitute::run::<V>(op) } else { substitute::run::<V>(op) }
+            })
+        };
         match batch {
             1 if workers == 1 => run(op),
             1 => self.share(workers, cols, 64, &|_, cols| run(&op.columns(cols))),
@@ -64,7 +82,7 @@ impl Cpu {
 
 // Each `unsafe` block below hands checked views to a kernel, with a vector type that `isa` can run.
 impl PanelOps for Cpu {
-    fn blocks(&self, method: Method, _: Real, [_, m, n]: [usize; 3]) -> Blocks {
+    fn blocks(&self, method: Method, _: Format, [_, m, n]: [usize; 3]) -> Blocks {
         let step = match m.min(n) {
             ..=320 => 32,
             321..=1280 => 64,
@@ -79,12 +97,12 @@ impl PanelOps for Cpu {
         Blocks { panel, step, has_tall_panels: false }
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
-        let cached = ((256 << 10) / real.format().bytes() / cols).min(2048);
+    fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize> {
+        let cached = ((256 << 10) / format.bytes() / cols).min(2048);
         (cols <= 512).then(|| cached.max(8 * cols).next_multiple_of(64))
     }
 
-    fn triangle_rows(&self, _: Real, _: [usize; 3]) -> usize {
+    fn triangle_rows(&self, _: Format, _: [usize; 3]) -> usize {
         TRIANGLE_ROWS
     }
 
@@ -93,7 +111,7 @@ impl PanelOps for Cpu {
             log::debug!("{:?} of {:?}: a matrix to each lane", op.method, op.factors.shape);
             self.share_lanes(op.work(), op.factors.batch(), interleaved::factor_vectors(op), &|room, matrices| {
                 // SAFETY: see above.
-                with_simd!(self.isa, op.factors.format.real(), V => unsafe { interleaved::factor::<V>(&op.batches(matrices), room) });
+                with_number!(self.isa, op.factors.format, N => unsafe { interleaved::factor::<N>(&op.batches(matrices), room) });
             })
         })
     }
@@ -103,10 +121,10 @@ impl PanelOps for Cpu {
             log::debug!("{:?} for {:?}: a matrix to each lane", op.system, op.x.shape);
             return Some(self.share_lanes(op.work(), op.x.batch(), interleaved::solve_vectors(op), &|room, matrices| {
                 // SAFETY: see above.
-                with_simd!(self.isa, op.x.format.real(), V => unsafe { interleaved::solve::<V>(&op.batches(matrices), room) });
+                with_number!(self.isa, op.x.format, N => unsafe { interleaved::solve::<N>(&op.batches(matrices), room) });
             }));
         }
-        (op.is_lone_triangle() && op.x.rows() <= TRIANGLE_ROWS).then(|| {
+        (op.is_lone_triangle() && op.x.rows() <= TRIANGLE_ROWS && !op.x.is_conjugated).then(|| {
             log::debug!("{:?} for {:?}: substitution", op.system, op.x.shape);
             self.substitute(op);
             Ok(())
@@ -118,19 +136,21 @@ impl PanelOps for Cpu {
             log::debug!("{:?}'s condition for {:?}: a matrix to each lane", op.method, op.factors.shape);
             self.share_lanes(op.work(), op.factors.batch(), interleaved::estimate_vectors(op), &|room, matrices| {
                 // SAFETY: see above.
-                with_simd!(self.isa, op.factors.format.real(), V => unsafe { interleaved::estimate::<V>(&op.batches(matrices), room) });
+                with_number!(self.isa, op.factors.format, N => unsafe { interleaved::estimate::<N>(&op.batches(matrices), room) });
             })
         })
     }
 
     fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
-        op.matrices.has_contiguous_rows().then(|| {
+        (op.matrices.has_contiguous_rows() && !(op.matrices.is_conjugated && op.to.is_some())).then(|| {
             self.threads.for_each_part(&op.matrices, &|part| {
                 // SAFETY: see above.
                 with_simd!(self.isa, op.matrices.format.real(), V => unsafe {
                     finite::run::<V>(op, &part);
-                    if op.checks_symmetry {
-                        symmetry::add_findings::<V>(op, &part);
+                    match (op.checks_symmetry, op.matrices.format.is_complex()) {
+                        (true, true) => complex::symmetry::add_findings::<<V as Simd>::Real>(op, &part),
+                        (true, false) => symmetry::add_findings::<V>(op, &part),
+                        (false, _) => {}
                     }
                 });
             });
@@ -143,9 +163,11 @@ impl PanelOps for Cpu {
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        log::debug!("{:?} of {:?}: a left-looking panel", op.method, op.panel.shape);
+        log::debug!("{:?} of {:?}: a panel", op.method, op.panel.shape);
         // SAFETY: see above.
-        with_simd!(self.isa, op.panel.format.real(), V => unsafe { panel::run::<V>(op) })
+        with_simd!(self.isa, op.panel.format.real(), V => unsafe {
+            if op.panel.format.is_complex() { complex::panel::run::<V>(op) } else { panel::run::<V>(op) }
+        })
     }
 
     fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {

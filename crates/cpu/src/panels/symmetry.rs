@@ -32,6 +32,13 @@ impl<V: Simd> Findings<V> {
         self.different = self.different + tolerance.if_below(gap, gap, gap * gap.constant(0.0));
     }
 
+    /// An element of a complex diagonal is its own mirror image.
+    #[inline(always)]
+    pub fn add_diagonal(&mut self, re: V, im: V) {
+        let zero = re.constant(0.0);
+        self.add(zero, (re.abs() * re.constant(ASYMMETRY / 2.0)).if_below(im.abs(), im, zero), zero);
+    }
+
     /// Those of each lane.
     #[inline(always)]
     pub fn bits(&self) -> [u32; MOST_LANES] {

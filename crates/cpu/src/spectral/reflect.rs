@@ -6,6 +6,7 @@
 use orthant_core::backend::spectral::{MOST_BORDER_ROWS, ReflectOp, least_squares};
 use orthant_core::backend::{Stored, View};
 
+use crate::complex;
 use crate::memory::address;
 use crate::rows::{self, for_each_vector};
 use crate::simd::{Float, Simd};
@@ -18,7 +19,13 @@ pub unsafe fn run<V: Simd>(op: &ReflectOp<'_>) {
         unsafe {
             V::enable(
                 #[inline(always)]
-                || step::<V>(op, matrix),
+                || {
+                    if op.row.format.is_complex() {
+                        complex::reflect::step::<V>(op, matrix)
+                    } else {
+                        step::<V>(op, matrix)
+                    }
+                },
             );
         }
     }

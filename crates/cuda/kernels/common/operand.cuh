@@ -2,7 +2,8 @@
 #pragma once
 #include "common/formats.cuh"
 
-enum Format : u32 { ABSENT, F16, BF16, FULL, U32 };
+// A CONJUGATED operand is complex, and stands for the conjugates of what is stored.
+enum Format : u32 { ABSENT, F16, BF16, FULL, U32, CONJUGATED };
 
 // The axis along which an operand is contiguous. A STRIDED one may have any strides and any format.
 enum Major { K_MAJOR, MN_MAJOR, STRIDED };

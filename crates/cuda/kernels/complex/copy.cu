@@ -1,6 +1,6 @@
 // Copies between complex views of one shape, in any strides, and may swap and negate the parts. The patches are those of
 // `copy.cu`, but a thread's four columns are `lanes` apart, so that its neighbours' lie between them.
-#include "complex/numbers.cuh"
+#include "panels/numbers.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ ComplexCopyParams p) {
     follow_last_kernel();

@@ -4,7 +4,7 @@
 // second word, whose high bits count them, and the last to arrive gives the status and leaves that word 0.
 #include "panels/symmetry.cuh"
 
-using Quad = Four<Real>;
+using Quad = Four<Scalar>;
 constexpr u32 ARRIVAL = 8;
 
 extern "C" __global__ void __launch_bounds__(THREADS) check(const __grid_constant__ CheckParams p) {
@@ -28,20 +28,24 @@ extern "C" __global__ void __launch_bounds__(THREADS) check(const __grid_constan
         Quad own[4], mirror[4];
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            own[i] = load_four(p.matrices.at<Real>(matrix, top + min(i, height - 1), left), p.matrices, width);
-            if (p.checks_symmetry) mirror[i] = load_four(p.matrices.at<Real>(matrix, left + min(i, width - 1), top), p.matrices, height);
+            own[i] = load_four(p.matrices.at<Scalar>(matrix, top + min(i, height - 1), left), p.matrices, width);
+            if (p.checks_symmetry) mirror[i] = load_four(p.matrices.at<Scalar>(matrix, left + min(i, width - 1), top), p.matrices, height);
         }
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             if (i >= height) break;
-            if (p.to.format != ABSENT) store_four(p.to.at<Real>(matrix, top + i, left), p.to, width, own[i]);
+            Quad viewed;
+#pragma unroll
+            for (int j = 0; j < 4; j++) viewed[j] = as_viewed(p.matrices, own[i][j]);
+            if (p.to.format != ABSENT) store_four(p.to.at<Scalar>(matrix, top + i, left), p.to, width, viewed);
 #pragma unroll
             for (int j = 0; j < 4; j++) {
                 const int row = top + i, col = left + j;
                 if (j >= width || col - row < p.lowest || col - row > p.highest) continue;
-                poison = fma(own[i][j], Real(0), poison);
+                poison = poisoned(poison, own[i][j]);
+                if (p.checks_symmetry && col == row) findings |= findings_of_diagonal(own[i][j]);
                 if (!p.checks_symmetry || col == row) continue;
-                findings |= findings_of(own[i][j], mirror[j][i], p.matrices.at<Real>(matrix, row, row), p.matrices.at<Real>(matrix, col, col));
+                findings |= findings_of(own[i][j], mirror[j][i], p.matrices.at<Scalar>(matrix, row, row), p.matrices.at<Scalar>(matrix, col, col));
             }
         }
     }

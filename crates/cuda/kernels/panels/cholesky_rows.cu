@@ -10,7 +10,7 @@
 constexpr int GRAIN = WIDTH >= 64 ? 16 : WIDTH >= 8 ? 8 : 4;
 
 // Eliminates in no more registers than hold `live` columns.
-template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Real weight, const Pack* lead) {
+template <int LIVE> INLINE void eliminate_live(int live, Scalar (&row)[WIDTH], Scalar weight, const Pack* lead) {
     if constexpr (LIVE > GRAIN) {
         if (live <= LIVE - GRAIN) return eliminate_live<LIVE - GRAIN>(live, row, weight, lead);
     }
@@ -18,15 +18,16 @@ template <int LIVE> INLINE void eliminate_live(int live, Real (&row)[WIDTH], Rea
 }
 
 // Of a whole matrix, while it is still staged.
-INLINE bool has_asymmetry(const ThreadGroup& thread_group, const Real (&row)[WIDTH]) {
+INLINE bool has_asymmetry(const ThreadGroup& thread_group, const Scalar (&row)[WIDTH]) {
     const int own = thread_group.thread_rank;
-    const Real* const staged = thread_group.staged;
+    const Scalar* const staged = thread_group.staged;
     bool is_filled = false, is_exact = true;
 #pragma unroll
     for (int i = 0; i < WIDTH; i++) {
-        if (i < own) is_filled |= row[i] != 0, is_exact &= row[i] == staged[i * PITCH + own];
+        if (i < own) is_filled |= row[i] != 0, is_exact &= row[i] == conjugate(as_viewed(thread_group.p.source, staged[i * PITCH + own]));
     }
     u32 findings = is_exact && is_filled ? UPPER | LOWER_FILLED : 0;
+    findings |= findings_of_diagonal(staged[own * (PITCH + 1)]);
 #pragma unroll 1
     for (int i = 0; i < own && !is_exact; i++) {
         findings |= findings_of(staged[own * PITCH + i], staged[i * PITCH + own], staged + own * (PITCH + 1), staged + i * (PITCH + 1));
@@ -36,18 +37,18 @@ INLINE bool has_asymmetry(const ThreadGroup& thread_group, const Real (&row)[WID
     return is_asymmetric(all);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) factor(const __grid_constant__ RowsParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 || WIDTH * sizeof(Scalar) >= 512 ? 1 : 2) factor(const __grid_constant__ RowsParams p) {
     __shared__ bool is_last_reader;
     follow_last_kernel();
     ThreadGroup thread_group(p, 2 * PACKS);
     const int thread_rank = thread_group.thread_rank;
     const u32 skipped = thread_group.index * (p.group_threads - WIDTH);
-    Real row[WIDTH];
+    Scalar row[WIDTH];
     thread_group.load<true>(row, [&](int thread_rank) { return thread_rank < WIDTH ? thread_rank : skipped + thread_rank; });
-    Real diagonal = thread_group.staged[0], poison = 0;
+    Real diagonal = real_part(thread_group.staged[0]), poison = 0;
     if (p.is_whole) {
 #pragma unroll
-        for (int i = 0; i < WIDTH; i++) poison = i <= thread_rank ? fma(row[i], Real(0), poison) : poison;
+        for (int i = 0; i < WIDTH; i++) poison = i <= thread_rank ? poisoned(poison, row[i]) : poison;
     }
     if (p.checks_symmetry && has_asymmetry(thread_group, row)) thread_group.status = NOT_SYMMETRIC;
     if (poison != 0) thread_group.status = NOT_FINITE;
@@ -63,14 +64,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 ? 1 : 2) facto
     for (int step = 0; step < p.cols; step++) {
         const Pivot pivot(diagonal);
         if (!pivot.is_sound) thread_group.status = max(thread_group.status, pivot.failure(p.first + step));
-        const Real quotient = pivot.divide(row[0]), element = thread_rank == step ? pivot.root : quotient;
-        // The column from below the diagonal, after the next diagonal element as it stands.
-        Real* const lead = reinterpret_cast<Real*>(thread_group.own + step % 2 * PACKS);
-        if (thread_rank > step && thread_rank < WIDTH) lead[thread_rank - step] = element;
+        const Scalar quotient = pivot.divide(row[0]), element = thread_rank == step ? pivot.root : quotient;
+        // The conjugate of the column from below the diagonal, after the next diagonal element as it stands.
+        Scalar* const lead = reinterpret_cast<Scalar*>(thread_group.own + step % 2 * PACKS);
+        if (thread_rank > step && thread_rank < WIDTH) lead[thread_rank - step] = conjugate(element);
         if (thread_rank == step + 1) lead[0] = row[1];
         thread_group.finished()[step] = element;
         thread_group.sync();
-        diagonal = fma(-lead[1], lead[1], lead[0]);
+        diagonal = minus_square(real_part(lead[0]), lead[1]);
         if (step < reach) eliminate_live<WIDTH>(reach - step, row, element, thread_group.own + step % 2 * PACKS);
     }
     if (p.tiles > 1) {

@@ -8,8 +8,8 @@ enum Method : u32 { LU, CHOLESKY, QR };
 constexpr Real INSTABILITY = 8;
 
 // Numbers with no pattern, of mean 0 and variance 1.
-INLINE Quad probes_of(u32 row) {
-    Quad probes;
+INLINE Four<Real> probes_of(u32 row) {
+    Four<Real> probes;
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         u32 bits = (4 * row + i + 1) * 0x2c1b3c6d;
@@ -21,7 +21,7 @@ INLINE Quad probes_of(u32 row) {
 
 // About the root mean square from element `first` on, with no square to overflow.
 INLINE Real size_of(Quad x, int first) {
-    return ((first == 0 ? fabs(x[0]) : 0) + fabs(x[1]) + fabs(x[2]) + fabs(x[3])) * (Real(1.2) / (4 - first));
+    return ((first == 0 ? modulus(x[0]) : 0) + modulus(x[1]) + modulus(x[2]) + modulus(x[3])) * (Real(1.2) / (4 - first));
 }
 
 struct Totals {
@@ -40,24 +40,24 @@ struct Estimator : Solver {
         passed(row) = {all.sum, all.most};
         __syncthreads();
         all = {};
-        for (int first = 0; first < p.group_threads; first += 32) all = {all.sum + passed(first)[0], fmax(all.most, passed(first)[1])};
+        for (int first = 0; first < p.group_threads; first += 32) all = {all.sum + real_part(passed(first)[0]), fmax(all.most, real_part(passed(first)[1]))};
         __syncthreads();
         return all;
     }
 
     // This thread's row of a triangle, with each column times that thread's `weight`: its sum, or else its norm.
     // Squares are measured against the diagonal's, so only those of a hopeless row overflow.
-    template <bool IS_NORM> INLINE Real reduce_row(u32 code, bool is_lower, Real weight) const {
-        Real* const weights = reinterpret_cast<Real*>(shared);
+    template <bool IS_NORM> INLINE Scalar reduce_row(u32 code, bool is_lower, Scalar weight) const {
+        Scalar* const weights = reinterpret_cast<Scalar*>(shared);
         weights[row] = weight;
         sync_thread_group(p.group_threads);
-        Real total = 0;
+        Scalar total = 0;
         if (row < p.n) {
             const i64 down = code & TRANSPOSED ? 1 : p.factors.row_stride, along = code & TRANSPOSED ? p.factors.row_stride : 1;
-            const Real* const entries = p.factors.at<Real>(matrix, 0, 0) + row * down;
-            const Real diagonal = (code & UNIT ? Real(1) : entries[row * along]) * weight;
-            const Real unit = fmax(fabs(diagonal), TINY), inverse = 1 / unit;
-            auto add = [&](Real term) { total = IS_NORM ? fma(term * inverse, term * inverse, total) : total + term; };
+            const Scalar* const entries = p.factors.at<Scalar>(matrix, 0, 0) + row * down;
+            const Scalar diagonal = (code & UNIT ? Scalar(1) : entries[row * along]) * weight;
+            const Real unit = fmax(modulus(diagonal), TINY), inverse = 1 / unit;
+            auto add = [&](Scalar term) { total = IS_NORM ? plus_square(real_part(total), term * inverse) : total + term; };
             int col = is_lower ? 0 : row + 1;
             const int end = is_lower ? row : p.n;
             if (along == 1 && is_lower && p.factors.has_quads) {
@@ -69,7 +69,7 @@ struct Estimator : Solver {
             }
 #pragma unroll 4
             for (; col < end; col++) add(entries[col * along] * weights[col]);
-            total = IS_NORM ? unit * sqrt(1 + total) : total + diagonal;
+            total = IS_NORM ? unit * sqrt(1 + real_part(total)) : total + diagonal;
         }
         sync_thread_group(p.group_threads);
         return total;
@@ -85,14 +85,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) estimate(const __grid_cons
     // A spare thread group repeats the last matrix, for the barriers' sake, and writes nothing.
     const u32 matrix = min(thread_group, i64(p.batch) - 1), status = *p.info.at<u32>(matrix, 0, 0);
     Estimator own = {{p, matrix, row, room + threadIdx.x - row}};
-    const Quad probes = probes_of(row);
+    const Four<Real> probes = probes_of(row);
     const bool is_cholesky = q.method == CHOLESKY;
 
     // Of L's rows for Cholesky, and otherwise of U's columns.
-    const Real norm = own.reduce_row<true>(is_cholesky ? STORED : TRANSPOSED, true, 1);
-    const Real pivot = is_cholesky ? Real(1) : fmax(own.totals(0, row < p.n ? fabs(*p.factors.at<Real>(matrix, row, row)) : 0).most, TINY);
+    const Real norm = real_part(own.reduce_row<true>(is_cholesky ? STORED : TRANSPOSED, true, 1));
+    const Real pivot = is_cholesky ? Real(1) : fmax(own.totals(0, row < p.n ? largest_part(*p.factors.at<Scalar>(matrix, row, row)) : 0).most, TINY);
     const Real unknown = fmax(fmin(1 / pivot, Real(1)), Real(q.least_unknown)), known = fma(probes[0], Real(0.25), Real(1.5)) * unknown;
-    Real weight = is_cholesky ? norm : pivot * unknown, normwise = 0, condition = 0, typical = 0;
+    Scalar weight = is_cholesky ? norm : pivot * unknown;
+    Real normwise = 0, condition = 0, typical = 0;
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
         // QR's known solution goes through Q in round 1, and comes back in round 2 beside three typical ones.
@@ -119,7 +120,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) estimate(const __grid_cons
             typical = size < unknown ? unknown : size;
             weight = own.reduce_row<true>(UNIT, true, own.reduce_row<true>(STORED, false, typical));
         } else {
-            const Real ratio = applies_qt ? fabs(own.x[0] - known) / fmax(size * sqrtf(f32(p.m) / p.n), unknown) / EPSILON : size / typical;
+            const Real ratio = applies_qt ? modulus(own.x[0] - known) / fmax(size * sqrtf(f32(p.m) / p.n), unknown) / EPSILON : size / typical;
             const Real fading = applies_qt ? Real(1) : fmin(16 * unknown / own.totals(0, typical).most, Real(1));
             const Real most = own.totals(0, ratio).most * fmax(INSTABILITY * fading, Real(1));
             condition = condition < most ? most : condition;

@@ -5,12 +5,12 @@
 
 // What one block, or all of them together, found for this thread's column.
 struct Message {
-    Real value, size, other;
+    Scalar value, size, other;
 };
 
 // What the diagonal's row holds in this thread's column, and in the step's.
 struct Heads {
-    Real own, diagonal;
+    Scalar own, diagonal;
 };
 
 struct Exchange : Mailbox {
@@ -31,7 +31,7 @@ struct Exchange : Mailbox {
         for (int other = tile.group; other < tiles; other += tile.groups) {
             // Only the first group needs the heads. If all read them, they would queue for one line of the cache.
             const int start = other * MESSAGE_LEN, row = other == 0 ? tiles * MESSAGE_LEN : start;
-            Real got[5];
+            Scalar got[5];
             get({start + col, start + MESSAGE_SIZE, start + MESSAGE_OTHER, row + col, row + step}, got);
             message = other == tile.group ? Message{got[0], got[1], got[2]} : merge(message, {got[0], got[1], got[2]});
             if (other == 0) heads = {got[3], got[4]};
@@ -40,7 +40,7 @@ struct Exchange : Mailbox {
         __shared__ Message merged[MESSAGE_SIZE];
         // The caller may still be reading `partial`.
         __syncthreads();
-        Real* const own = tile.partial + tile.thread_rank;
+        Scalar* const own = tile.partial + tile.thread_rank;
         own[0] = message.value, own[group_threads] = message.size, own[2 * group_threads] = message.other;
         __syncthreads();
         if (tile.group == 0) {

@@ -13,13 +13,13 @@ struct Slot {
 
 struct Elimination {
     ThreadGroup thread_group;
-    Real row[WIDTH];
+    Scalar row[WIDTH];
     u32 position, swaps = 0;
     int step = 0;
     // NaN once the row has an element that is not finite.
     Real poison = 0;
 
-    INLINE void keep(int col, Real value) { thread_group.finished()[col] = value, poison = fma(value, Real(0), poison); }
+    INLINE void keep(int col, Scalar value) { thread_group.finished()[col] = value, poison = poisoned(poison, value); }
 
     INLINE int warps() const { return (thread_group.p.group_threads + 31) / 32; }
     // Two sets alternate for the warps' rows, and the third is for the blocks'.
@@ -37,16 +37,17 @@ struct Elimination {
         const int warp = thread_group.thread_rank / 32, lane = thread_group.thread_rank % 32;
         // The last warp is the least likely to have a message to read.
         if (warp == warps() - 1) {
-            mailbox.put(thread_group.index, lane, reinterpret_cast<const Real*>(own->values)[lane]);
+            mailbox.put(thread_group.index, lane, reinterpret_cast<const Scalar*>(own->values)[lane]);
             if (lane == 0) mailbox.put(thread_group.index, MESSAGE_OTHER, encode_row(own->candidate.row));
         }
         Candidate best = NO_CANDIDATE;
         for (int other = warp; other < p.tiles; other += warps()) {
-            Real got[3];
+            Scalar got[3];
             mailbox.get({other * MESSAGE_LEN + lane, other * MESSAGE_LEN, other * MESSAGE_LEN + MESSAGE_OTHER}, got);
+            const u32 offered = decode_row(real_part(got[2]));
             // A block whose rows are all taken offers none.
-            if (decode_row(got[2]) != NO_CANDIDATE.row) best.keep_better(candidate(got[1], decode_row(got[2])));
-            if (best.row == decode_row(got[2])) reinterpret_cast<Real*>(slots(2)[warp].values)[lane] = got[0];
+            if (offered != NO_CANDIDATE.row) best.keep_better(candidate(got[1], offered));
+            if (best.row == offered) reinterpret_cast<Scalar*>(slots(2)[warp].values)[lane] = got[0];
         }
         if (lane == 0) slots(2)[warp].candidate = best;
         __syncthreads();
@@ -76,13 +77,13 @@ struct Elimination {
             if (WIDTH == 32 && p.tiles > 1) lead = best_of_blocks(lead);
 
             const u32 pivot_row = lead->candidate.row;
-            const Real pivot = lead->values[0].at[0];
+            const Scalar pivot = lead->values[0].at[0];
             position = position == pivot_row ? step : position == step ? pivot_row : position;
             swaps += pivot_row != step;
             if (pivot == 0) thread_group.status = max(thread_group.status, failure_at(p.first + step));
             if (!p.is_whole && position == step && !thread_group.is_spare) *p.extra.at<u32>(thread_group.matrix, 0, step) = p.first + pivot_row;
             const bool is_below = position > step && pivot != 0;
-            const Real multiplier = is_below ? Divisor(pivot).divide(row[0]) : 0;
+            const Scalar multiplier = is_below ? Divisor(pivot).divide(row[0]) : 0;
             keep(step, is_below ? multiplier : row[0]);
             eliminate<LIVE>(row, multiplier, lead->values);
         }

@@ -13,19 +13,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
         if (tile.index == 0) heads = {tile.at(step, tile.col), tile.at(step, step)};
         if (p.tiles > 1) {
             Exchange(tile, step).agree(step, message, heads, [](Message a, Message b) {
-                Candidate best = candidate(a.size, decode_row(a.other));
-                best.keep_better(candidate(b.size, decode_row(b.other)));
-                return best.row == decode_row(a.other) ? a : b;
+                Candidate best = candidate(a.size, decode_row(real_part(a.other)));
+                best.keep_better(candidate(b.size, decode_row(real_part(b.other))));
+                return best.row == decode_row(real_part(a.other)) ? a : b;
             });
-            pivot_row = decode_row(message.other);
+            pivot_row = decode_row(real_part(message.other));
         }
-        const Real pivot = message.size;
+        const Scalar pivot = message.size;
         if (pivot == 0) tile.status = max(tile.status, failure_at(p.first + step));
         if (tile.thread_rank == 0) tile.pivots[step] = pivot_row;
         tile.swaps += pivot_row != step;
 
         const Divisor divisor(pivot == 0 ? 1 : pivot);
-        tile.map_column(tile.column(step), tile.vector, step, [&](Real value, int row) {
+        tile.map_column(tile.column(step), tile.vector, step, [&](Scalar value, int row) {
             return row > step ? divisor.divide(row == pivot_row ? heads.diagonal : value) : 0;
         });
         tile.sync();

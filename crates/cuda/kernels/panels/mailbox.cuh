@@ -7,7 +7,7 @@
 #pragma once
 #include "panels/numbers.cuh"
 
-constexpr int WORDS = sizeof(Real) / 4;
+constexpr int WORDS = sizeof(Scalar) / 4;
 // The widest panel, then the size and the other number.
 constexpr int MESSAGE_SIZE = 32, MESSAGE_OTHER = 33, MESSAGE_LEN = 36;
 
@@ -19,17 +19,18 @@ struct Mailbox {
     INLINE Mailbox(void* all, u32 first_tag, u32 matrix, u32 tiles, int step)
         : mailbox(static_cast<u64*>(all) + (matrix * 2 + step % 2) * (tiles + 1) * MESSAGE_LEN * WORDS), tag(first_tag + step) {}
 
-    INLINE void put(int message, int place, Real value) const {
-        const u64 bits = IS_F32 ? __float_as_uint(value) : __double_as_longlong(value);
+    INLINE void put(int message, int place, Scalar value) const {
+        const Real parts[] = {real_part(value), imaginary_part(value)};
 #pragma unroll
         for (int i = 0; i < WORDS; i++) {
-            const u64 word = u64(tag) << 32 | u32(bits >> 32 * i);
+            const u64 bits = IS_F32 ? __float_as_uint(parts[i % 2]) : u64(__double_as_longlong(parts[i / 2])) >> 32 * (i % 2);
+            const u64 word = u64(tag) << 32 | u32(bits);
             asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(mailbox + (message * MESSAGE_LEN + place) * WORDS + i), "l"(word) : "memory");
         }
     }
 
     // Waits for the values at `places`, which count through all the messages.
-    template <int N> INLINE void get(const int (&places)[N], Real (&values)[N]) const {
+    template <int N> INLINE void get(const int (&places)[N], Scalar (&values)[N]) const {
         u64 words[N * WORDS];
         for (u32 polls = 0;; polls++) {
             bool is_there = true;
@@ -43,9 +44,14 @@ struct Mailbox {
             // After many seconds, an error is better than a hung card.
             if (polls == 1 << 26) __trap();
         }
+        auto part = [&](int at) { return IS_F32 ? Real(__uint_as_float(words[at])) : Real(__hiloint2double(words[at + !IS_F32], words[at])); };
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            values[i] = IS_F32 ? Real(__uint_as_float(words[i])) : Real(__hiloint2double(words[i * WORDS + WORDS - 1], words[i * WORDS]));
+#if IS_COMPLEX
+            values[i] = {part(i * WORDS), part(i * WORDS + WORDS / 2)};
+#else
+            values[i] = part(i * WORDS);
+#endif
         }
     }
 };

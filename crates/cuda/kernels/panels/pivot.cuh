@@ -14,8 +14,8 @@ struct Pivot {
     }
 
     // `element` over the root.
-    INLINE Real divide(Real element) const {
-        const Real quotient = element * inverse;
+    INLINE Scalar divide(Scalar element) const {
+        const Scalar quotient = element * inverse;
         return fma(fma(-quotient, root, element), inverse, quotient);
     }
 

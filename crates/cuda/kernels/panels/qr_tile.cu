@@ -5,14 +5,14 @@
 #include "panels/exchange.cuh"
 #include "panels/reflector.cuh"
 
-INLINE Real dot_with_vector(const Tile& tile, int step) {
+INLINE Scalar dot_with_vector(const Tile& tile, int step) {
     const Pack* own = tile.col == step ? tile.vector : tile.column(min(tile.col, tile.p.cols - 1));
     Pack sums = {};
 #pragma unroll 4
     for (int pack = tile.own_pack_from(step); pack < tile.packs; pack += tile.groups) {
         Pack a = own[pack], b = tile.vector[pack];
 #pragma unroll
-        for (int i = 0; i < PACK; i++) sums[i] += a[i] * b[i];
+        for (int i = 0; i < PACK; i++) sums[i] = fma(a[i], conjugate(b[i]), sums[i]);
     }
 #pragma unroll
     for (int i = 1; i < PACK; i++) sums[0] += sums[i];
@@ -24,8 +24,7 @@ INLINE void check_rank(Tile& tile) {
     const Divisor divisor(tile.at(tile.col, tile.col));
     Real ratios = 0;
     for (int row = 0; row <= tile.col; row++) {
-        const Real ratio = divisor.divide(tile.at(row, tile.col));
-        ratios += ratio * ratio;
+        ratios = plus_square(ratios, divisor.divide(tile.at(row, tile.col)));
     }
     if (!(ratios < Real(tile.p.rank_limit))) tile.status = failure_at(tile.col);
 }
@@ -38,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
         const Real own_scale = scale_for(magnitude(tile.largest(step)), p.headroom);
         Heads heads = {};
         if (tile.index == 0) heads = {tile.at(step, tile.col), tile.at(step, step)};
-        tile.map_column(tile.column(step), tile.vector, step, [&](Real value, int row) { return row > step ? value * own_scale : 0; });
+        tile.map_column(tile.column(step), tile.vector, step, [&](Scalar value, int row) { return row > step ? value * own_scale : 0; });
         tile.sync();
         tile.partial[tile.thread_rank] = dot_with_vector(tile, step);
         tile.sync();
@@ -50,18 +49,20 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_consta
         }
         if (p.tiles > 1) {
             Exchange(tile, step).agree(step, message, heads, [](Message a, Message b) {
-                const Real scale = fmin(a.size, b.size), of_a = scale * inverse_power_of_two(a.size), of_b = scale * inverse_power_of_two(b.size);
-                return Message{a.value * of_a + b.value * of_b, scale, a.other * of_a * of_a + b.other * of_b * of_b};
+                const Real a_scale = real_part(a.size), b_scale = real_part(b.size), scale = fmin(a_scale, b_scale);
+                const Real of_a = scale * inverse_power_of_two(a_scale), of_b = scale * inverse_power_of_two(b_scale);
+                return Message{a.value * of_a + b.value * of_b, scale, real_part(a.other) * of_a * of_a + real_part(b.other) * of_b * of_b};
             });
         }
 
-        const Real head = heads.diagonal * message.size;
-        const auto [diagonal, inverse, tau, inverse_tau] = Reflection(head, head * head + message.other);
-        const Real product = heads.own + message.value * inverse, factor = message.size * inverse_power_of_two(own_scale) * inverse;
-        if (tile.leads_column() && tile.col <= step) *p.extra.at<Real>(tile.matrix, step, tile.col) = tile.col == step ? inverse_tau : product;
-        tile.keep_vector(step, factor, diagonal * inverse_power_of_two(message.size));
+        const Real scale = real_part(message.size);
+        const Scalar head = heads.diagonal * scale;
+        const auto [diagonal, inverse, tau, inverse_tau] = Reflection(head, plus_square(real_part(message.other), head));
+        const Scalar product = fma(message.value, conjugate(inverse), heads.own), factor = scale * inverse_power_of_two(own_scale) * inverse;
+        if (tile.leads_column() && tile.col <= step) *p.extra.at<Scalar>(tile.matrix, step, tile.col) = tile.col == step ? inverse_tau : product;
+        tile.keep_vector(step, factor, diagonal * inverse_power_of_two(scale));
         if (tile.has_column() && tile.col > step) {
-            const Real weight = product * tau;
+            const Scalar weight = product * tau;
             if (tile.owns(step)) tile.at(step, tile.col) = heads.own - weight;
             tile.subtract<true>(step + 1, weight, factor);
         }

@@ -12,17 +12,19 @@ INLINE Real scale_for(Real largest, Real headroom) { return inverse_power_of_two
 
 // Of a scaled column, from its diagonal element and the sum of its squares from there down.
 struct Reflection {
-    // What the diagonal element becomes, and what turns the rest into the reflector's tail.
-    Real diagonal, inverse, tau, inverse_tau;
+    // What the diagonal element becomes.
+    Real diagonal;
+    // What turns the rest into the reflector's tail, and the conjugate of LAPACK's τ.
+    Scalar inverse, tau, inverse_tau;
 
     // A column of zeros is reflected as if it were a unit vector.
-    INLINE Reflection(Real head, Real squares) {
+    INLINE Reflection(Scalar head, Real squares) {
         // One step of Newton's method takes the estimate to within rounding.
         const Real inverse_norm = rsqrt(squares), near = squares * inverse_norm;
         const Real norm = squares == 0 ? 0 : fma(fma(-near, near, squares), inverse_norm / 2, near);
-        diagonal = head < 0 ? norm : -norm;
-        inverse = squares == 0 ? 0 : 1 / (head - diagonal);
-        tau = squares == 0 ? 2 : fma(fabs(head), inverse_norm, Real(1));
-        inverse_tau = squares == 0 ? Real(0.5) : -diagonal * inverse;
+        diagonal = real_part(head) < 0 ? norm : -norm;
+        inverse = squares == 0 ? 0 : inverse_of(head - diagonal);
+        tau = squares == 0 ? 2 : fma(conjugate(with_positive_real_part(head)), inverse_norm, Scalar(1));
+        inverse_tau = squares == 0 ? Real(0.5) : -diagonal * conjugate(inverse);
     }
 };

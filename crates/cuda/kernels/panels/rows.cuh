@@ -18,7 +18,7 @@ struct ThreadGroup {
     // A spare thread group repeats the last matrix, for the barriers' sake, and writes nothing.
     bool is_spare;
     // A row for each thread, and then the kernel's own.
-    Real* staged;
+    Scalar* staged;
     Pack* own;
     u32 status = 0;
 
@@ -31,20 +31,20 @@ struct ThreadGroup {
         is_spare = number / p.tiles >= p.batch;
         matrix = min(number / p.tiles, p.batch - 1), index = number % p.tiles;
         own = room + thread_group * own_packs;
-        staged = reinterpret_cast<Real*>(room + thread_groups * own_packs) + thread_group * p.group_threads * PITCH;
+        staged = reinterpret_cast<Scalar*>(room + thread_groups * own_packs) + thread_group * p.group_threads * PITCH;
     }
 
     INLINE void sync() const { sync_thread_group(p.group_threads); }
-    INLINE Real* finished() const { return staged + thread_rank * PITCH; }
+    INLINE Scalar* finished() const { return staged + thread_rank * PITCH; }
 
     // Calls `move(staged, stored, exists)` on this thread's share of the rows, as packs if they are
     // aligned. Thread `i`'s row is `row_of(i)`. What is outside the panel, or with `is_lower` wholly above
     // the diagonal, doesn't exist.
     template <class RowOf, class Move> INLINE void for_each_piece(const Operand& operand, bool is_lower, RowOf row_of, Move move) const {
         auto as = [&]<class Piece>(Piece* first) {
-            constexpr int LEN = sizeof(Piece) / sizeof(Real), ACROSS = WIDTH / LEN;
+            constexpr int LEN = sizeof(Piece) / sizeof(Scalar), ACROSS = WIDTH / LEN;
             const u32 col = u32(thread_rank) % ACROSS * LEN, rows = col < p.cols ? p.rows : 0, apart = u32(p.group_threads) / ACROSS;
-            const Real* const column = reinterpret_cast<Real*>(first) + (rows > 0 ? col * operand.col_stride : 0);
+            const Scalar* const column = reinterpret_cast<Scalar*>(first) + (rows > 0 ? col * operand.col_stride : 0);
 #pragma unroll 4
             for (u32 other = u32(thread_rank) / ACROSS, i = 0; i < ACROSS; i++, other += apart) {
                 const u32 row = row_of(other);
@@ -52,12 +52,12 @@ struct ThreadGroup {
                 move(reinterpret_cast<Piece*>(staged + other * PITCH + col), (Piece*)(column + (exists ? row : 0) * operand.row_stride), exists);
             }
         };
-        if (operand.has_quads && p.cols % PACK == 0) return as(reinterpret_cast<Pack*>(operand.at<Real>(matrix, 0, 0)));
-        as(operand.at<Real>(matrix, 0, 0));
+        if (operand.has_quads && p.cols % PACK == 0) return as(reinterpret_cast<Pack*>(operand.at<Scalar>(matrix, 0, 0)));
+        as(operand.at<Scalar>(matrix, 0, 0));
     }
 
     // What doesn't exist is zero.
-    template <bool LOWER, class RowOf> INLINE void load(Real (&row)[WIDTH], RowOf row_of) {
+    template <bool LOWER, class RowOf> INLINE void load(Scalar (&row)[WIDTH], RowOf row_of) {
         for_each_piece(p.source, LOWER && !p.checks_symmetry, row_of, [](auto* to, auto* from, bool exists) {
             copy_async(to, from, exists ? sizeof(*to) : 0);
         });
@@ -68,7 +68,7 @@ struct ThreadGroup {
         for (int pack = 0; pack < PACKS; pack++) {
             Pack values = reinterpret_cast<Pack*>(finished())[pack];
 #pragma unroll
-            for (int i = 0; i < PACK; i++) row[pack * PACK + i] = values[i];
+            for (int i = 0; i < PACK; i++) row[pack * PACK + i] = as_viewed(p.source, values[i]);
         }
     }
 
@@ -97,7 +97,7 @@ struct ThreadGroup {
 };
 
 // Shifts the first LIVE registers left, and subtracts `weight` times the elements of `lead` in their places.
-template <int LIVE> INLINE void eliminate(Real (&row)[WIDTH], Real weight, const Pack* lead) {
+template <int LIVE> INLINE void eliminate(Scalar (&row)[WIDTH], Scalar weight, const Pack* lead) {
     // With few warps to hide them, loads must start well before their use.
     constexpr int AHEAD = WIDTH >= 64 ? 8 : 4, COUNT = LIVE / PACK;
     Pack values[COUNT];

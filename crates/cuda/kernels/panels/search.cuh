@@ -15,6 +15,13 @@ constexpr Candidate NO_CANDIDATE = {0, 0xffffffff};
 
 INLINE Candidate candidate(f32 value, u32 row) { return {__float_as_uint(fabs(value)), row}; }
 INLINE Candidate candidate(f64 value, u32 row) { return {u64(__double_as_longlong(fabs(value))), row}; }
+#if IS_COMPLEX
+// Half of LAPACK's `|re| + |im|`, which can't overflow. The halves of the least numbers would be zero.
+INLINE Candidate candidate(Complex value, u32 row) {
+    const Real re = fabs(value.re), im = fabs(value.im), size = fma(re, Real(0.5), im * Real(0.5));
+    return candidate(size == 0 ? re + im : size, row);
+}
+#endif
 INLINE Real magnitude(Candidate held) { return IS_F32 ? Real(__uint_as_float(held.size)) : Real(__longlong_as_double(held.size)); }
 
 // The best of `width` neighbouring lanes. The whole warp calls it.

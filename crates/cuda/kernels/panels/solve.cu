@@ -14,11 +14,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) solve(const __grid_constan
 
     if (solver.row < p.b_rows && count > 0) {
         const int source = p.permutation.format != ABSENT ? *p.permutation.at<u32>(matrix, solver.row, 0) : solver.row;
-        solver.x = load_four(p.b.at<Real>(matrix, source, col), p.b, count);
+        solver.x = load_four(p.b.at<Scalar>(matrix, source, col), p.b, count);
+#pragma unroll
+        for (int i = 0; i < 4; i++) solver.x[i] = as_viewed(p.b, solver.x[i]);
     }
     solver.run(p.applies_qt, p.forward, p.backward, p.applies_q);
     if (solver.row >= p.x_rows || count == 0) return;
-    const Real failed = not_a_number();
+#pragma unroll
+    for (int i = 0; i < 4; i++) solver.x[i] = as_viewed(p.x, solver.x[i]);
+    // Both parts of a complex number become NaN.
+    const Scalar failed = Scalar(1) * not_a_number();
     if (p.info.format != ABSENT && *p.info.at<u32>(matrix, 0, 0) != 0) solver.x = {failed, failed, failed, failed};
-    store_four(p.x.at<Real>(matrix, solver.row, col), p.x, count, solver.x);
+    store_four(p.x.at<Scalar>(matrix, solver.row, col), p.x, count, solver.x);
 }

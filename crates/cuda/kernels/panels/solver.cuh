@@ -1,4 +1,4 @@
-// The stages of a solve with small factors: Qᵀ, two substitutions and Q.
+// The stages of a solve with small factors: Qᵀ, two substitutions and Q. A transpose stands for an adjoint.
 //
 // A thread keeps one row of one quad of right-hand sides in registers. Each step of a substitution, one row is
 // finished and passed to the rest through shared memory. The factors are read in place, through any strides, a few
@@ -6,10 +6,10 @@
 #pragma once
 #include "panels/numbers.cuh"
 
-using Quad = Four<Real>;
+using Quad = Four<Scalar>;
 
 constexpr u32 STORED = 1, TRANSPOSED = 2, UNIT = 4;
-constexpr int AHEAD = 8;
+constexpr int AHEAD = PACK == 1 ? 4 : 8;
 
 struct Solver {
     const SolveParams& p;
@@ -21,9 +21,9 @@ struct Solver {
 
     INLINE Quad& passed(int index) const { return shared[index * p.quads]; }
 
-    static INLINE void add(Quad& to, Real weight, Quad values) {
+    static INLINE void add(Quad& to, Scalar weight, Quad values) {
 #pragma unroll
-        for (int i = 0; i < 4; i++) to[i] += weight * values[i];
+        for (int i = 0; i < 4; i++) to[i] = fma(weight, values[i], to[i]);
     }
 
     // Solves the first n rows of `values`, and leaves them in shared memory too, in the order of the steps.
@@ -31,9 +31,10 @@ struct Solver {
         const int n = p.n, position = row >= n ? -1 : is_lower ? row : n - 1 - row;
         const i64 down = code & TRANSPOSED ? triangle.col_stride : triangle.row_stride;
         const i64 along = code & TRANSPOSED ? triangle.row_stride : triangle.col_stride;
-        const Real* entries = triangle.at<Real>(matrix, 0, 0) + row * down + (is_lower ? 0 : (n - 1) * along);
+        const Scalar* entries = triangle.at<Scalar>(matrix, 0, 0) + row * down + (is_lower ? 0 : (n - 1) * along);
         const i64 stride = is_lower ? along : -along;
-        Real next[AHEAD] = {};
+        const bool conjugates = (triangle.format == CONJUGATED) != bool(code & TRANSPOSED);
+        Scalar next[AHEAD] = {};
         // Each thread has a row of its own, so single elements would take four times as long to get through L1.
         const bool has_quads = triangle.has_quads && !(code & TRANSPOSED) && n % 4 == 0;
         auto fetch = [&](int first) {
@@ -51,11 +52,11 @@ struct Solver {
             for (int i = 0; i < AHEAD; i++) next[i] = first + i < position ? entries[(first + i) * stride] : 0;
         };
         fetch(0);
-        const Divisor divisor(code & UNIT || position < 0 ? Real(1) : entries[position * stride]);
+        const Divisor divisor(code & UNIT || position < 0 ? Scalar(1) : conjugate_if(conjugates, entries[position * stride]));
         for (int first = 0; first < n; first += AHEAD) {
-            Real weights[AHEAD];
+            Scalar weights[AHEAD];
 #pragma unroll
-            for (int i = 0; i < AHEAD; i++) weights[i] = -next[i];
+            for (int i = 0; i < AHEAD; i++) weights[i] = -conjugate_if(conjugates, next[i]);
             fetch(first + AHEAD);
 #pragma unroll
             for (int i = 0; i < AHEAD; i++) {
@@ -73,7 +74,7 @@ struct Solver {
 
     // `x −= V·T⁻¹·Vᵀ·x`, or with `T⁻ᵀ`.
     INLINE void reflect(bool transposed) {
-        const Real* v = p.factors.at<Real>(matrix, 0, 0);
+        const Scalar* v = p.factors.at<Scalar>(matrix, 0, 0);
         passed(row) = x;
         sync_thread_group(p.group_threads);
         Quad sums = x;
@@ -81,14 +82,14 @@ struct Solver {
             // Neighbouring threads read neighbouring columns of one row.
 #pragma unroll AHEAD
             for (int i = (row & ~31) + 1; i < p.m; i++) {
-                if (i > row) add(sums, v[i * p.factors.row_stride + row], passed(i));
+                if (i > row) add(sums, conjugate(as_viewed(p.factors, v[i * p.factors.row_stride + row])), passed(i));
             }
         }
         sync_thread_group(p.group_threads);
         substitute(p.t_factors, transposed ? STORED : TRANSPOSED, transposed, sums);
         const int reaching = row < p.m ? min(row + 1, p.n) : 0;
 #pragma unroll AHEAD
-        for (int k = 0; k < reaching; k++) add(x, k == row ? Real(-1) : -v[row * p.factors.row_stride + k], passed(transposed ? k : p.n - 1 - k));
+        for (int k = 0; k < reaching; k++) add(x, k == row ? Scalar(-1) : -as_viewed(p.factors, v[row * p.factors.row_stride + k]), passed(transposed ? k : p.n - 1 - k));
         sync_thread_group(p.group_threads);
     }
 

@@ -18,8 +18,8 @@ struct Tile {
     Pack* columns;
     // The step's multipliers or reflector, with zeros from the diagonal up.
     Pack* vector;
-    // Three reals and a word for each thread of the thread group.
-    Real* partial;
+    // Three scalars and a word for each thread of the thread group.
+    Scalar* partial;
     u32* pivots;
     u32 status = 0, swaps = 0;
 
@@ -35,7 +35,7 @@ struct Tile {
         const int held = (p.cols + 1) * p.pitch;
         columns = SPILLED ? static_cast<Pack*>(p.spill) + i64(number) * held : room + thread_group * held;
         vector = column(p.cols);
-        Real* const shared = reinterpret_cast<Real*>(room + (SPILLED ? 0 : thread_groups * held));
+        Scalar* const shared = reinterpret_cast<Scalar*>(room + (SPILLED ? 0 : thread_groups * held));
         partial = shared + thread_group * 3 * p.group_threads;
         pivots = reinterpret_cast<u32*>(shared + 3 * blockDim.x) + thread_group * p.group_threads;
     }
@@ -47,7 +47,7 @@ struct Tile {
     INLINE void sync() const { sync_thread_group(p.group_threads); }
     INLINE Pack* column(int which) const { return columns + which * p.pitch; }
     // Rows are counted within the panel.
-    INLINE Real& at(int row, int which) const { return reinterpret_cast<Real*>(column(min(which, p.cols - 1)))[row - top]; }
+    INLINE Scalar& at(int row, int which) const { return reinterpret_cast<Scalar*>(column(min(which, p.cols - 1)))[row - top]; }
     INLINE bool owns(int row) const { return row >= top && row < top + rows && ((row - top) / PACK & (groups - 1)) == group; }
     // The first pack with a row from `row` on, and the first such that is this thread's.
     INLINE int pack_from(int row) const { return max(row - top, 0) / PACK; }
@@ -64,7 +64,7 @@ struct Tile {
     }
 
     // Makes column `step` the vector times `factor` below the diagonal, and `diagonal` on it.
-    INLINE void keep_vector(int step, Real factor, Real diagonal) const {
+    INLINE void keep_vector(int step, Scalar factor, Scalar diagonal) const {
         for (int pack = pack_from(step) + thread_rank; pack < packs; pack += p.group_threads) {
             Pack old = column(step)[pack], fresh = vector[pack];
 #pragma unroll
@@ -77,11 +77,11 @@ struct Tile {
     }
 
     // Subtracts `weight·factor·vector` from this thread's packs, from `first`'s on.
-    template <bool SCALES = false> INLINE void subtract(int first, Real weight, Real factor = 1) const {
+    template <bool SCALES = false> INLINE void subtract(int first, Scalar weight, Scalar factor = 1) const {
         Pack* const own = column(col);
         auto subtracted = [&](Pack values, Pack lower) {
 #pragma unroll
-            for (int i = 0; i < PACK; i++) values[i] -= (SCALES ? lower[i] * factor : lower[i]) * weight;
+            for (int i = 0; i < PACK; i++) values[i] = fma(-(SCALES ? lower[i] * factor : lower[i]), weight, values[i]);
             return values;
         };
         int pack = own_pack_from(first);
@@ -122,14 +122,14 @@ struct Tile {
 
     INLINE void load() {
         const Operand& from = p.source.format == ABSENT ? p.factors : p.source;
-        const Real* first = from.at<Real>(matrix, top, min(col, p.cols - 1));
+        const Scalar* first = from.at<Scalar>(matrix, top, min(col, p.cols - 1));
         constexpr int IN_FLIGHT = 4;
         for (int pack = group; pack < packs && has_column(); pack += IN_FLIGHT * groups) {
             Pack values[IN_FLIGHT];
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT * PACK; i++) {
                 const int row = (pack + i / PACK * groups) * PACK + i % PACK;
-                values[i / PACK][i % PACK] = row < rows ? first[row * from.row_stride] : 0;
+                values[i / PACK][i % PACK] = row < rows ? as_viewed(from, first[row * from.row_stride]) : 0;
             }
 #pragma unroll
             for (int i = 0; i < IN_FLIGHT; i++) {
@@ -141,14 +141,14 @@ struct Tile {
 
     // Stores the factors, and the info.
     INLINE void store() {
-        Real* const first = p.factors.at<Real>(matrix, top, col);
+        Scalar* const first = p.factors.at<Scalar>(matrix, top, col);
         for (int pack = group; pack < packs && has_column() && !is_spare; pack += groups) {
             Pack values = column(col)[pack];
 #pragma unroll
             for (int i = 0; i < PACK; i++) {
                 if (pack * PACK + i >= rows) break;
                 first[(pack * PACK + i) * p.factors.row_stride] = values[i];
-                if (!isfinite(values[i]) && p.is_whole) status = NOT_FINITE;
+                if (!is_finite(values[i]) && p.is_whole) status = NOT_FINITE;
             }
         }
         if (p.info.format == ABSENT) return;

@@ -7,9 +7,11 @@
 #include "spectral/step.cuh"
 
 struct Messages {
+    static constexpr int WORDS = sizeof(Pair) / 8;
+
     // A `Pair`'s bits.
     struct alignas(sizeof(Pair)) Words {
-        u64 at[sizeof(Pair) / 8];
+        u64 at[WORDS];
     };
 
     Words* set;
@@ -22,9 +24,12 @@ struct Messages {
     INLINE void put(int row, Pair pair) const {
         Words words;
         memcpy(&words, &pair, sizeof pair);
-        const u64 low = words.at[0] & ~1ull | phase, high = words.at[!IS_F32] & ~1ull | phase;
-        if (IS_F32) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(set + row), "l"(low) : "memory");
-        else asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(set + row), "l"(low), "l"(high) : "memory");
+#pragma unroll
+        for (int word = 0; word < WORDS; word += 2) {
+            const u64 low = words.at[word] & ~1ull | phase, high = words.at[word + (WORDS > 1)] & ~1ull | phase;
+            if (WORDS == 1) asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(set[row].at), "l"(low) : "memory");
+            else asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(set[row].at + word), "l"(low), "l"(high) : "memory");
+        }
     }
 
     // Waits for those of the rows `first + i·apart` that exist, and calls `use` with each.
@@ -33,21 +38,25 @@ struct Messages {
         for (u32 polls = 0, missing = 1; missing; polls++) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                const Words* const from = set + first + i * apart;
-                u64 &low = words[i].at[0], &high = words[i].at[!IS_F32];
-                if (first + i * apart >= rows) low = high = phase;
-                else if (IS_F32) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(low) : "l"(from) : "memory");
-                else asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from) : "memory");
+#pragma unroll
+                for (int word = 0; word < WORDS; word += 2) {
+                    const u64* const from = (set + first + i * apart)->at + word;
+                    u64 &low = words[i].at[word], &high = words[i].at[word + (WORDS > 1)];
+                    if (first + i * apart >= rows) low = high = phase;
+                    else if (WORDS == 1) asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(low) : "l"(from) : "memory");
+                    else asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from) : "memory");
+                }
             }
             missing = 0;
 #pragma unroll
-            for (int i = 0; i < N; i++) missing |= ((words[i].at[0] ^ phase) | (words[i].at[!IS_F32] ^ phase)) & 1;
+            for (int i = 0; i < N * WORDS; i++) missing |= (words[i / WORDS].at[i % WORDS] ^ phase) & 1;
             // After many seconds, an error is better than a hung card.
             if (polls == 1 << 26) __trap();
         }
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            words[i].at[0] &= ~1ull, words[i].at[!IS_F32] &= ~1ull;
+#pragma unroll
+            for (int word = 0; word < WORDS; word++) words[i].at[word] &= ~1ull;
             Pair pair;
             memcpy(&pair, words + i, sizeof pair);
             if (first + i * apart < rows) use(first + i * apart, pair);

@@ -3,26 +3,27 @@
 #include "panels/numbers.cuh"
 
 struct Pair {
-    Real first, second;
+    Scalar first, second;
 
     INLINE Pair operator+(Pair other) const { return {first + other.first, second + other.second}; }
 };
 
-INLINE Real warp_total(Real own) {
+template <class T> INLINE T warp_total(T own) {
 #pragma unroll
-    for (int apart = 16; apart > 0; apart /= 2) own += __shfl_xor_sync(WHOLE_WARP, own, apart);
+    for (int apart = 16; apart > 0; apart /= 2) own += shuffled_xor(own, apart);
     return own;
 }
 
 // The reflector that zeroes a row past its head, from the row's sum of squares and that head.
 struct Reflection {
-    // What the head becomes, and what the rest is multiplied by.
-    Real beside, inverse, tau;
+    // What the head becomes.
+    Real beside;
+    // What the rest is multiplied by.
+    Scalar inverse, tau;
 
-    INLINE Reflection(Pair sums, Real least_squares) {
-        const auto [squares, head] = sums;
+    INLINE Reflection(Real squares, Scalar head, Real least_squares) {
         const bool is_zero = squares < least_squares;
-        beside = is_zero ? 0 : head < 0 ? sqrt(squares) : -sqrt(squares);
-        inverse = is_zero ? 0 : 1 / (head - beside), tau = is_zero ? 2 : (beside - head) / beside;
+        beside = is_zero ? 0 : real_part(head) < 0 ? sqrt(squares) : -sqrt(squares);
+        inverse = is_zero ? 0 : inverse_of(head - beside), tau = is_zero ? 2 : (beside - head) / beside;
     }
 };

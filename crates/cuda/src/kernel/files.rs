@@ -14,8 +14,6 @@ pub const FILES: &[(&str, &str)] = &files![
     "common/wgmma.cuh",
     "complex/copy.cu",
     "complex/numbers.cuh",
-    "complex/panel.cu",
-    "complex/substitute.cu",
     "copy.cu",
     "elementwise/fold.cuh",
     "elementwise/gather.cu",

@@ -11,7 +11,6 @@ use orthant_core::gpu::tiling;
 
 pub(crate) use self::files::FILES;
 pub(crate) use self::recipe::Recipe;
-use crate::complex::ComplexKernel;
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::PipelinedKernel;
 use crate::layers::LayerKernel;
@@ -53,8 +52,8 @@ pub enum Kernel {
     SortRows,
     /// Attention, a norm, or the like.
     Layer(LayerKernel),
-    /// A copy, a panel or a triangle of complex matrices.
-    Complex(ComplexKernel, Real),
+    /// Copies complex matrices, and may conjugate them or multiply them by i.
+    ComplexCopy(Real),
     /// Copies between views.
     Copy {
         /// The source's format.
@@ -71,20 +70,20 @@ pub enum Kernel {
         /// LU or QR.
         method: Method,
         /// The type of the elements.
-        real: Real,
+        format: Format,
         /// Whether its tiles are too large for shared memory.
         spilled: bool,
     },
     /// Factors the tiles of a tree of QRs.
     QrColumns(Real),
     /// Solves with one large triangle.
-    Chain(Real),
+    Chain(Format),
     /// Solves with small factors.
-    Solve(Real),
+    Solve(Format),
     /// Estimates the condition of small factors.
-    Estimate(Real),
+    Estimate(Format),
     /// Tests that elements are finite, and symmetric.
-    Check(Real),
+    Check(Format),
     /// Swaps rows.
     Swap(Real),
     /// Adds pivots up to a permutation.
@@ -92,11 +91,11 @@ pub enum Kernel {
     /// Finds the eigenvalues or singular values of small matrices.
     Jacobi(Real),
     /// Starts one step of a reduction to tridiagonal or bidiagonal form, with the update that is put off.
-    Border(Real),
+    Border(Format),
     /// Ends that step, with its reflector.
-    Reflect(Real),
+    Reflect(Format),
     /// Takes all the steps of such a reduction, in shared memory.
-    Condense(Real),
+    Condense(Format),
     /// Solves secular equations.
     Secular(Real),
     /// Stores a program's values.
@@ -120,34 +119,40 @@ impl Kernel {
         let copies =
             Format::FLOATS.into_iter().flat_map(|from| Format::FLOATS.map(|to| Self::Copy { from, to }));
         let copies = copies.chain([Self::Copy { from: Format::U32, to: Format::U32 }]);
-        let factors = Real::ALL.into_iter().flat_map(|real| {
+        let factors = Format::SCALARS.into_iter().flat_map(|format| {
             let rows = Method::ALL
                 .into_iter()
-                .flat_map(move |method| RowKernel::all(method, real))
+                .flat_map(move |method| RowKernel::all(method, format))
                 .map(Self::FactorRows);
             let tiles = [Method::Lu, Method::Qr]
-                .map(|method| [false, true].map(|spilled| Self::FactorTile { method, real, spilled }));
+                .map(|method| [false, true].map(|spilled| Self::FactorTile { method, format, spilled }));
             let steps = [
-                Self::QrColumns,
                 Self::Chain,
                 Self::Solve,
                 Self::Estimate,
                 Self::Check,
-                Self::Swap,
-                Self::Jacobi,
                 Self::Border,
                 Self::Reflect,
                 Self::Condense,
+            ]
+            .map(|step| step(format));
+            rows.chain(CyclicKernel::all(format).map(Self::FactorCyclic))
+                .chain(tiles.into_iter().flatten())
+                .chain(steps)
+        });
+        let steps = Real::ALL.into_iter().flat_map(|real| {
+            [
+                Self::ComplexCopy,
+                Self::QrColumns,
+                Self::Swap,
+                Self::Jacobi,
                 Self::Secular,
                 Self::Map,
                 Self::Reduce,
                 Self::Merge,
                 Self::Scatter,
             ]
-            .map(|step| step(real));
-            rows.chain(CyclicKernel::all(real).map(Self::FactorCyclic))
-                .chain(tiles.into_iter().flatten())
-                .chain(steps)
+            .map(|step| step(real))
         });
         tiling::Kernel::all()
             .into_iter()
@@ -172,9 +177,7 @@ impl Kernel {
             )
             .chain(LayerKernel::all().into_iter().map(Self::Layer))
             .chain(copies)
-            .chain(
-                Real::ALL.into_iter().flat_map(|real| ComplexKernel::ALL.map(|own| Self::Complex(own, real))),
-            )
+            .chain(steps)
             .chain(factors)
             .collect()
     }

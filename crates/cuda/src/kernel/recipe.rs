@@ -12,6 +12,7 @@ use orthant_core::gpu::tiling;
 use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
 
 use super::{ELEMENTWISE_THREADS, GROUP_THREADS, Kernel};
+use crate::complex::ComplexCopyParams;
 use crate::copy::CopyParams;
 use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams, SumParams};
 use crate::gemm::params::{
@@ -44,6 +45,11 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.definitions.push((name, value.to_string()));
+        self
+    }
+
     /// The text to compile: the structs of the kernel's parameters, and then its file.
     pub fn source(&self) -> String {
         // `common/operand.cuh` derives `Operand` from these fields, to give it methods.
@@ -75,6 +81,10 @@ impl Kernel {
             };
         }
         let of_real = |file, entry, params, threads, real: Real| recipe! { file, entry, params, threads; REAL = real.format().name() };
+        let of_scalar = |file, entry, params, threads, format: Format| {
+            let recipe = of_real(file, entry, params, threads, format.real());
+            if format.is_complex() { recipe.with("IS_COMPLEX", true) } else { recipe }
+        };
         let of_program = |file, entry, params, threads, real: Real| {
             recipe! {
                 file, entry, params, threads;
@@ -106,7 +116,13 @@ impl Kernel {
         };
         match self {
             Self::Layer(kernel) => kernel.recipe(),
-            Self::Complex(kernel, real) => kernel.recipe(real),
+            Self::ComplexCopy(real) => of_scalar(
+                "complex/copy.cu",
+                "copy",
+                ComplexCopyParams::LAYOUT,
+                ELEMENTWISE_THREADS,
+                real.complex(),
+            ),
             Self::SortRows => {
                 of_real("gemm/sort_rows.cu", "sort_rows", SortParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
@@ -247,31 +263,36 @@ impl Kernel {
             Self::Split => {
                 of_real("gemm/split_f32.cu", "split", SplitParams::LAYOUT, ELEMENTWISE_THREADS, Real::F32)
             }
-            Self::FactorRows(kernel @ RowKernel { method, real, width }) => {
+            Self::FactorRows(kernel @ RowKernel { method, format, width }) => {
                 let file = if method == Method::Lu { "panels/lu_rows.cu" } else { "panels/cholesky_rows.cu" };
-                recipe! { file, "factor", RowsParams::LAYOUT, kernel.threads(); REAL = real.format().name(), WIDTH = width }
+                of_scalar(file, "factor", RowsParams::LAYOUT, kernel.threads(), format).with("WIDTH", width)
             }
-            Self::FactorTile { method, real, spilled } => {
+            Self::FactorTile { method, format, spilled } => {
                 let file = if method == Method::Lu { "panels/lu_tile.cu" } else { "panels/qr_tile.cu" };
-                recipe! { file, "factor", TileParams::LAYOUT, GROUP_THREADS; REAL = real.format().name(), SPILLED = spilled }
+                of_scalar(file, "factor", TileParams::LAYOUT, GROUP_THREADS, format).with("SPILLED", spilled)
             }
-            Self::FactorCyclic(CyclicKernel { real, down }) => recipe! {
-                "panels/cholesky_cyclic.cu", "factor", CyclicParams::LAYOUT, CyclicKernel::THREADS; REAL = real.format().name(), DOWN = down
-            },
+            Self::FactorCyclic(CyclicKernel { format, down }) => of_scalar(
+                "panels/cholesky_cyclic.cu",
+                "factor",
+                CyclicParams::LAYOUT,
+                CyclicKernel::THREADS,
+                format,
+            )
+            .with("DOWN", down),
             Self::QrColumns(real) => {
                 of_real("panels/qr_columns.cu", "factor", ColumnsParams::LAYOUT, columns::threads(64), real)
             }
-            Self::Chain(real) => {
-                of_real("panels/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            Self::Chain(format) => {
+                of_scalar("panels/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, format)
             }
-            Self::Solve(real) => {
-                of_real("panels/solve.cu", "solve", SolveParams::LAYOUT, GROUP_THREADS, real)
+            Self::Solve(format) => {
+                of_scalar("panels/solve.cu", "solve", SolveParams::LAYOUT, GROUP_THREADS, format)
             }
-            Self::Estimate(real) => {
-                of_real("panels/estimate.cu", "estimate", EstimateParams::LAYOUT, GROUP_THREADS, real)
+            Self::Estimate(format) => {
+                of_scalar("panels/estimate.cu", "estimate", EstimateParams::LAYOUT, GROUP_THREADS, format)
             }
-            Self::Check(real) => {
-                of_real("panels/check.cu", "check", CheckParams::LAYOUT, ELEMENTWISE_THREADS, real)
+            Self::Check(format) => {
+                of_scalar("panels/check.cu", "check", CheckParams::LAYOUT, ELEMENTWISE_THREADS, format)
             }
             Self::Swap(real) => {
                 of_real("panels/swap.cu", "swap_rows", SwapParams::LAYOUT, ELEMENTWISE_THREADS, real)
@@ -286,16 +307,20 @@ impl Kernel {
             Self::Jacobi(real) => recipe! {
                 "spectral/jacobi.cu", "jacobi", JacobiParams::LAYOUT, JACOBI_THREADS; REAL = real.format().name(), MOST_SWEEPS = MOST_SWEEPS
             },
-            Self::Reflect(real) => {
-                of_real("spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS, real)
+            Self::Reflect(format) => {
+                of_scalar("spectral/reflect.cu", "reflect", ReflectParams::LAYOUT, REFLECTING_THREADS, format)
             }
-            Self::Border(real) => recipe! {
-                "spectral/border.cu", "border", ReflectParams::LAYOUT, REFLECTING_THREADS;
-                REAL = real.format().name(), MOST_BORDER_ROWS = MOST_BORDER_ROWS
-            },
-            Self::Condense(real) => {
-                of_real("spectral/condense.cu", "condense", CondenseParams::LAYOUT, CONDENSING_THREADS, real)
+            Self::Border(format) => {
+                of_scalar("spectral/border.cu", "border", ReflectParams::LAYOUT, REFLECTING_THREADS, format)
+                    .with("MOST_BORDER_ROWS", MOST_BORDER_ROWS)
             }
+            Self::Condense(format) => of_scalar(
+                "spectral/condense.cu",
+                "condense",
+                CondenseParams::LAYOUT,
+                CONDENSING_THREADS,
+                format,
+            ),
             Self::Secular(real) => {
                 of_real("spectral/secular.cu", "secular", SecularParams::LAYOUT, SECULAR_THREADS, real)
             }

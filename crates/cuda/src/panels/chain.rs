@@ -1,43 +1,41 @@
 //! Launches the kernel that solves with one large triangle and a few right-hand sides.
 
-use orthant_core::backend::View;
+use orthant_core::backend::Format;
 use orthant_core::backend::panels::{SolveOp, System};
 
 use super::params::ChainParams;
 use crate::Result;
-use crate::driver::{Grid, Start};
+use crate::driver::{Card, Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
 use crate::launcher::Launcher;
 
-/// The most rows of its triangle, which each have four messages.
-pub const CHAINED_ROWS: usize = 16384;
+/// The room for its messages. Each row has four, of twice an element's size.
+pub const CHAIN_MESSAGE_BYTES: usize = 1 << 20;
+const MOST_ROWS: usize = 16384;
 /// The rows of a block.
 const EDGE: usize = 64;
 
-/// Whether an X of `shape` is for this kernel, if its triangle is not too large.
-pub fn suits([batch, rows, cols]: [usize; 3]) -> bool {
-    batch == 1 && cols <= 4 && rows > 2 * EDGE
+/// A block's square of the diagonal.
+fn square_bytes(format: Format) -> usize {
+    format.bytes_of([1, EDGE, EDGE + 1])
 }
 
-pub fn takes(op: &SolveOp<'_>) -> bool {
-    op.is_lone_triangle() && suits(op.x.shape) && op.x.rows() <= CHAINED_ROWS
+/// The most rows of its triangle, if an X of `shape` is for this kernel.
+pub fn most_rows(card: &Card, format: Format, [batch, rows, cols]: [usize; 3]) -> Option<usize> {
+    // The kernel declares three quads for each row.
+    let fits = square_bytes(format) + format.bytes_of([3, EDGE, 4]) <= card.shared_bytes;
+    (fits && batch == 1 && cols <= 4 && rows > 2 * EDGE)
+        .then(|| MOST_ROWS.min(CHAIN_MESSAGE_BYTES / (8 * format.bytes())))
 }
 
-fn upside_down(view: View<'_>) -> View<'_> {
-    let [batch_stride, row_stride, col_stride] = view.strides;
-    View {
-        offset: view.place([0, view.rows() - 1, 0]),
-        strides: [batch_stride, -row_stride, col_stride],
-        ..view
-    }
+pub fn takes(op: &SolveOp<'_>, card: &Card) -> bool {
+    op.is_lone_triangle() && most_rows(card, op.x.format, op.x.shape).is_some_and(|most| op.x.rows() <= most)
 }
 
 impl Launcher {
     pub fn solve_chained(&mut self, op: &SolveOp<'_>) -> Result<()> {
         let (triangle, x, is_unit) = match op.system {
-            System::Upper { unit } => {
-                (upside_down(upside_down(op.factors.view).t()).t(), upside_down(op.x), unit)
-            }
+            System::Upper { unit } => (op.factors.view.reversed(1).reversed(2), op.x.reversed(1), unit),
             system => (op.factors.view, op.x, system == System::Lower { unit: true }),
         };
         let (mailbox, tag) = self.mailbox_for(1)?;
@@ -51,8 +49,13 @@ impl Launcher {
             is_unit: is_unit.into(),
         };
         let blocks = x.rows().div_ceil(EDGE).min(self.card.sms);
-        let grid = Grid { blocks, threads: ELEMENTWISE_THREADS, shared_bytes: 0, start: Start::Cooperative };
+        let grid = Grid {
+            blocks,
+            threads: ELEMENTWISE_THREADS,
+            shared_bytes: square_bytes(x.format),
+            start: Start::Cooperative,
+        };
         // SAFETY: these are the kernel's parameters, and the messages have room for every row.
-        unsafe { self.launch_grid(Kernel::Chain(x.format.real()), &grid, &params) }
+        unsafe { self.launch_grid(Kernel::Chain(x.format), &grid, &params) }
     }
 }

@@ -28,6 +28,6 @@ impl Launcher {
         };
         let blocks = (batch * parts).div_ceil(ELEMENTWISE_THREADS / group_threads);
         // SAFETY: these are the kernel's parameters.
-        unsafe { self.launch(Kernel::Check(matrices.format.real()), blocks, &params) }
+        unsafe { self.launch(Kernel::Check(matrices.format), blocks, &params) }
     }
 }

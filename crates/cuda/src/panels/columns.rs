@@ -16,10 +16,14 @@ pub fn threads(cols: usize) -> usize {
     32 * cols.div_ceil(4)
 }
 
-/// It writes no info, so it takes only the tiles of a tree.
+/// It writes no info, so it takes only the tiles of a tree, and only real ones.
 pub fn takes(op: &FactorOp<'_>) -> bool {
     let [_, m, n] = op.factors.shape;
-    op.method == Method::Qr && op.info.is_none() && (3..=64).contains(&n) && (n..=ROWS).contains(&m)
+    op.method == Method::Qr
+        && op.info.is_none()
+        && !op.factors.format.is_complex()
+        && (3..=64).contains(&n)
+        && (n..=ROWS).contains(&m)
 }
 
 impl Launcher {

@@ -1,6 +1,6 @@
 //! Launches the Cholesky that spreads a whole matrix over the registers of a block.
 
-use orthant_core::backend::Real;
+use orthant_core::backend::Format;
 use orthant_core::backend::panels::{FactorOp, Method};
 
 use super::params::CyclicParams;
@@ -16,7 +16,7 @@ const EDGE: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CyclicKernel {
     /// The type of the elements.
-    pub real: Real,
+    pub format: Format,
     /// The squares down its largest matrix.
     pub down: usize,
 }
@@ -26,12 +26,12 @@ impl CyclicKernel {
     pub const THREADS: usize = EDGE * EDGE;
 
     /// Those for one type, from the smallest.
-    pub fn all(real: Real) -> [Self; 2] {
-        [6, 8].map(|down| Self { real, down })
+    pub fn all(format: Format) -> [Self; 2] {
+        [6, 8].map(|down| Self { format, down })
     }
 
     pub(super) fn plan(op: &FactorOp<'_>, card: &Card) -> Option<Self> {
-        Self::all(op.factors.format.real()).into_iter().find(|kernel| {
+        Self::all(op.factors.format).into_iter().find(|kernel| {
             op.method == Method::Cholesky
                 && op.factors.rows() <= kernel.down * EDGE
                 && kernel.shared_bytes() < card.shared_bytes
@@ -39,7 +39,7 @@ impl CyclicKernel {
     }
 
     fn shared_bytes(self) -> usize {
-        self.down * (self.down + 1) / 2 * EDGE * (EDGE + 1) * self.real.format().bytes()
+        self.down * (self.down + 1) / 2 * EDGE * (EDGE + 1) * self.format.bytes()
     }
 }
 

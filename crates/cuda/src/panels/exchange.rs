@@ -2,13 +2,13 @@
 
 use orthant_core::backend::Contents;
 
-use super::chain::CHAINED_ROWS;
+use super::chain::CHAIN_MESSAGE_BYTES;
 use crate::Result;
 use crate::driver::DeviceBuffer;
 use crate::launcher::Launcher;
 
-/// `MESSAGE_LEN` in `panels/mailbox.cuh`, in the words of an `f64`.
-const MESSAGE_BYTES: usize = 36 * 16;
+/// `MESSAGE_LEN` in `panels/mailbox.cuh`, in the words of a `c64`.
+const MESSAGE_BYTES: usize = 36 * 32;
 
 /// The tags under this are for graphs, which use the same ones at each replay, and so clear the messages first.
 const FIRST_TAG: u32 = 1024;
@@ -24,7 +24,7 @@ impl Launcher {
     /// The address of the messages, and the first of `steps` unused tags.
     pub(super) fn mailbox_for(&mut self, steps: usize) -> Result<(u64, u32)> {
         // Each matrix has at least two blocks, and two sets of a message for each block and one more.
-        let bytes = (3 * self.card.sms * MESSAGE_BYTES).max(CHAINED_ROWS * 4 * 16);
+        let bytes = (3 * self.card.sms * MESSAGE_BYTES).max(CHAIN_MESSAGE_BYTES);
         let exchange = match &mut self.exchange {
             Some(exchange) => exchange,
             none => none.insert(Exchange {

@@ -14,7 +14,7 @@ mod tile;
 use orthant_core::backend::panels::{
     Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
 };
-use orthant_core::backend::{PanelOps, Real, View};
+use orthant_core::backend::{Format, PanelOps, View};
 use orthant_core::gpu::panels::Limits;
 
 pub use self::cyclic::CyclicKernel;
@@ -25,21 +25,22 @@ use crate::Result;
 use crate::backend::Cuda;
 
 impl Cuda {
-    fn limits(&self, real: Real) -> Limits {
-        tile::limits(&self.card, real)
+    fn limits(&self, format: Format) -> Limits {
+        tile::limits(&self.card, format)
     }
 }
 
 impl PanelOps for Cuda {
-    fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
-        let blocks = self.limits(real).blocks(method, shape);
-        let fits_card = |cols| shape[1] <= self.card.sms * self.limits(real).tile_rows(cols);
+    fn blocks(&self, method: Method, format: Format, shape: [usize; 3]) -> Blocks {
+        let blocks = self.limits(format).blocks(method, shape);
+        let fits_card = |cols| shape[1] <= self.card.sms * self.limits(format).tile_rows(cols);
         match method {
             Method::Cholesky => {
-                let fits =
-                    |cols: &usize| Rows::plan(&self.card, method, real, [shape[0], 1 << 20, *cols]).is_some();
+                let fits = |cols: &usize| {
+                    Rows::plan(&self.card, method, format, [shape[0], 1 << 20, *cols]).is_some()
+                };
                 // A batch that fills the card gains more from having room for more blocks than from fewer launches.
-                let is_wide = fits(&64) && (real == Real::F32 || shape[0] < 2 * self.card.sms);
+                let is_wide = fits(&64) && (format == Format::F32 || shape[0] < 2 * self.card.sms);
                 Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
             }
             // A narrower panel that fits the card's shared memory beats one that is spilled.
@@ -48,17 +49,18 @@ impl PanelOps for Cuda {
         }
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
-        self.limits(real).tree_tile_rows(cols)
+    fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize> {
+        self.limits(format).tree_tile_rows(cols)
     }
 
-    fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize {
-        if chain::suits(shape) { chain::CHAINED_ROWS } else { self.limits(real).triangle_rows(shape) }
+    fn triangle_rows(&self, format: Format, shape: [usize; 3]) -> usize {
+        chain::most_rows(&self.card, format, shape)
+            .unwrap_or_else(|| self.limits(format).triangle_rows(shape))
     }
 
     fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>> {
-        let (real, shape) = (op.factors.format.real(), op.factors.shape);
-        if let Some(rows) = Rows::plan(&self.card, op.method, real, shape).filter(Rows::is_alone) {
+        let (format, shape) = (op.factors.format, op.factors.shape);
+        if let Some(rows) = Rows::plan(&self.card, op.method, format, shape).filter(Rows::is_alone) {
             return Some(self.launcher().and_then(|mut launcher| launcher.factor_whole_rows(op, rows)));
         }
         if let Some(kernel) = CyclicKernel::plan(op, &self.card) {
@@ -75,23 +77,21 @@ impl PanelOps for Cuda {
             Method::Cholesky => false,
             Method::Qr => true,
         };
-        self.limits(real)
+        self.limits(format)
             .whole(shape)
             .filter(|_| takes_tile)
             .map(|tile| self.launcher()?.factor_whole(op, tile))
     }
 
     fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
-        if chain::takes(op) {
+        if chain::takes(op, &self.card) {
             return Some(self.launcher().and_then(|mut launcher| launcher.solve_chained(op)));
         }
-        self.limits(op.x.format.real()).solvers(op).map(|solvers| self.launcher()?.solve(op, solvers))
+        self.limits(op.x.format).solvers(op).map(|solvers| self.launcher()?.solve(op, solvers))
     }
 
     fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>> {
-        self.limits(op.factors.format.real())
-            .estimators(op)
-            .map(|solvers| self.launcher()?.estimate(op, solvers))
+        self.limits(op.factors.format).estimators(op).map(|solvers| self.launcher()?.estimate(op, solvers))
     }
 
     fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
@@ -99,10 +99,10 @@ impl PanelOps for Cuda {
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        let real = op.panel.format.real();
-        match Rows::plan(&self.card, op.method, real, op.panel.shape) {
+        let format = op.panel.format;
+        match Rows::plan(&self.card, op.method, format, op.panel.shape) {
             Some(rows) => self.launcher()?.factor_panel_rows(op, rows),
-            None => self.launcher()?.factor_panel(op, &self.limits(real)),
+            None => self.launcher()?.factor_panel(op, &self.limits(format)),
         }
     }
 

@@ -2,7 +2,7 @@
 //! matrices and of panels.
 
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
-use orthant_core::backend::{Real, View};
+use orthant_core::backend::{Format, View};
 
 use super::params::RowsParams;
 use crate::Result;
@@ -19,29 +19,30 @@ pub struct RowKernel {
     /// LU or Cholesky.
     pub method: Method,
     /// The type of the elements.
-    pub real: Real,
+    pub format: Format,
     /// The registers of a row.
     pub width: usize,
 }
 
 impl RowKernel {
     /// Those for one method and type, from the narrowest.
-    pub fn all(method: Method, real: Real) -> impl Iterator<Item = Self> {
+    pub fn all(method: Method, format: Format) -> impl Iterator<Item = Self> {
         let widest = match method {
             Method::Lu => 32,
-            Method::Cholesky => 64,
+            // A wider row would outgrow a thread's registers.
+            Method::Cholesky => 64.min(512 / format.bytes()),
             Method::Qr => 0,
         };
         [4, 8, 16, 32, 64].into_iter().take_while(move |&width| width <= widest).map(move |width| Self {
             method,
-            real,
+            format,
             width,
         })
     }
 
     /// The most threads of a block.
     pub fn threads(&self) -> usize {
-        if self.method == Method::Lu { GROUP_THREADS } else { 256 }
+        if self.method == Method::Lu && self.width * self.format.bytes() <= 256 { GROUP_THREADS } else { 256 }
     }
 }
 
@@ -55,7 +56,12 @@ pub struct Rows {
 
 impl Rows {
     /// For matrices of `shape`, if they fit the card. LU's blocks must all run at once.
-    pub fn plan(card: &Card, method: Method, real: Real, [batch, rows, cols]: [usize; 3]) -> Option<Self> {
+    pub fn plan(
+        card: &Card,
+        method: Method,
+        format: Format,
+        [batch, rows, cols]: [usize; 3],
+    ) -> Option<Self> {
         let fitting = |kernel: RowKernel, group_threads: usize| {
             let tiles = match method {
                 Method::Cholesky if rows > group_threads => {
@@ -68,7 +74,7 @@ impl Rows {
                 method == Method::Cholesky || tiles == 1 || (kernel.width == 32 && batch * tiles <= card.sms);
             (can_agree && plan.grid(batch).shared_bytes < card.shared_bytes).then_some(plan)
         };
-        RowKernel::all(method, real).filter(|kernel| kernel.width >= cols).find_map(|kernel| {
+        RowKernel::all(method, format).filter(|kernel| kernel.width >= cols).find_map(|kernel| {
             // One warp for each of a SM's four schedulers makes Cholesky's steps quickest.
             let most = if method == Method::Cholesky && batch * rows <= 128 * card.sms {
                 128
@@ -90,11 +96,11 @@ impl Rows {
     }
 
     fn grid(&self, batch: usize) -> Grid {
-        let Self { kernel: RowKernel { method, real, width }, group_threads, tiles } = *self;
+        let Self { kernel: RowKernel { method, format, width }, group_threads, tiles } = *self;
         // The tiniest matrices come in the largest batches, where starting a block is much of its time.
         let threads =
             group_threads.max(if group_threads <= 8 && batch >= 4096 { 256 } else { SHARED_BLOCK_THREADS });
-        let row_bytes = width * real.format().bytes();
+        let row_bytes = width * format.bytes();
         let own_bytes = match method {
             Method::Lu => (if tiles > 1 { 3 } else { 2 }) * group_threads.div_ceil(32) * (row_bytes + 16),
             Method::Cholesky | Method::Qr => 2 * row_bytes,

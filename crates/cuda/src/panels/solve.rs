@@ -48,7 +48,7 @@ impl Launcher {
     pub fn solve(&mut self, op: &SolveOp<'_>, solvers: Solvers) -> Result<()> {
         let (grid, params) = arguments(op, solvers);
         // SAFETY: the thread groups were planned for these views.
-        unsafe { self.launch_grid(Kernel::Solve(op.x.format.real()), &grid, &params) }
+        unsafe { self.launch_grid(Kernel::Solve(op.x.format), &grid, &params) }
     }
 
     pub fn estimate(&mut self, op: &EstimateOp<'_>, solvers: Solvers) -> Result<()> {
@@ -61,6 +61,6 @@ impl Launcher {
             method: op.method as u32,
         };
         // SAFETY: the thread groups were planned for these views.
-        unsafe { self.launch_grid(Kernel::Estimate(real), &grid, &params) }
+        unsafe { self.launch_grid(Kernel::Estimate(op.factors.format), &grid, &params) }
     }
 }

@@ -1,7 +1,7 @@
 //! Launches the kernels that factor tiles: LU and QR of whole small matrices, and panels of any height.
 
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
-use orthant_core::backend::{Real, View, chunks};
+use orthant_core::backend::{Format, View, chunks};
 use orthant_core::gpu::panels::{Limits, Tile, headroom};
 
 use super::params::TileParams;
@@ -11,8 +11,6 @@ use crate::kernel::{GROUP_THREADS, Kernel};
 use crate::launcher::{Launcher, Slot};
 
 const PACK_BYTES: usize = 16;
-/// What the kernels declare for themselves, at most.
-const STATIC_BYTES: usize = 2 << 10;
 /// The threads of a block whose thread groups are within warps.
 const SHARED_BLOCK_THREADS: usize = 128;
 /// Up to this many packs, one block's step is quicker than an exchange among several.
@@ -22,16 +20,22 @@ const SHARED_PACKS: usize = 2048;
 /// With more blocks to a panel, reading their messages takes longer than the arithmetic they save.
 const USUAL_TILES: usize = 32;
 
-/// The shared memory that a thread has besides the tile.
-fn thread_bytes(real: Real) -> usize {
-    3 * real.format().bytes() + 4
+/// What the kernels declare for themselves, at most.
+fn static_bytes(format: Format) -> usize {
+    256 * format.bytes().max(8)
 }
 
-pub fn limits(card: &Card, real: Real) -> Limits {
+/// The shared memory that a thread has besides the tile.
+fn thread_bytes(format: Format) -> usize {
+    3 * format.bytes() + 4
+}
+
+pub fn limits(card: &Card, format: Format) -> Limits {
     Limits {
         threads: GROUP_THREADS,
-        pack_rows: PACK_BYTES / real.format().bytes(),
-        packs: (card.shared_bytes - STATIC_BYTES - GROUP_THREADS * thread_bytes(real)) / PACK_BYTES,
+        pack_rows: PACK_BYTES / format.bytes(),
+        quad_sides: 4,
+        packs: (card.shared_bytes - static_bytes(format) - GROUP_THREADS * thread_bytes(format)) / PACK_BYTES,
         elements: usize::MAX,
         sms: card.sms,
     }
@@ -58,7 +62,8 @@ impl TileParams {
             factors: matrices.into(),
             extra: extra.into(),
             info: info.into(),
-            headroom: headroom(matrices.rows()),
+            // A complex candidate's size may be half its modulus.
+            headroom: headroom(matrices.rows()) * matrices.format.parts() as f64,
             batch: matrices.batch() as u32,
             rows: matrices.rows() as u32,
             cols: matrices.cols() as u32,
@@ -90,12 +95,12 @@ impl Launcher {
             is_whole: 1,
             ..TileParams::new(factors, op.extra(), info, tile)
         };
-        self.launch_tiles(method, factors.format.real(), &params, tile)
+        self.launch_tiles(method, factors.format, &params, tile)
     }
 
     pub fn factor_panel(&mut self, op: &PanelOp<'_>, limits: &Limits) -> Result<()> {
         let PanelOp { method, panel, first, extra, info } = *op;
-        let ([batch, rows, cols], real) = (panel.shape, panel.format.real());
+        let ([batch, rows, cols], format) = (panel.shape, panel.format);
         let tiles = tile_count(limits, panel.shape);
         let tile_rows =
             if tiles == 1 { rows } else { rows.div_ceil(tiles).next_multiple_of(limits.pack_rows) };
@@ -117,12 +122,18 @@ impl Launcher {
                 let (exchange, tag) = self.mailbox_for(cols)?;
                 (params.exchange, params.tag) = (exchange.into(), tag);
             }
-            self.launch_tiles(method, real, &params, tile)?;
+            self.launch_tiles(method, format, &params, tile)?;
         }
         Ok(())
     }
 
-    fn launch_tiles(&mut self, method: Method, real: Real, params: &TileParams, tile: Tile) -> Result<()> {
+    fn launch_tiles(
+        &mut self,
+        method: Method,
+        format: Format,
+        params: &TileParams,
+        tile: Tile,
+    ) -> Result<()> {
         let spilled = !params.spill.is_null();
         // Thread groups that share a block must share its memory too, and each warp must be whole.
         let threads = match tile.group_threads {
@@ -136,7 +147,7 @@ impl Launcher {
             blocks: (params.batch as usize * params.tiles as usize).div_ceil(thread_groups),
             threads,
             shared_bytes: if spilled { 0 } else { thread_groups * tile.packs * PACK_BYTES }
-                + threads * thread_bytes(real),
+                + threads * thread_bytes(format),
             start: if params.tiles > 1 {
                 Start::Cooperative
             } else if thread_groups > 1 {
@@ -146,7 +157,7 @@ impl Launcher {
             },
         };
         // SAFETY: the tile was planned for these views, and the grid for the tile.
-        unsafe { self.launch_grid(Kernel::FactorTile { method, real, spilled }, &grid, params) }
+        unsafe { self.launch_grid(Kernel::FactorTile { method, format, spilled }, &grid, params) }
     }
 }
 
@@ -158,9 +169,9 @@ mod tests {
     fn every_panel_fits_the_card_and_its_first_tile_holds_the_diagonal() {
         for (sms, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
             let card = Card { capability: 90, sms, shared_bytes, ..Card::default() };
-            for real in Real::ALL {
+            for format in Format::SCALARS {
                 for shape in [[1, 33, 32], [1, 1100, 32], [3, 4096, 5], [500, 3000, 32], [1, 1 << 24, 32]] {
-                    let tiles = tile_count(&limits(&card, real), shape);
+                    let tiles = tile_count(&limits(&card, format), shape);
                     assert!((1..=sms).contains(&tiles) && shape[1] / tiles >= shape[2], "{card:?} {shape:?}");
                 }
             }

@@ -1,7 +1,7 @@
 //! Launches the reduction of matrices that fit the card's shared memory.
 
 use orthant_core::backend::spectral::{CondenseOp, least_squares};
-use orthant_core::backend::{Real, chunks};
+use orthant_core::backend::{Format, chunks};
 use orthant_core::gpu::params::{Pointer, kernel_params};
 
 use super::{CONDENSING_THREADS, PACK_BYTES};
@@ -43,8 +43,8 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(order: usize, real: Real, is_symmetric: bool) -> Self {
-        let row_bytes = (order * real.format().bytes()).next_multiple_of(PACK_BYTES);
+    fn new(order: usize, format: Format, is_symmetric: bool) -> Self {
+        let row_bytes = (order * format.bytes()).next_multiple_of(PACK_BYTES);
         Self { order, row_bytes, sides: if is_symmetric { 1 } else { 2 } }
     }
 
@@ -68,16 +68,16 @@ impl Layout {
     }
 }
 
-pub fn most_order(card: &Card, real: Real, is_symmetric: bool) -> usize {
-    let fits = |order: &usize| Layout::new(*order, real, is_symmetric).fits(card, card.sms);
+pub fn most_order(card: &Card, format: Format, is_symmetric: bool) -> usize {
+    let fits = |order: &usize| Layout::new(*order, format, is_symmetric).fits(card, card.sms);
     (1..).map(|sixteens| 16 * sixteens).take_while(fits).last().unwrap_or(0)
 }
 
 impl Launcher {
     pub(super) fn condense(&mut self, op: &CondenseOp<'_>) -> Result<()> {
         let CondenseOp { is_symmetric, matrix, scalars, reflectors } = *op;
-        let ([batch, order, _], real) = (matrix.shape, matrix.format.real());
-        let layout = Layout::new(order, real, is_symmetric);
+        let ([batch, order, _], format) = (matrix.shape, matrix.format);
+        let layout = Layout::new(order, format, is_symmetric);
         let ((tiles, together), packs) = (layout.plan(&self.card, batch), layout.row_bytes / PACK_BYTES);
         let tile_rows = order.div_ceil(tiles);
         // Eight lanes read whole rows of the banks. Blocks that share an SM hide one another's waits, and need fewer threads.
@@ -93,7 +93,7 @@ impl Launcher {
                 scalars: scalars.batches(matrices.clone()).into(),
                 reflectors: reflectors.map(|all| all.batches(matrices.clone())).into(),
                 messages: messages.as_ref().map_or(0, |messages| messages.address()).into(),
-                least_squares: least_squares(real),
+                least_squares: least_squares(format.real()),
                 order: order as u32,
                 tiles: tiles as u32,
                 tile_rows: tile_rows as u32,
@@ -107,7 +107,7 @@ impl Launcher {
                 start: if tiles > 1 { Start::Cooperative } else { Start::Late },
             };
             // SAFETY: the blocks were planned for these views, and their messages fit the workspace.
-            unsafe { self.launch_grid(Kernel::Condense(real), &grid, &params) }?;
+            unsafe { self.launch_grid(Kernel::Condense(format), &grid, &params) }?;
         }
         Ok(())
     }
@@ -121,9 +121,11 @@ mod tests {
     fn every_plan_fits_the_card() {
         for (sms, shared_bytes) in [(1, 64 << 10), (16, 64 << 10), (132, 227 << 10)] {
             let card = Card { sms, shared_bytes, ..Card::default() };
-            for (real, is_symmetric) in Real::ALL.into_iter().flat_map(|real| [(real, false), (real, true)]) {
-                for order in 1..=most_order(&card, real, is_symmetric) {
-                    let layout = Layout::new(order, real, is_symmetric);
+            for (format, is_symmetric) in
+                Format::SCALARS.into_iter().flat_map(|format| [(format, false), (format, true)])
+            {
+                for order in 1..=most_order(&card, format, is_symmetric) {
+                    let layout = Layout::new(order, format, is_symmetric);
                     for (tiles, together) in [1, 7, 66, 1000].map(|batch| layout.plan(&card, batch)) {
                         assert!(layout.fits(&card, tiles) && tiles <= order);
                         assert!(tiles == 1 || tiles * together <= sms);

@@ -5,7 +5,7 @@ mod condense;
 use orthant_core::backend::spectral::{
     CondenseOp, JacobiOp, ReflectOp, SecularOp, least_squares, most_iterations,
 };
-use orthant_core::backend::{Real, SpectralOps};
+use orthant_core::backend::{Format, SpectralOps};
 use orthant_core::gpu::params::{Pointer, kernel_params};
 use orthant_core::gpu::spectral::{Players, threads_a_root};
 
@@ -113,7 +113,7 @@ impl SpectralOps for Cuda {
     fn reflect(&self, op: &ReflectOp<'_>) -> Result<()> {
         let ReflectOp { is_symmetric, pending, at, first, row, products, weights, border, stacked, scalars } =
             *op;
-        let ([batch, _, len], real) = (row.shape, row.format.real());
+        let ([batch, _, len], format) = (row.shape, row.format);
         let (mut launcher, strips) = (self.launcher()?, len.div_ceil(32));
         let partials = launcher.workspace(Slot::SplitK, batch * (strips + 1) * row.format.bytes())?;
         let params = ReflectParams {
@@ -124,7 +124,7 @@ impl SpectralOps for Cuda {
             stacked: stacked.into(),
             scalars: scalars.into(),
             partials: partials.address().into(),
-            least_squares: least_squares(real),
+            least_squares: least_squares(format.real()),
             len: len as u32,
             at: at as u32,
             first: first as u32,
@@ -133,16 +133,16 @@ impl SpectralOps for Cuda {
             is_first: pending.is_none().into(),
             is_symmetric: is_symmetric.into(),
         };
-        launcher.function(Kernel::Reflect(real))?;
+        launcher.function(Kernel::Reflect(format))?;
         // SAFETY: these are both kernels' parameters.
         unsafe {
-            launcher.launch(Kernel::Border(real), batch * strips, &params)?;
-            launcher.launch(Kernel::Reflect(real), batch * len.div_ceil(REFLECTING_THREADS), &params)
+            launcher.launch(Kernel::Border(format), batch * strips, &params)?;
+            launcher.launch(Kernel::Reflect(format), batch * len.div_ceil(REFLECTING_THREADS), &params)
         }
     }
 
-    fn most_condensed_order(&self, real: Real, is_symmetric: bool) -> usize {
-        condense::most_order(&self.card, real, is_symmetric)
+    fn most_condensed_order(&self, format: Format, is_symmetric: bool) -> usize {
+        condense::most_order(&self.card, format, is_symmetric)
     }
 
     fn condense(&self, op: &CondenseOp<'_>) -> Result<()> {

@@ -197,8 +197,8 @@ impl Queue {
         pass.set_bind_group(0, &bind_group, &[offset as u32]);
         pass.dispatch_workgroups(workgroups.div_ceil(height) as u32, height as u32, 1);
         // A submission's work is counted in `f32`.
-        self.batch.work +=
-            work * self.adapter.work_at_once(Real::F32) / self.adapter.work_at_once(kernel.real());
+        self.batch.work += work * kernel.scalar().multiply_adds() * self.adapter.work_at_once(Real::F32)
+            / self.adapter.work_at_once(kernel.real());
         if self.batch.work >= self.work_a_submission
             || self.batch.params.len() == DISPATCHES_A_SUBMISSION * PARAMS_BYTES
             // The caller's next submission must follow this dispatch.

@@ -21,8 +21,8 @@ pub fn takes(op: &CheckOp<'_>, workspace_bytes: usize) -> bool {
 impl Recorder {
     pub fn check(&mut self, op: &CheckOp<'_>) -> Result<()> {
         let CheckOp { matrices, band, to, checks_symmetry, info } = *op;
-        let (shape @ [_, rows, cols], real, [lowest, highest]) =
-            (matrices.shape, matrices.format.real(), band.clamped());
+        let (shape @ [_, rows, cols], format, [lowest, highest]) =
+            (matrices.shape, matrices.format, band.clamped());
         let Checkers { group_threads, parts } = Checkers::new(shape, ELEMENTWISE_THREADS);
         let roles = [(Write, Some(info)), (Write, to), (Read, Some(matrices))]
             .map(|(access, view)| view.map(|view| Role::whole(access, view)));
@@ -44,7 +44,7 @@ impl Recorder {
             let workgroups = (batch.len() * parts).div_ceil(ELEMENTWISE_THREADS / group_threads);
             let work = 16.0 * batch.len() as f64 * rows as f64 * cols as f64;
             recorder.dispatch(
-                Kernel::Check(real),
+                Kernel::Check(format),
                 &params,
                 &pieces.map(|piece| piece.buffer),
                 workgroups,

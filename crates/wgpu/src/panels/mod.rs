@@ -9,27 +9,27 @@ mod tile;
 use orthant_core::backend::panels::{
     Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
 };
-use orthant_core::backend::{PanelOps, Real, View};
+use orthant_core::backend::{Format, PanelOps, View};
 
 pub use self::tile::limits;
 use crate::Result;
 use crate::backend::WebGpu;
 
 impl PanelOps for WebGpu {
-    fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks {
-        self.limits(real).blocks(method, shape)
+    fn blocks(&self, method: Method, format: Format, shape: [usize; 3]) -> Blocks {
+        self.limits(format).blocks(method, shape)
     }
 
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize> {
-        self.limits(real).tree_tile_rows(cols)
+    fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize> {
+        self.limits(format).tree_tile_rows(cols)
     }
 
-    fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize {
-        self.limits(real).triangle_rows(shape)
+    fn triangle_rows(&self, format: Format, shape: [usize; 3]) -> usize {
+        self.limits(format).triangle_rows(shape)
     }
 
     fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>> {
-        let limits = self.limits(op.factors.format.real());
+        let limits = self.limits(op.factors.format);
         match registers::kernel(op, limits) {
             Some(kernel) => Some(self.record(|recorder| recorder.factor_in_registers(op, kernel))),
             None => limits.whole(op.factors.shape).map(|tile| {
@@ -41,14 +41,12 @@ impl PanelOps for WebGpu {
     }
 
     fn try_solve(&self, op: &SolveOp<'_>) -> Option<Result<()>> {
-        let solvers = self.limits(op.x.format.real()).solvers(op)?;
+        let solvers = self.limits(op.x.format).solvers(op)?;
         Some(self.record(|recorder| recorder.solve(op, solvers)))
     }
 
     fn try_estimate(&self, op: &EstimateOp<'_>) -> Option<Result<()>> {
-        self.limits(op.factors.format.real())
-            .estimators(op)
-            .map(|solvers| self.recorder()?.estimate(op, solvers))
+        self.limits(op.factors.format).estimators(op).map(|solvers| self.recorder()?.estimate(op, solvers))
     }
 
     fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>> {
@@ -56,7 +54,7 @@ impl PanelOps for WebGpu {
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        self.recorder()?.factor_panel(op, self.limits(op.panel.format.real()))
+        self.recorder()?.factor_panel(op, self.limits(op.panel.format))
     }
 
     fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use orthant_core::backend::panels::{FactorOp, Method};
 use orthant_core::gpu::panels::Limits;
 use orthant_core::gpu::params::Scalar;
 use orthant_shaders::params::WholeParams;
-use orthant_shaders::{Kernel, ROW_WIDTHS, Room, TINY_QR};
+use orthant_shaders::{Kernel, Room, TINY_QR, row_widths};
 
 use crate::Result;
 use crate::pieces::Access::{Read, Write};
@@ -16,14 +16,15 @@ const TINY_QR_BATCH: usize = 64;
 
 /// The kernel that takes `op`, if one does, and its threads for each matrix.
 pub fn kernel(op: &FactorOp<'_>, limits: &Limits) -> Option<(Kernel, usize)> {
-    let (shape @ [batch, m, n], real) = (op.factors.shape, op.factors.format.real());
+    let (shape @ [batch, m, n], format) = (op.factors.shape, op.factors.format);
     op.info.and(limits.whole(shape))?;
     match op.method {
         Method::Lu => {
-            let width = ROW_WIDTHS.into_iter().find(|&width| width >= m.max(n))?;
-            Some((Kernel::LuRows { real, width }, width))
+            let width = row_widths(format).iter().copied().find(|&width| width >= m.max(n))?;
+            Some((Kernel::LuRows { format, width }, width))
         }
-        Method::Qr => (m.max(n) <= TINY_QR && batch >= TINY_QR_BATCH).then_some((Kernel::QrTiny(real), 1)),
+        Method::Qr => (m.max(n) <= TINY_QR && batch >= TINY_QR_BATCH && !format.is_complex())
+            .then_some((Kernel::QrTiny(format.real()), 1)),
         Method::Cholesky => None,
     }
 }

@@ -3,7 +3,7 @@
 use orthant_core::backend::panels::{EstimateOp, SolveOp};
 use orthant_core::gpu::panels::{Solvers, stage_codes};
 use orthant_shaders::params::{EstimateParams, SolveParams};
-use orthant_shaders::{ELEMENTWISE_THREADS, Kernel};
+use orthant_shaders::{ELEMENTWISE_THREADS, Kernel, pack_len};
 
 use crate::Result;
 use crate::pieces::Access::{Read, ReadEitherWay, Write};
@@ -30,7 +30,7 @@ impl Recorder {
         self.in_short_pieces(x.shape, (4.0 * work_a_column, 4), roles, &|recorder, part, pieces| {
             let [factors, t_factors, info, b, out, permutation] = pieces;
             let (batch, cols, shares_buffer) = (part[0].len(), part[2].len(), factors.buffer == out.buffer);
-            let across = cols.div_ceil(4 * quads);
+            let across = cols.div_ceil(pack_len(x.format) * quads);
             let [applies_qt, forward, backward, applies_q] = stage_codes(system);
             let params = SolveParams {
                 factors: factors.operand,
@@ -66,7 +66,7 @@ impl Recorder {
                 (batch * across).div_ceil(ELEMENTWISE_THREADS / group_threads),
                 (batch * cols) as f64 * work_a_column,
             );
-            recorder.dispatch(Kernel::Solve(x.format.real()), &params, &buffers, workgroups, work)
+            recorder.dispatch(Kernel::Solve(x.format), &params, &buffers, workgroups, work)
         })
     }
 
@@ -76,7 +76,7 @@ impl Recorder {
         Solvers { quads, group_threads, across: _ }: Solvers,
     ) -> Result<()> {
         let EstimateOp { method, factors, t_factors, info, out, pool: _ } = *op;
-        let (shape @ [_, m, n], real) = (factors.shape, factors.format.real());
+        let (shape @ [_, m, n], format) = (factors.shape, factors.format);
         let [_, forward, backward, _] = stage_codes(op.as_solve().system);
         let roles = [(Write, Some(out)), (Read, Some(factors)), (Read, t_factors), (Read, Some(info))]
             .map(|(access, view)| view.map(|view| Role::whole(access, view)));
@@ -102,7 +102,7 @@ impl Recorder {
                 batch.len() as f64 * work_a_matrix,
             );
             recorder.dispatch(
-                Kernel::Estimate(real),
+                Kernel::Estimate(format),
                 &params,
                 &pieces.map(|piece| piece.buffer),
                 workgroups,

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
-use orthant_core::backend::{Real, View, chunks};
+use orthant_core::backend::{Format, View, chunks};
 use orthant_core::gpu::panels::{Limits, Tile, headroom};
 use orthant_core::gpu::params::Scalar;
 use orthant_shaders::params::TileParams;
-use orthant_shaders::{Kernel, Room};
+use orthant_shaders::{Kernel, Room, pack_len};
 
 use crate::Result;
 use crate::pieces::Access::{Read, Write};
@@ -21,15 +21,16 @@ const STEPPED_ROWS: usize = 64;
 /// Each tile reads every tile's message.
 const USUAL_TILES: usize = 64;
 
-pub fn limits(recorder: &Recorder, real: Real) -> Limits {
+pub fn limits(recorder: &Recorder, format: Format) -> Limits {
     let mut rooms = Room::ALL.into_iter().rev();
     let room =
         rooms.find(|room| room.bytes() <= recorder.queue.adapter().workgroup_bytes).unwrap_or(Room::Kib16);
     Limits {
         threads: room.threads(),
-        pack_rows: 4,
-        packs: room.quads(real),
-        elements: recorder.workspace_bytes / real.format().bytes(),
+        pack_rows: pack_len(format),
+        quad_sides: pack_len(format),
+        packs: room.quads(format),
+        elements: recorder.workspace_bytes / format.bytes(),
         sms: recorder.gpu.sms,
     }
 }
@@ -44,17 +45,18 @@ struct Launch {
 impl Launch {
     /// For all the steps of `matrices`, in the smallest room that holds `tile`.
     fn new(method: Method, matrices: &View<'_>, tile: Tile, is_stepped: bool) -> Self {
-        let real = matrices.format.real();
-        let holds = |room: &Room| tile.group_threads <= room.threads() && tile.packs <= room.quads(real);
+        let format = matrices.format;
+        let holds = |room: &Room| tile.group_threads <= room.threads() && tile.packs <= room.quads(format);
         let room =
             Room::ALL.into_iter().skip(is_stepped.into()).find(holds).expect("the tile is within the limits");
         let thread_groups = if is_stepped {
             1
         } else {
-            (room.threads() / tile.group_threads).min(room.quads(real) / tile.packs)
+            (room.threads() / tile.group_threads).min(room.quads(format) / tile.packs)
         };
         let params = TileParams {
-            headroom: Scalar::new(headroom(matrices.rows()), real),
+            // A complex candidate's size may be half its modulus.
+            headroom: Scalar::new(headroom(matrices.rows()) * format.parts() as f64, format.real()),
             cols: matrices.cols() as u32,
             tile_rows: tile.rows as u32,
             pitch: tile.pitch as u32,
@@ -66,7 +68,7 @@ impl Launch {
             starting: u32::MAX,
             ..Default::default()
         };
-        Self { kernel: Kernel::Factor { method, real, room }, params }
+        Self { kernel: Kernel::Factor { method, format, room }, params }
     }
 
     fn dispatch(

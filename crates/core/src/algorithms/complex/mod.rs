@@ -1,15 +1,14 @@
 //! What complex matrices need besides the algorithms that they share with real ones: the primitives that a backend has only
-//! for real matrices, and a route to its complex panels.
+//! for real matrices.
 
-mod panels;
 mod product;
 
-pub use panels::{blocks, factor_panel, substitute, swap_rows, triangle_rows};
 pub use product::multiply;
 
 use super::evaluate::assign;
 use super::rows::copy_grouped;
 use super::{fill, in_parts};
+use crate::backend::panels::SwapOp;
 use crate::backend::{Backend, Input, View};
 use crate::runtime::error;
 use crate::{Expr, Result};
@@ -40,6 +39,12 @@ pub fn gather_rows(on: &dyn Backend, table: Input<'_>, indices: Input<'_>, out: 
         }
         _ => by_parts(on, table, out, |table, out| on.gather_rows(table, indices, out)),
     }
+}
+
+/// Like [`PanelOps::swap_rows`](crate::backend::PanelOps::swap_rows).
+pub fn swap_rows(on: &dyn Backend, op: &SwapOp<'_>) -> Result<()> {
+    let skipped = 2 * op.skipped.start..2 * op.skipped.end;
+    on.swap_rows(&SwapOp { matrices: interleaved(op.matrices)?, skipped, ..*op })
 }
 
 /// Has `write` move the real parts and then the imaginary ones, and conjugates them if the views differ in that.

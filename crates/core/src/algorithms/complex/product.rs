@@ -15,7 +15,9 @@ use crate::runtime::Loan;
 use crate::{Expr, Result, c64};
 
 /// A real band can't follow a complex diagonal, so a lower triangle is computed in strips of at least this many columns.
+/// A CPU's calls cost less than a GPU's, so its strips waste less above the diagonal.
 const STRIP_COLUMNS: usize = 512;
+const HOST_STRIP_COLUMNS: usize = 64;
 
 /// Runs `op`, whose output is complex, with these `imaginary` parts of alpha and beta. Any input may be real.
 pub fn multiply(on: &dyn Backend, op: &GemmOp<'_>, imaginary: [f64; 2]) -> Result<()> {
@@ -137,7 +139,8 @@ impl<'a> Product<'a> {
         if self.op.needed != Band::LOWER {
             return self.on.gemm(&whole);
         }
-        chunks(n.min(m), STRIP_COLUMNS.max(n.div_ceil(8).next_multiple_of(128)))
+        let least = if self.on.is_host() { HOST_STRIP_COLUMNS } else { STRIP_COLUMNS };
+        chunks(n.min(m), least.max(n.div_ceil(8).next_multiple_of(least.min(128))))
             .try_for_each(|cols| self.on.gemm(&whole.block(cols.start..m, 2 * cols.start..2 * cols.end)))
     }
 

@@ -36,6 +36,14 @@ impl Condensed<'_> {
         let bits = -self.diagonal.format.real().epsilon().log2();
         if self.is_symmetric { 1.0 } else { (2.0 + (bits / 2.0).ceil()).exp2() }
     }
+
+    /// Writes the matrix out. A symmetric one gets only its lower triangle.
+    fn write(&self, on: &dyn Backend, to: View<'_>) -> Result<()> {
+        let (n, upper) = (to.rows(), if self.is_symmetric { to.t() } else { to });
+        fill(on, 0.0, to)?;
+        on.copy(self.diagonal, to.diagonal())?;
+        if n == 1 { Ok(()) } else { on.copy(self.beside, upper.columns(1..n).diagonal()) }
+    }
 }
 
 /// The same memory as other matrices, with no gaps.
@@ -64,6 +72,19 @@ pub fn decompose(
     pool: &Pool,
 ) -> Result<()> {
     let ([batch, _, n], format) = (matrix.diagonal.shape, matrix.diagonal.format);
+    if n <= LEAF_ORDER {
+        let whole = pool.lend(on, format, [batch, n, n])?;
+        let jacobi = JacobiOp {
+            is_symmetric: matrix.is_symmetric,
+            source: whole.view(),
+            values: wanted_values,
+            vectors: wanted_vectors,
+            images: None,
+            info: None,
+        };
+        matrix.write(on, whole.view())?;
+        return on.try_jacobi(&jacobi).expect("every backend takes a leaf");
+    }
     let leaves = n.div_ceil(LEAF_ORDER).next_power_of_two().max(2);
     let (leaf, order) = (n.div_ceil(leaves), n.div_ceil(leaves) * leaves);
     let lend = |rows, cols| pool.lend(on, format, [batch, rows, cols]);

@@ -1,12 +1,12 @@
 //! Eigenvalues and singular values.
 //!
 //! A backend takes small matrices whole, by Jacobi's method. A larger one is reduced to tridiagonal or bidiagonal form,
-//! whose eigenvectors come from divide and conquer and are then transformed back.
+//! whose eigenvectors come from divide and conquer and are then transformed back. That form is real even for a complex
+//! matrix, which is reduced at any size.
 //!
 //! For singular values that gives V alone. U comes from a QR of `A·V = U·Σ`, which keeps the columns that are accurate and
 //! completes the rest.
 
-mod complex;
 mod divide;
 mod reduction;
 
@@ -14,13 +14,13 @@ use std::ops::Range;
 
 use self::reduction::Reduction;
 use super::evaluate::assign;
-use super::{Task, check, clear_info, offer, share, solve, statuses, triangles};
+use super::{Task, check, clear_info, gemm, share, solve, statuses, triangles};
 use crate::backend::panels::{
     CheckOp, FactorOp, INFO_WORDS, Method, NO_CONVERGENCE, NOT_FINITE, SolveOp, System,
 };
 use crate::backend::spectral::JacobiOp;
 use crate::backend::{Backend, Band, Format, GemmOp, Parallelism, View, chunks};
-use crate::runtime::Pool;
+use crate::runtime::{Loan, Pool};
 use crate::{Along, Expr, Result};
 
 /// A CPU thread takes matrices of about this many elements together, which stay in its cache and share each call's cost.
@@ -55,9 +55,22 @@ impl<'a> SpectralOp<'a> {
         }
     }
 
-    fn jacobi(&self, is_symmetric: bool) -> JacobiOp<'a> {
+    fn try_jacobi(&self, on: &dyn Backend, is_symmetric: bool) -> Option<Result<()>> {
         let Self { source, values, right, left, info, pool: _ } = *self;
-        JacobiOp { is_symmetric, source, values, vectors: right, images: left, info: Some(info) }
+        let op = JacobiOp { is_symmetric, source, values, vectors: right, images: left, info: Some(info) };
+        if source.format.is_complex() { None } else { on.try_jacobi(&op) }
+    }
+
+    /// Writes the values and the right vectors, by way of a reduction.
+    fn reduce_and_decompose(&self, on: &dyn Backend, is_symmetric: bool) -> Result<()> {
+        let reduction = Reduction::new(on, self, is_symmetric)?;
+        let complex = self.right.filter(|right| right.format.is_complex());
+        let real = complex.map(|right| self.pool.lend(on, right.format.part(), right.shape)).transpose()?;
+        let real = real.as_ref().map(Loan::view);
+        divide::decompose(on, &reduction.condensed(), self.values, real.or(self.right), self.pool)?;
+        real.zip(complex).map_or(Ok(()), |(real, right)| assign(on, &Expr::of(real), right))?;
+        self.right.map_or(Ok(()), |vectors| reduction.transform_back(on, vectors, self.pool))?;
+        assign(on, &(Expr::of(self.values) * reduction.scale() + 0.0), self.values)
     }
 
     /// Gives a status to each matrix whose results are not finite, and NaN to all that failed.
@@ -127,16 +140,10 @@ fn in_groups(on: &dyn Backend, [batch, m, n]: [usize; 3], run: Task<'_>) -> Resu
 
 /// The eigenvalues of symmetric matrices, from their lower triangles.
 pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
-    if op.source.format.is_complex() {
-        return in_groups(on, op.source.shape, &|on, matrices| complex::eigen(on, &op.batches(matrices)));
-    }
-    on.try_jacobi(&op.jacobi(true)).unwrap_or_else(|| {
+    op.try_jacobi(on, true).unwrap_or_else(|| {
         in_groups(on, op.source.shape, &|on, matrices| {
             let op = op.batches(matrices);
-            let reduction = Reduction::new(on, &op, true)?;
-            divide::decompose(on, &reduction.condensed(), op.values, op.right, op.pool)?;
-            op.right.map_or(Ok(()), |vectors| reduction.transform_back(on, vectors, op.pool))?;
-            assign(on, &(Expr::of(op.values) * reduction.scale() + 0.0), op.values)?;
+            op.reduce_and_decompose(on, true)?;
             op.conclude(on)
         })
     })
@@ -144,25 +151,19 @@ pub fn eigen(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
 
 /// The singular values, if the backend takes such matrices whole.
 pub fn try_small_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Option<Result<()>> {
-    let outcome = offer(&op.source, || on.try_jacobi(&op.jacobi(false)))?;
+    let outcome = op.try_jacobi(on, false)?;
     let Some(left) = op.left else { return Some(outcome) };
     Some(outcome.and_then(|()| orthonormalise(on, left, op.pool)).and_then(|()| poison(on, op.info, left)))
 }
 
 /// The singular values of square matrices.
 pub fn square_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
-    if op.source.format.is_complex() {
-        return in_groups(on, op.source.shape, &|on, matrices| complex::svd(on, &op.batches(matrices)));
-    }
     try_small_svd(on, op).unwrap_or_else(|| {
         in_groups(on, op.source.shape, &|on, matrices| {
             let op = op.batches(matrices);
-            let reduction = Reduction::new(on, &op, false)?;
-            divide::decompose(on, &reduction.condensed(), op.values, op.right, op.pool)?;
-            assign(on, &(Expr::of(op.values) * reduction.scale()), op.values)?;
+            op.reduce_and_decompose(on, false)?;
             if let (Some(right), Some(left)) = (op.right, op.left) {
-                reduction.transform_back(on, right, op.pool)?;
-                on.gemm(&GemmOp::scaled(1.0, op.source, right, 0.0, left))?;
+                gemm(on, &GemmOp::scaled(1.0, op.source, right, 0.0, left))?;
                 orthonormalise(on, left, op.pool)?;
             }
             op.conclude(on)
@@ -173,7 +174,7 @@ pub fn square_svd(on: &dyn Backend, op: &SpectralOp<'_>) -> Result<()> {
 /// Replaces each column of `x` with the unit vector along its part that is orthogonal to the columns before it.
 fn orthonormalise(on: &dyn Backend, x: View<'_>, pool: &Pool) -> Result<()> {
     let [batch, m, n] = x.shape;
-    let width = on.blocks(Method::Qr, x.format.real(), x.shape).step.min(n);
+    let width = on.blocks(Method::Qr, x.format, x.shape).step.min(n);
     let (factors, t_factors) =
         (pool.lend(on, x.format, x.shape)?, pool.lend(on, x.format, [batch, n, width])?);
     // The kernels for small matrices all write one.
@@ -184,7 +185,7 @@ fn orthonormalise(on: &dyn Backend, x: View<'_>, pool: &Pool) -> Result<()> {
         on,
         &FactorOp { method, source: x, factors, permutation, t_factors, info, checks_symmetry: false, pool },
     )?;
-    let signs = Expr::of(factors.diagonal()).lt(0.0).select(-1.0, 1.0);
+    let signs = Expr::of(factors.diagonal().re()).lt(0.0).select(-1.0, 1.0);
     assign(on, &(triangles::identity([m, n], 0) * signs), x)?;
     solve(
         on,

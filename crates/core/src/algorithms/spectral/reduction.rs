@@ -11,7 +11,7 @@ use super::divide::Condensed;
 use super::{SpectralOp, mirrored};
 use crate::algorithms::evaluate::assign;
 use crate::algorithms::qr::Reflectors;
-use crate::algorithms::{fill, statuses, subtraction, triangles};
+use crate::algorithms::{fill, gemm, statuses, subtraction, triangles};
 use crate::backend::spectral::{CondenseOp, MOST_BORDER_ROWS, ReflectOp};
 use crate::backend::{Backend, GemmOp, View};
 use crate::runtime::{Loan, Pool, error};
@@ -20,7 +20,7 @@ use crate::{Along, Expr, Result};
 /// A product starts on a multiple of this, so that its loads are aligned. The reflector is zero before its own start.
 const ALIGNMENT: usize = 16;
 
-/// A matrix over its largest element, as `Q·T·Qᵀ` or `P·B·Qᵀ`. A matrix that had failed is taken as zeros.
+/// A matrix over its largest element, as `Q·T·Qᴴ` or `P·B·Qᴴ`, where T and B are real. A matrix that had failed is taken as zeros.
 pub struct Reduction<'a> {
     scale: Loan<'a>,
     /// A column of `ReflectOp::scalars` for each step, after one that is not used.
@@ -34,25 +34,27 @@ impl<'a> Reduction<'a> {
     pub fn new(on: &dyn Backend, op: &SpectralOp<'a>, is_symmetric: bool) -> Result<Self> {
         let ([batch, n, _], format) = (op.source.shape, op.source.format);
         let lend = |rows, cols| op.pool.lend(on, format, [batch, rows, cols]);
-        let fitting = on.most_step_elements(format.real()) / n.next_multiple_of(4);
+        let fitting = on.most_step_elements(format) / n.next_multiple_of(4);
         if fitting < 8 {
             return Err(error::unsupported(format_args!(
                 "a matrix of order {n} is too large for this device's buffers"
             )));
         }
-        let is_small = n <= on.most_condensed_order(format.real(), is_symmetric);
+        let is_small = n <= on.most_condensed_order(format, is_symmetric);
         // A step reads all the vectors so far, which in a small matrix would be most of its work.
         let slots = if is_small { 0 } else { (n / 8).clamp(18, MOST_BORDER_ROWS).min(fitting) & !1 };
         let reduction = Self {
-            scale: lend(1, 1)?,
+            scale: op.pool.lend(on, format.part(), [batch, 1, 1])?,
             scalars: lend(3, if is_symmetric { n + 1 } else { 2 * n })?,
             reflectors: op.right.map(|_| lend(n, n)).transpose()?,
             is_symmetric,
         };
         let work = lend(n + slots, if is_symmetric { n } else { n + slots })?;
-        let band = if is_symmetric { triangles::lower(op.source) } else { Expr::of(op.source) };
-        assign(on, &band.abs().max(Along::Both), reduction.scale.view())?;
         let whole = if is_symmetric { mirrored(op.source) } else { Expr::of(op.source) };
+        // A lower triangle is quicker to read, but a Hermitian diagonal's imaginary parts must not count.
+        let band =
+            if is_symmetric && !format.is_complex() { triangles::lower(op.source) } else { whole.clone() };
+        assign(on, &band.largest_part().max(Along::Both), reduction.scale.view())?;
         let scaled = whole / reduction.scale().select(reduction.scale(), 1.0);
         assign(on, &statuses(op.info).select(0.0, scaled), work.view().block(0..n, 0..n))?;
         if is_small {
@@ -77,13 +79,12 @@ impl<'a> Reduction<'a> {
             if let Some(count) = pending {
                 let reflector = other.border.block(count + shift..count + shift + 1, corner..n);
                 let stack = other.whole.block(corner..n + count, corner..n);
-                on.gemm(&GemmOp::scaled(
-                    1.0,
-                    reflector,
-                    stack.t(),
-                    0.0,
-                    products.columns(corner..n + count),
-                ))?;
+                let (reflector, stack) =
+                    if is_symmetric { (reflector, stack.conj()) } else { (reflector.conj(), stack) };
+                gemm(
+                    on,
+                    &GemmOp::scaled(1.0, reflector, stack.t(), 0.0, products.columns(corner..n + count)),
+                )?;
             }
             let op = ReflectOp {
                 is_symmetric,
@@ -109,11 +110,11 @@ impl<'a> Reduction<'a> {
                 kept += count / 2;
             }
             if !is_last {
-                let [p, q] = [if is_symmetric { own.stacked() } else { own.border }, other.border]
+                let [p, q] = [if is_symmetric { own.stacked().conj() } else { own.border }, other.border]
                     .map(|vectors| vectors.block(0..count, corner..n));
-                on.gemm(&subtraction(p.t(), q, other.whole.block(corner..n, corner..n)))?;
+                gemm(on, &subtraction(p.t(), q, other.whole.block(corner..n, corner..n)))?;
                 // The count is even, so a bidiagonal form is at a column. That step is taken again.
-                if n - at <= on.most_condensed_order(products.format.real(), is_symmetric) {
+                if n - at <= on.most_condensed_order(products.format, is_symmetric) {
                     return self.finish(on, sides[1].whole.block(0..n, 0..n), at);
                 }
                 on.copy(
@@ -130,12 +131,16 @@ impl<'a> Reduction<'a> {
     /// Takes all the steps from row and column `at`.
     fn finish(&self, on: &dyn Backend, whole: View<'_>, at: usize) -> Result<()> {
         let (is_symmetric, n, scalars) = (self.is_symmetric, whole.rows(), self.scalars.view());
-        let reflectors = self.reflectors.as_ref().map(|all| all.view().row_range(at..n - 1));
+        let reflectors = self
+            .reflectors
+            .as_ref()
+            .map(|all| all.view().row_range(at..n - 1))
+            .filter(|rest| !rest.is_empty());
         reflectors.map_or(Ok(()), |rest| fill(on, 0.0, rest.columns(0..at)))?;
         on.condense(&CondenseOp {
             is_symmetric,
             matrix: whole.block(at..n, at..n),
-            scalars: scalars.block(0..2, 1 + if is_symmetric { at } else { 2 * at }..scalars.cols()),
+            scalars: scalars.columns(1 + if is_symmetric { at } else { 2 * at }..scalars.cols()),
             reflectors: reflectors.map(|rest| rest.columns(at..n)),
         })
     }
@@ -148,13 +153,26 @@ impl<'a> Reduction<'a> {
     /// T, or B.
     pub fn condensed(&self) -> Condensed<'_> {
         let (is_symmetric, scalars, end) =
-            (self.is_symmetric, self.scalars.view(), self.scalars.view().cols());
+            (self.is_symmetric, self.scalars.view().re(), self.scalars.view().cols());
         // The steps of a bidiagonal form give an element of the diagonal and one beside it in turn.
         let [diagonal, beside] = match is_symmetric {
             true => [scalars.block(1..2, 1..end), scalars.block(0..1, 1..end - 1)],
             false => [1, 2].map(|first| scalars.block(0..1, first..end).step_by(2, 2)),
         };
         Condensed { is_symmetric, diagonal, beside }
+    }
+
+    /// The diagonal of a T factor, for Q's reflectors from `start` on. Each real part is half a reflector's `squares`, which
+    /// keeps Q unitary whatever the rounding.
+    fn inverse_taus<'e>(&'e self, start: usize, squares: View<'e>) -> Expr<'e> {
+        let (re, scalars) = (Expr::of(squares.re()) * 0.5, self.scalars.view());
+        if !squares.format.is_complex() {
+            return re;
+        }
+        let apart = if self.is_symmetric { 1 } else { 2 };
+        let taus = scalars.block(2..3, apart * (start + 1)..scalars.cols()).step_by(2, apart);
+        let [x, y] = taus.columns(0..squares.cols()).parts().map(Expr::of);
+        Expr::complex(re, -y.clone() / (&x * &x + &y * &y))
     }
 
     /// Multiplies `x` by Q.
@@ -168,9 +186,9 @@ impl<'a> Reduction<'a> {
             let (count, rows) = (width.min(n - 1 - start), start..n);
             let (vectors, t_factor) =
                 (all.block(start..start + count, rows.clone()), t_factors.view().block(0..count, 0..count));
-            on.gemm(&GemmOp::scaled(1.0, vectors, vectors.t(), 0.0, t_factor))?;
-            assign(on, &(Expr::of(t_factor.diagonal()) * 0.5), t_factor.diagonal())?;
-            let reflectors = Reflectors { vectors: vectors.t().into(), t_factor: t_factor.into() };
+            gemm(on, &GemmOp::scaled(1.0, vectors, vectors.adjoint(), 0.0, t_factor))?;
+            assign(on, &self.inverse_taus(start, t_factor.diagonal()), t_factor.diagonal())?;
+            let reflectors = Reflectors { vectors: vectors.adjoint().into(), t_factor: t_factor.into() };
             reflectors.apply(on, false, x.row_range(rows), sums.view().row_range(0..count), pool)?;
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use crate::backend::{Band, View};
 
-/// Mirror images may differ by this much of `√|aᵢᵢ·aⱼⱼ|`. A covariance that drifted by rounding reaches 0.03.
+/// Mirror images may differ by this much of `√|aᵢᵢ·aⱼⱼ|`. A covariance that drifted by rounding reaches 0.03. A complex
+/// element is compared with its image's conjugate, part by part, and one on the diagonal is its own image.
 pub const ASYMMETRY: f64 = 0.1;
 
 /// What some of a matrix's pairs of mirror images show. Findings combine by `|`, and kernels have the same bits.

@@ -75,6 +75,7 @@ impl<'a> EstimateOp<'a> {
     /// About how many multiply-adds it is worth.
     pub fn work(&self) -> f64 {
         let [batch, m, n] = self.factors.shape;
-        batch as f64 * (16.0 * m as f64 * n as f64 + super::WORK_A_MATRIX)
+        batch as f64
+            * (16.0 * m as f64 * n as f64 * self.factors.format.multiply_adds() + super::WORK_A_MATRIX)
     }
 }

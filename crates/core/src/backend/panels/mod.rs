@@ -1,7 +1,12 @@
 //! The panels that factorizations are built from, and the small factorizations and solves that a backend takes whole.
 //!
-//! A backend gets `f32` or `f64` matrices, `u32` pivots and permutations, and no empty view. Core's algorithms take the
-//! same ops for complex matrices, where each transpose stands for an adjoint.
+//! A backend gets matrices in one of [`Format::SCALARS`], `u32` pivots and permutations, and no empty view. For complex ones:
+//!
+//! - Each transpose stands for an adjoint. A source, and any view of a solve, may be conjugated.
+//! - LU's pivot has the largest `|re| + |im|`, as in LAPACK.
+//! - Cholesky ignores the imaginary parts of the diagonal, and makes them zero.
+//! - QR's reflectors are those of LAPACK's `larfg`, so R's diagonal is real. `T[j][j]` is the conjugate of `1/τⱼ`.
+//! - Division is by Smith's method (1962), so no magnitude is squared.
 
 mod check;
 mod estimate;
@@ -19,7 +24,7 @@ pub use info::{
 pub use solve::{SolveOp, Stages, System, Triangle};
 
 use crate::Result;
-use crate::backend::{Band, Real, View};
+use crate::backend::{Band, Format, Real, View};
 use crate::runtime::Pool;
 
 /// A factorization.
@@ -50,14 +55,14 @@ pub struct Blocks {
 /// A backend's share of the factorizations. A method that starts with `try` declines by returning nothing.
 pub trait PanelOps {
     /// For matrices of `shape`. It must always give the same answer, since QR's storage follows it.
-    fn blocks(&self, method: Method, real: Real, shape: [usize; 3]) -> Blocks;
+    fn blocks(&self, method: Method, format: Format, shape: [usize; 3]) -> Blocks;
 
     /// The rows of a tile in a tree of QRs with `cols` columns: at least twice that many. With too many columns, a
     /// blocked QR is faster, and there is no tree.
-    fn tree_tile_rows(&self, real: Real, cols: usize) -> Option<usize>;
+    fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize>;
 
     /// [`try_solve`](Self::try_solve) takes every triangle of up to this many rows, for an X of `shape`.
-    fn triangle_rows(&self, real: Real, shape: [usize; 3]) -> usize;
+    fn triangle_rows(&self, format: Format, shape: [usize; 3]) -> usize;
 
     /// Runs all of `op`, if a kernel suits it.
     fn try_factor(&self, op: &FactorOp<'_>) -> Option<Result<()>>;
@@ -74,7 +79,7 @@ pub trait PanelOps {
     /// Factors a panel in place.
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()>;
 
-    /// Swaps rows as LU's pivots say, like LAPACK's `laswp`.
+    /// Swaps rows as LU's pivots say, like LAPACK's `laswp`. The matrices are real.
     fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()>;
 
     /// Writes the [`FactorOp::permutation`] that all of a matrix's pivots, one row, add up to.
@@ -136,7 +141,7 @@ impl<'a> FactorOp<'a> {
         let [batch, m, n] = self.factors.shape;
         // Cholesky does so little to each element that moving one matrix between cores repays late.
         let depth = m.min(n) as f64 / if self.method == Method::Cholesky && batch == 1 { 6.0 } else { 1.0 };
-        batch as f64 * (m as f64 * n as f64 * depth + WORK_A_MATRIX)
+        batch as f64 * (m as f64 * n as f64 * depth * self.factors.format.multiply_adds() + WORK_A_MATRIX)
     }
 
     /// The size of `rⱼⱼ` against its column's norm, up to which QR calls the column dependent.

@@ -133,7 +133,8 @@ impl<'a> SolveOp<'a> {
     /// About how many multiply-adds it is worth.
     pub fn work(&self) -> f64 {
         let ([batch, _, cols], [m, n]) = (self.x.shape, self.size());
-        batch as f64 * (m as f64 * n as f64 * (cols + 8) as f64 + super::WORK_A_MATRIX)
+        batch as f64
+            * (m as f64 * n as f64 * (cols + 8) as f64 * self.x.format.multiply_adds() + super::WORK_A_MATRIX)
     }
 
     /// The work for some of the results, at least one.

@@ -8,6 +8,7 @@ use orthant_core::backend::panels::{
 };
 use orthant_core::backend::{Band, Input, Stored, chunks};
 
+use super::number::{Lane, Number};
 use super::solve::{reflect, substitute};
 use super::transfer::prefetch_row;
 use super::{LARGEST, Lanes, Strided};
@@ -23,7 +24,7 @@ fn sizes(op: &EstimateOp<'_>) -> [[usize; 2]; 7] {
 
 /// The room that [`estimate`] needs.
 pub fn estimate_vectors(op: &EstimateOp<'_>) -> usize {
-    sizes(op).iter().map(|[rows, cols]| rows * cols).sum()
+    sizes(op).iter().map(|[rows, cols]| rows * cols).sum::<usize>() * op.factors.format.parts()
 }
 
 /// A number with no pattern, of mean 0 and variance 1.
@@ -34,32 +35,33 @@ fn probe(index: usize) -> f64 {
 
 /// # Safety
 /// `V` can run and fits the formats, and `room` is aligned and large enough.
-pub unsafe fn estimate<V: Simd>(op: &EstimateOp<'_>, room: *mut u8) {
+pub unsafe fn estimate<N: Number>(op: &EstimateOp<'_>, room: *mut u8) {
     let ([batch, m, n], real) = (op.factors.shape, op.factors.format.real());
-    let [a, probes, x, inverse_taus, first, second, third] = Lanes::<V>::carve(room.cast(), sizes(op));
+    let [a, probes, x, inverse_taus, first, second, third] = Lanes::<N>::carve(room.cast(), sizes(op));
     let estimator = Estimator { op, n, a, probes, x, inverse_taus, work: [first, second, third] };
     let band = if op.method == Method::Cholesky { Band::LOWER } else { Band::ALL };
     // SAFETY: the caller's promise; the scratch was sized for these matrices.
     unsafe {
-        V::enable(
+        N::V::enable(
             #[inline(always)]
             || {
-                (0..m * PROBES)
-                    .for_each(|at| *estimator.probes.start.add(at) = V::splat(V::Real::nearest(probe(at))))
+                (0..m * PROBES).for_each(|at| {
+                    *estimator.probes.start.add(at) = N::from_real(N::V::splat(Lane::<N>::nearest(probe(at))))
+                })
             },
         );
-        for matrices in chunks(batch, V::LANES) {
+        for matrices in chunks(batch, N::V::LANES) {
             let (own, count) = (op.batches(matrices.clone()), matrices.len());
             estimator.a.load(own.factors.into(), count, band);
             if n <= LARGEST {
-                let next = matrices.end..batch.min(matrices.end + V::LANES);
-                (0..m).for_each(|row| prefetch_row::<V::Real>(&op.factors, next.clone(), row, band));
+                let next = matrices.end..batch.min(matrices.end + N::V::LANES);
+                (0..m).for_each(|row| prefetch_row::<N::Element>(&op.factors, next.clone(), row, band));
             }
             let status = |lane| words(&own.info, lane)[0].load(Ordering::Relaxed);
-            let is_cleared = |normwise: [V::Real; MOST_LANES]| {
+            let is_cleared = |normwise: [Lane<N>; MOST_LANES]| {
                 (0..count).all(|lane| normwise[lane].widen() < normwise_limit(real) || status(lane) != 0)
             };
-            let conditions = V::enable(
+            let conditions = N::V::enable(
                 #[inline(always)]
                 || match op.method {
                     Method::Lu => estimator.lu(is_cleared).lanes(),
@@ -76,15 +78,15 @@ pub unsafe fn estimate<V: Simd>(op: &EstimateOp<'_>, room: *mut u8) {
     }
 }
 
-/// Each method needs to be inlined into `V::enable`, and indexes only within its matrices.
-struct Estimator<'a, V> {
+/// Each method needs to be inlined into `N::V::enable`, and indexes only within its matrices.
+struct Estimator<'a, N> {
     op: &'a EstimateOp<'a>,
     n: usize,
-    a: Lanes<V>,
-    probes: Lanes<V>,
-    x: Lanes<V>,
-    inverse_taus: Lanes<V>,
-    work: [Lanes<V>; 3],
+    a: Lanes<N>,
+    probes: Lanes<N>,
+    x: Lanes<N>,
+    inverse_taus: Lanes<N>,
+    work: [Lanes<N>; 3],
 }
 
 /// The larger in each lane, or a NaN from either.
@@ -104,27 +106,27 @@ enum Factor {
 
 // SAFETY, for each block below: `V` can run, since the caller holds one, and see the type's comment.
 #[expect(clippy::undocumented_unsafe_blocks)]
-impl<V: Simd> Estimator<'_, V> {
+impl<N: Number> Estimator<'_, N> {
     /// One row of a factor: its diagonal element, and the first column and the number of the rest.
     #[inline(always)]
-    unsafe fn row_of(&self, factor: Factor, row: usize) -> (V, Strided<V>, usize, usize) {
+    unsafe fn row_of(&self, factor: Factor, row: usize) -> (N, Strided<N>, usize, usize) {
         let diagonal = unsafe { *self.a.at(row, row) };
         match factor {
             Factor::Lower => (diagonal, self.a.row(row, 0), 0, row),
-            Factor::UnitLower => (diagonal.constant(1.0), self.a.row(row, 0), 0, row),
+            Factor::UnitLower => (N::from_real(diagonal.re().constant(1.0)), self.a.row(row, 0), 0, row),
             Factor::Upper => (diagonal, self.a.row(row, row + 1), row + 1, self.n - row - 1),
             Factor::UpperTransposed => (diagonal, self.a.column(0, row), 0, row),
         }
     }
 
     #[inline(always)]
-    unsafe fn multiply(&self, factor: Factor, x: &Lanes<V>, out: &Lanes<V>) {
+    unsafe fn multiply(&self, factor: Factor, x: &Lanes<N>, out: &Lanes<N>) {
         unsafe {
             for row in 0..self.n {
                 let (diagonal, rest, first, len) = self.row_of(factor, row);
                 let mut sum = diagonal * *x.at(row, 0);
                 for i in 0..len {
-                    sum = (*rest.at(i)).mul_add(*x.at(first + i, 0), sum);
+                    sum = sum.add_product(*rest.at(i), *x.at(first + i, 0));
                 }
                 *out.at(row, 0) = sum;
             }
@@ -133,19 +135,23 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// Terms are measured against the diagonal's, so only those of a hopeless row overflow.
     #[inline(always)]
-    unsafe fn row_norms(&self, factor: Factor, weights: Option<&Lanes<V>>, out: &Lanes<V>) {
+    unsafe fn row_norms(&self, factor: Factor, weights: Option<&Lanes<N>>, out: &Lanes<N>) {
         unsafe {
-            let (one, tiny) = (V::splat(V::Real::ONE), V::splat(V::Real::TINY));
+            let (one, tiny) = (N::V::splat(Lane::<N>::ONE), N::V::splat(Lane::<N>::TINY));
             for row in 0..self.n {
                 let (diagonal, rest, first, len) = self.row_of(factor, row);
-                let unit = weights.map_or(diagonal, |weights| diagonal * *weights.at(row, 0)).abs().max(tiny);
+                let unit = weights
+                    .map_or(diagonal, |weights| diagonal.scaled((*weights.at(row, 0)).re()))
+                    .about_modulus()
+                    .max(tiny);
                 let (inverse, mut squares) = (one / unit, one);
                 for i in 0..len {
-                    let term = weights.map_or(*rest.at(i), |weights| *rest.at(i) * *weights.at(first + i, 0))
-                        * inverse;
-                    squares = term.mul_add(term, squares);
+                    let term = weights
+                        .map_or(*rest.at(i), |weights| (*rest.at(i)).scaled((*weights.at(first + i, 0)).re()))
+                        .scaled(inverse);
+                    squares = term.add_square_to(squares);
                 }
-                *out.at(row, 0) = unit * squares.sqrt();
+                *out.at(row, 0) = N::from_real(unit * squares.sqrt());
             }
         }
     }
@@ -162,7 +168,7 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// Solves for the probes, with each row times its weight.
     #[inline(always)]
-    unsafe fn solve(&self, system: System, weights: Strided<V>) {
+    unsafe fn solve(&self, system: System, weights: Strided<N>) {
         unsafe {
             for at in 0..self.n * PROBES {
                 *self.x.start.add(at) = *self.probes.start.add(at) * *weights.at(at / PROBES);
@@ -173,11 +179,11 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// About the root mean square of a row of solutions, from column `first` on, with no square to overflow.
     #[inline(always)]
-    unsafe fn size(&self, row: usize, first: usize) -> V {
+    unsafe fn size(&self, row: usize, first: usize) -> N::V {
         unsafe {
-            let mut sum = V::splat(V::Real::ZERO);
+            let mut sum = N::V::splat(Lane::<N>::ZERO);
             for col in first..PROBES {
-                sum = sum + (*self.x.at(row, col)).abs();
+                sum = sum + (*self.x.at(row, col)).about_modulus();
             }
             sum * sum.constant(1.2 / (PROBES - first) as f64)
         }
@@ -185,12 +191,12 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// The norm of a solution, with each row times its weight and then `scale`.
     #[inline(always)]
-    unsafe fn weighted_norm(&self, weights: &Lanes<V>, scale: V) -> V {
+    unsafe fn weighted_norm(&self, weights: &Lanes<N>, scale: N::V) -> N::V {
         unsafe {
             let mut squares = scale.constant(0.0);
             for row in 0..self.n {
-                let term = self.size(row, 0) * *weights.at(row, 0) * scale;
-                squares = term.mul_add(term, squares);
+                let term = self.size(row, 0) * (*weights.at(row, 0)).re() * scale;
+                squares = term.add_square_to(squares);
             }
             squares.sqrt()
         }
@@ -198,22 +204,22 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// Solves for probes of the size `pivot·unknown`, and gives the normwise estimate and those two.
     #[inline(always)]
-    unsafe fn normwise(&self, system: System) -> [V; 3] {
+    unsafe fn normwise(&self, system: System) -> [N::V; 3] {
         unsafe {
             let (zero, one, mut pivot) =
-                (V::splat(V::Real::ZERO), V::splat(V::Real::ONE), V::splat(V::Real::TINY));
+                (N::V::splat(Lane::<N>::ZERO), N::V::splat(Lane::<N>::ONE), N::V::splat(Lane::<N>::TINY));
             for row in 0..self.n {
-                pivot = pivot.max((*self.a.at(row, row)).abs());
+                pivot = pivot.max((*self.a.at(row, row)).largest_part());
             }
             let (inverse, least) = (one / pivot, one.constant(least_unknown(self.op.factors.format.real())));
             let unknown = inverse.if_below(one, inverse, one).max(least);
-            self.solve(system, Strided { start: &mut (pivot * unknown), step: 0 });
+            self.solve(system, Strided { start: &mut N::from_real(pivot * unknown), step: 0 });
             let (mut squares, mut stretch) = (zero, zero);
             for row in 0..self.n {
                 let mut own = zero;
                 for col in row..self.n {
-                    let term = *self.a.at(row, col) * inverse;
-                    own = term.mul_add(term, own);
+                    let term = (*self.a.at(row, col)).scaled(inverse);
+                    own = term.add_square_to(own);
                 }
                 (squares, stretch) = (squares + own, worse(stretch, self.size(row, 0)));
             }
@@ -222,28 +228,29 @@ impl<V: Simd> Estimator<'_, V> {
     }
 
     #[inline(always)]
-    unsafe fn write_known_solution(&self, unknown: V, out: &Lanes<V>) {
+    unsafe fn write_known_solution(&self, unknown: N::V, out: &Lanes<N>) {
         for row in 0..self.n {
             unsafe {
-                *out.at(row, 0) = (*self.probes.at(row, 0))
-                    .mul_add(unknown.constant(0.25), unknown.constant(1.5))
-                    * unknown;
+                *out.at(row, 0) = N::from_real(
+                    (*self.probes.at(row, 0)).re().mul_add(unknown.constant(0.25), unknown.constant(1.5))
+                        * unknown,
+                );
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn cholesky(&self) -> V {
+    unsafe fn cholesky(&self) -> N::V {
         let roots = &self.work[0];
         unsafe {
             self.row_norms(Factor::Lower, None, roots);
             self.solve(System::Cholesky, roots.column(0, 0));
-            self.weighted_norm(roots, V::splat(V::Real::ONE))
+            self.weighted_norm(roots, N::V::splat(Lane::<N>::ONE))
         }
     }
 
     #[inline(always)]
-    unsafe fn lu(&self, is_cleared: impl Fn([V::Real; MOST_LANES]) -> bool) -> V {
+    unsafe fn lu(&self, is_cleared: impl Fn([Lane<N>; MOST_LANES]) -> bool) -> N::V {
         let [typical, of_u, of_l] = &self.work;
         unsafe {
             let [normwise, _, unknown] = self.normwise(System::Lu);
@@ -255,15 +262,15 @@ impl<V: Simd> Estimator<'_, V> {
             self.multiply(Factor::UnitLower, of_u, of_l);
             self.solve(System::Lu, of_l.column(0, 0));
             for row in 0..self.n {
-                *typical.at(row, 0) = self.size(row, 0).max(unknown);
+                *typical.at(row, 0) = N::from_real(self.size(row, 0).max(unknown));
             }
             self.row_norms(Factor::Upper, Some(typical), of_u);
             self.row_norms(Factor::UnitLower, Some(of_u), of_l);
             self.solve(System::Lu, of_l.column(0, 0));
             let (mut condition, mut largest) = (unknown.constant(0.0), unknown);
             for row in 0..self.n {
-                condition = worse(condition, self.size(row, 0) / *typical.at(row, 0));
-                largest = largest.max(*typical.at(row, 0));
+                condition = worse(condition, self.size(row, 0) / (*typical.at(row, 0)).re());
+                largest = largest.max((*typical.at(row, 0)).re());
             }
             let weight =
                 unknown.constant(16.0 * INSTABILITY) / (largest / unknown).max(unknown.constant(16.0));
@@ -273,7 +280,7 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// `own` has the matrices in the lanes.
     #[inline(always)]
-    unsafe fn qr(&self, own: &EstimateOp<'_>, is_cleared: impl Fn([V::Real; MOST_LANES]) -> bool) -> V {
+    unsafe fn qr(&self, own: &EstimateOp<'_>, is_cleared: impl Fn([Lane<N>; MOST_LANES]) -> bool) -> N::V {
         let ([norms, known, b], n, upper) = (&self.work, self.n, System::Upper { unit: false });
         unsafe {
             let [normwise, pivot, unknown] = self.normwise(upper);
@@ -290,17 +297,17 @@ impl<V: Simd> Estimator<'_, V> {
             b.start.write_bytes(0, b.rows);
             self.write_known_solution(unknown, known);
             self.multiply(Factor::Upper, known, b);
-            reflect(&self.a, &self.inverse_taus, (0..n).rev(), b);
+            reflect(&self.a, &self.inverse_taus, n, false, b);
             for at in 0..b.rows * PROBES {
                 let own = *b.at(at / PROBES, 0);
                 *self.x.start.add(at) = if at % PROBES == 0 { own } else { own * *self.probes.start.add(at) };
             }
-            reflect(&self.a, &self.inverse_taus, 0..n, &self.x);
+            reflect(&self.a, &self.inverse_taus, n, true, &self.x);
             self.substitute(upper);
             let weight = unknown.constant(INSTABILITY / own.factors.format.real().epsilon());
             let tallness = unknown.constant((b.rows as f64 / n as f64).sqrt());
             for row in 0..n {
-                let error = (*self.x.at(row, 0) - *known.at(row, 0)).abs();
+                let error = (*self.x.at(row, 0) - *known.at(row, 0)).about_modulus();
                 condition = worse(condition, error / (self.size(row, 1) * tallness).max(unknown) * weight);
             }
             self.unless_cleared(normwise, condition)
@@ -309,7 +316,7 @@ impl<V: Simd> Estimator<'_, V> {
 
     /// So that a matrix's status doesn't depend on its neighbours.
     #[inline(always)]
-    fn unless_cleared(&self, normwise: V, condition: V) -> V {
+    fn unless_cleared(&self, normwise: N::V, condition: N::V) -> N::V {
         normwise.if_below(
             normwise.constant(normwise_limit(self.op.factors.format.real())),
             normwise,

@@ -7,6 +7,7 @@ use orthant_core::backend::panels::{
 };
 use orthant_core::backend::{Band, Stored, chunks};
 
+use super::number::{Lane, Number};
 use super::transfer::prefetch_row;
 use super::{LARGEST, Lanes};
 use crate::memory::address;
@@ -33,13 +34,17 @@ impl<V: Simd> Outcome<V> {
     }
 
     #[inline(always)]
-    unsafe fn require_finite(&mut self, a: &Lanes<V>, band: Band, cols: usize) {
+    unsafe fn require_finite<N: Number<V = V>>(&mut self, a: &Lanes<N>, band: Band, cols: usize) {
         let zero = self.poison.constant(0.0);
         for row in 0..a.rows {
             let mut own = zero;
             for col in band.columns(row, cols) {
                 // SAFETY: the caller's promise that the matrix has these columns.
-                own = own + unsafe { *a.at(row, col) } * zero;
+                let value = unsafe { *a.at(row, col) }.scaled(zero);
+                own = own + value.re();
+                if let Some(im) = value.im() {
+                    own = own + im;
+                }
             }
             self.poison = self.poison + own;
         }
@@ -54,31 +59,31 @@ fn sizes(op: &FactorOp<'_>) -> [[usize; 2]; 3] {
 
 /// The room that [`factor`] needs.
 pub fn factor_vectors(op: &FactorOp<'_>) -> usize {
-    sizes(op).iter().map(|[rows, cols]| rows * cols).sum()
+    sizes(op).iter().map(|[rows, cols]| rows * cols).sum::<usize>() * op.factors.format.parts()
 }
 
 /// # Safety
 /// `V` can run and fits the formats, no side is longer than [`LARGEST`], and `room` is aligned and large enough.
-pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
+pub unsafe fn factor<N: Number>(op: &FactorOp<'_>, room: *mut u8) {
     let (source, [batch, m, n]) = (op.source, op.factors.shape);
-    let [a, t_factor, sums] = Lanes::<V>::carve(room.cast(), sizes(op));
+    let [a, t_factor, sums] = Lanes::<N>::carve(room.cast(), sizes(op));
     let band = if op.method == Method::Cholesky { Band::LOWER } else { Band::ALL };
     let read = if op.checks_symmetry { Band::ALL } else { band };
-    for matrices in chunks(batch, V::LANES) {
-        let next = matrices.end..batch.min(matrices.end + V::LANES);
+    for matrices in chunks(batch, N::V::LANES) {
+        let next = matrices.end..batch.min(matrices.end + N::V::LANES);
         let between_steps = |step: usize| {
-            prefetch_row::<V::Real>(&source, next.clone(), step, read);
-            prefetch_row::<V::Real>(&op.factors, next.clone(), step, band);
-            op.t_factors.inspect(|t_factor| prefetch_row::<V::Real>(t_factor, next.clone(), step, band));
+            prefetch_row::<N::Element>(&source, next.clone(), step, read);
+            prefetch_row::<N::Element>(&op.factors, next.clone(), step, band);
+            op.t_factors.inspect(|t_factor| prefetch_row::<N::Element>(t_factor, next.clone(), step, band));
         };
         // SAFETY: the caller's promise; the scratch was sized for these matrices.
         unsafe {
             a.load(source.batches(matrices.clone()).into(), matrices.len(), read);
             let asymmetries = if op.checks_symmetry { compare_triangles(&a, &sums) } else { [0; MOST_LANES] };
-            let [columns, poisons, swaps] = V::enable(
+            let [columns, poisons, swaps] = N::V::enable(
                 #[inline(always)]
                 || {
-                    let zero = V::splat(V::Real::ZERO);
+                    let zero = N::V::splat(Lane::<N>::ZERO);
                     let mut outcome =
                         Outcome { column: zero.constant(LARGEST as f64), poison: zero, swaps: zero };
                     match op.method {
@@ -95,7 +100,7 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
             op.t_factors.inspect(|to| t_factor.store(to.batches(matrices.clone()), band));
             if let Some(permutation) = &op.permutation {
                 for row in 0..m {
-                    let sources = a.at(row, n).cast::<V::Real>();
+                    let sources = a.at(row, n).cast::<Lane<N>>();
                     for (lane, matrix) in matrices.clone().enumerate() {
                         *address(permutation, [matrix, row, 0]) = (*sources.add(lane)).held() as u32;
                     }
@@ -118,22 +123,26 @@ pub unsafe fn factor<V: Simd>(op: &FactorOp<'_>, room: *mut u8) {
 }
 
 /// Each lane's findings. `roots` is room for a row.
-unsafe fn compare_triangles<V: Simd>(a: &Lanes<V>, roots: &Lanes<V>) -> [u32; MOST_LANES] {
+unsafe fn compare_triangles<N: Number>(a: &Lanes<N>, roots: &Lanes<N>) -> [u32; MOST_LANES] {
     // SAFETY: the caller's promise that `V` can run; every index is within its matrix.
     unsafe {
-        V::enable(
+        N::V::enable(
             #[inline(always)]
             || {
-                let mut found = Findings::none(V::splat(V::Real::ZERO));
+                let mut found = Findings::none(N::V::splat(Lane::<N>::ZERO));
                 for row in 0..a.rows {
-                    let root = (*a.at(row, row)).abs().sqrt();
-                    *roots.at(0, row) = root;
+                    let root = (*a.at(row, row)).re().abs().sqrt();
+                    *roots.at(0, row) = N::from_real(root);
                     for col in 0..row {
-                        found.add(
-                            *a.at(row, col),
-                            *a.at(col, row),
-                            root * root.constant(ASYMMETRY) * *roots.at(0, col),
-                        );
+                        let (lower, upper) = (*a.at(row, col), (*a.at(col, row)).conjugate_if(true));
+                        let tolerance = root * root.constant(ASYMMETRY) * (*roots.at(0, col)).re();
+                        found.add(lower.re(), upper.re(), tolerance);
+                        if let Some((lower, upper)) = lower.im().zip(upper.im()) {
+                            found.add(lower, upper, tolerance);
+                        }
+                    }
+                    if let Some(im) = (*a.at(row, row)).im() {
+                        found.add_diagonal((*a.at(row, row)).re(), im);
                     }
                 }
                 found.bits()
@@ -144,40 +153,40 @@ unsafe fn compare_triangles<V: Simd>(a: &Lanes<V>, roots: &Lanes<V>) -> [u32; MO
 
 /// In Crout's order, so that each element is written once. The last column is the permutation.
 #[inline(always)]
-unsafe fn lu<V: Simd>(a: &Lanes<V>, outcome: &mut Outcome<V>, between_steps: impl Fn(usize)) {
+unsafe fn lu<N: Number>(a: &Lanes<N>, outcome: &mut Outcome<N::V>, between_steps: impl Fn(usize)) {
     let (m, n) = (a.rows, a.cols - 1);
     // SAFETY: every index is within the matrix.
     unsafe {
-        let (zero, one) = (V::splat(V::Real::ZERO), V::splat(V::Real::ONE));
+        let (zero, one) = (N::V::splat(Lane::<N>::ZERO), N::V::splat(Lane::<N>::ONE));
         for row in 0..m {
-            *a.at(row, n) = V::splat(V::Real::holding(row));
+            *a.at(row, n) = N::from_real(N::V::splat(Lane::<N>::holding(row)));
         }
         for step in 0..m.min(n) {
             between_steps(step);
             a.column(step, step).subtract_products(
                 m - step,
                 (a.row(step, 0), a.cols),
-                a.column(0, step),
+                (a.column(0, step), false),
                 step,
             );
             let own = zero.constant(step as f64);
             let (mut size, mut pivots, mut number) = (zero, own, own);
             for row in step..m {
-                let other = (*a.at(row, step)).abs();
+                let other = (*a.at(row, step)).size();
                 (pivots, size, number) =
                     (size.if_below(other, number, pivots), size.max(other), number + one);
             }
             swap_rows(a, step, pivots);
             outcome.swaps = outcome.swaps + own.if_below(pivots, one, zero);
             outcome.require_below(step, zero, size);
-            let pivot = zero.if_below(size, *a.at(step, step), one);
+            let pivot = (*a.at(step, step)).where_below(zero, size, N::from_real(one)).divisor();
             for row in step + 1..m {
-                *a.at(row, step) = *a.at(row, step) / pivot;
+                *a.at(row, step) = (*a.at(row, step)).divide(pivot);
             }
             a.row(step, step + 1).subtract_products(
                 n - step - 1,
                 (a.column(0, step + 1), 1),
-                a.row(step, 0),
+                (a.row(step, 0), false),
                 step,
             );
         }
@@ -187,10 +196,10 @@ unsafe fn lu<V: Simd>(a: &Lanes<V>, outcome: &mut Outcome<V>, between_steps: imp
 
 /// Swaps `row` with the row that each lane of `pivots` names, by blending with each row that any names.
 #[inline(always)]
-unsafe fn swap_rows<V: Simd>(a: &Lanes<V>, row: usize, pivots: V) {
-    let lanes: [V::Real; MOST_LANES] = pivots.lanes();
-    let mut named =
-        lanes[..V::LANES].iter().fold(0u64, |named, pivot| named | 1 << pivot.widen() as u32) & !(1 << row);
+unsafe fn swap_rows<N: Number>(a: &Lanes<N>, row: usize, pivots: N::V) {
+    let lanes: [Lane<N>; MOST_LANES] = pivots.lanes();
+    let mut named = lanes[..N::V::LANES].iter().fold(0u64, |named, pivot| named | 1 << pivot.widen() as u32)
+        & !(1 << row);
     let half = pivots.constant(0.5);
     while named != 0 {
         let other = named.trailing_zeros() as usize;
@@ -201,70 +210,80 @@ unsafe fn swap_rows<V: Simd>(a: &Lanes<V>, row: usize, pivots: V) {
             unsafe {
                 let (x, y) = (*a.at(row, col), *a.at(other, col));
                 (*a.at(row, col), *a.at(other, col)) =
-                    (distance.if_below(half, y, x), distance.if_below(half, x, y));
+                    (y.where_below(distance, half, x), x.where_below(distance, half, y));
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn cholesky<V: Simd>(a: &Lanes<V>, outcome: &mut Outcome<V>, between_steps: impl Fn(usize)) {
+unsafe fn cholesky<N: Number>(a: &Lanes<N>, outcome: &mut Outcome<N::V>, between_steps: impl Fn(usize)) {
     let n = a.rows;
     // SAFETY: every index is within the matrix.
     unsafe {
-        let (zero, none) = (V::splat(V::Real::ZERO), outcome.column);
+        let (zero, none) = (N::V::splat(Lane::<N>::ZERO), outcome.column);
         outcome.require_finite(a, Band::LOWER, n);
         for step in 0..n {
             between_steps(step);
-            a.column(step, step).subtract_products(n - step, (a.row(step, 0), n), a.row(step, 0), step);
-            let pivot = *a.at(step, step);
+            a.column(step, step).subtract_products(
+                n - step,
+                (a.row(step, 0), n),
+                (a.row(step, 0), true),
+                step,
+            );
+            let pivot = (*a.at(step, step)).re();
             // An overflow counts only if it is the first failure.
             outcome.poison = outcome.poison + outcome.column.if_below(none, zero, pivot * zero);
             outcome.require_below(step, zero, pivot);
-            let root = zero.if_below(pivot, pivot, V::splat(V::Real::NAN)).sqrt();
-            let inverse = V::splat(V::Real::ONE) / root;
-            *a.at(step, step) = root;
+            let root = zero.if_below(pivot, pivot, N::V::splat(Lane::<N>::NAN)).sqrt();
+            let inverse = N::V::splat(Lane::<N>::ONE) / root;
+            *a.at(step, step) = N::from_real(root);
             for row in step + 1..n {
-                *a.at(row, step) = *a.at(row, step) * inverse;
+                *a.at(row, step) = (*a.at(row, step)).scaled(inverse);
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn qr<V: Simd>(
-    a: &Lanes<V>,
-    t_factor: &Lanes<V>,
-    sums: &Lanes<V>,
+unsafe fn qr<N: Number>(
+    a: &Lanes<N>,
+    t_factor: &Lanes<N>,
+    sums: &Lanes<N>,
     tolerance: f64,
-    outcome: &mut Outcome<V>,
+    outcome: &mut Outcome<N::V>,
     between_steps: impl Fn(usize),
 ) {
     let (m, n) = (a.rows, a.cols);
     // SAFETY: every index is within its matrix.
     unsafe {
-        let (zero, one) = (V::splat(V::Real::ZERO), V::splat(V::Real::ONE));
+        let (zero, one) = (N::V::splat(Lane::<N>::ZERO), N::V::splat(Lane::<N>::ONE));
         for step in 0..m.min(n) {
             between_steps(step);
             let (diagonal, inverse_tau) = reflect(a, step);
-            *a.at(step, step) = one;
+            *a.at(step, step) = N::from_real(one);
             sums.start.write_bytes(0, n);
-            sums.row(0, 0).subtract_products(n, (a.column(step, 0), 1), a.column(step, step), m - step);
+            sums.row(0, 0).subtract_products(
+                n,
+                (a.column(step, 0), 1),
+                (a.column(step, step), true),
+                m - step,
+            );
             for col in 0..t_factor.cols {
-                *t_factor.at(step, col) = if col == step { inverse_tau } else { zero - *sums.at(0, col) };
+                *t_factor.at(step, col) =
+                    if col == step { inverse_tau } else { N::from_real(zero) - *sums.at(0, col) };
             }
-            let tau = one / inverse_tau;
+            let tau = inverse_tau.inverse();
             for row in step..m {
                 let weight = *a.at(row, step) * tau;
                 for col in step + 1..n {
-                    *a.at(row, col) = weight.mul_add(*sums.at(0, col), *a.at(row, col));
+                    *a.at(row, col) = (*a.at(row, col)).add_product(weight, *sums.at(0, col));
                 }
             }
-            *a.at(step, step) = diagonal;
-            let (mut ratios, scale) = (one, one / diagonal.abs().max(V::splat(V::Real::TINY)));
+            *a.at(step, step) = N::from_real(diagonal);
+            let (mut ratios, scale) = (one, one / diagonal.abs().max(N::V::splat(Lane::<N>::TINY)));
             for row in 0..step {
-                let ratio = *a.at(row, step) * scale;
-                ratios = ratio.mul_add(ratio, ratios);
+                ratios = (*a.at(row, step)).scaled(scale).add_square_to(ratios);
             }
             outcome.require_below(
                 step,
@@ -278,27 +297,30 @@ unsafe fn qr<V: Simd>(
 
 /// Turns a column below its diagonal into the tail of its reflector. Gives the new diagonal element, and 1/τ.
 #[inline(always)]
-unsafe fn reflect<V: Simd>(a: &Lanes<V>, col: usize) -> (V, V) {
+unsafe fn reflect<N: Number>(a: &Lanes<N>, col: usize) -> (N::V, N) {
     // SAFETY: the caller's promise that the column is in the matrix.
     unsafe {
-        let (zero, one) = (V::splat(V::Real::ZERO), V::splat(V::Real::ONE));
-        let (mut unit, mut squares) = (V::splat(V::Real::TINY), zero);
+        let (zero, one) = (N::V::splat(Lane::<N>::ZERO), N::V::splat(Lane::<N>::ONE));
+        let (mut unit, mut squares) = (N::V::splat(Lane::<N>::TINY), zero);
         for row in col..a.rows {
-            unit = unit.max((*a.at(row, col)).abs());
+            unit = unit.max((*a.at(row, col)).largest_part());
         }
         let scale = one / unit;
         for row in col..a.rows {
-            let scaled = *a.at(row, col) * scale;
-            (*a.at(row, col), squares) = (scaled, scaled.mul_add(scaled, squares));
+            let scaled = (*a.at(row, col)).scaled(scale);
+            (*a.at(row, col), squares) = (scaled, scaled.add_square_to(squares));
         }
         // A column of zeros is reflected as if it were a unit vector.
         let (norm, head) = (squares.sqrt(), *a.at(col, col));
-        let (head, size) = (zero.if_below(norm, head, one), zero.if_below(norm, norm, one));
-        let diagonal = head.if_below(zero, size, zero - size);
-        let inverse = one / (head - diagonal);
+        let (head, size) = (head.where_below(zero, norm, N::from_real(one)), zero.if_below(norm, norm, one));
+        let diagonal = head.re().if_below(zero, size, zero - size);
+        let inverse = (head - N::from_real(diagonal)).inverse();
         for row in col + 1..a.rows {
             *a.at(row, col) = *a.at(row, col) * inverse;
         }
-        (head.if_below(zero, norm, zero - norm) / scale, zero - diagonal * inverse)
+        (
+            head.re().if_below(zero, norm, zero - norm) / scale,
+            inverse.conjugate_if(true).scaled(zero - diagonal),
+        )
     }
 }

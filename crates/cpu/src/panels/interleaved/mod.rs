@@ -6,6 +6,7 @@
 
 mod estimate;
 mod factor;
+mod number;
 mod solve;
 mod transfer;
 
@@ -13,6 +14,7 @@ use orthant_core::backend::panels::{EstimateOp, FactorOp, SolveOp};
 
 pub use self::estimate::{estimate, estimate_vectors};
 pub use self::factor::{factor, factor_vectors};
+use self::number::Number;
 pub use self::solve::{solve, solve_vectors};
 use crate::simd::{Float, Simd};
 
@@ -39,16 +41,16 @@ pub fn takes_estimate(op: &EstimateOp<'_>) -> bool {
     op.factors.rows() <= if op.factors.batch() >= 4 { 128 } else { 48 }
 }
 
-/// A matrix of vectors, with contiguous rows. Every method needs to be inlined into `V::enable`.
-pub struct Lanes<V> {
-    pub start: *mut V,
+/// A matrix of vectors, real or complex, with contiguous rows. Every method needs to be inlined into `V::enable`.
+pub struct Lanes<N> {
+    pub start: *mut N,
     rows: usize,
     cols: usize,
 }
 
-impl<V: Simd> Lanes<V> {
+impl<N: Number> Lanes<N> {
     /// Matrices of these sizes, one after another in the memory at `start`.
-    pub fn carve<const N: usize>(mut start: *mut V, sizes: [[usize; 2]; N]) -> [Self; N] {
+    pub fn carve<const COUNT: usize>(mut start: *mut N, sizes: [[usize; 2]; COUNT]) -> [Self; COUNT] {
         sizes.map(|[rows, cols]| {
             start = start.wrapping_add(rows * cols);
             Self { start: start.wrapping_sub(rows * cols), rows, cols }
@@ -56,58 +58,58 @@ impl<V: Simd> Lanes<V> {
     }
 
     #[inline(always)]
-    pub fn at(&self, row: usize, col: usize) -> *mut V {
+    pub fn at(&self, row: usize, col: usize) -> *mut N {
         self.start.wrapping_add(row * self.cols + col)
     }
 }
 
 /// Vectors at equal distances.
 #[derive(Clone, Copy)]
-struct Strided<V> {
-    start: *mut V,
+struct Strided<N> {
+    start: *mut N,
     step: usize,
 }
 
-impl<V: Simd> Lanes<V> {
+impl<N: Number> Lanes<N> {
     /// Row `row`, from column `col` on.
     #[inline(always)]
-    fn row(&self, row: usize, col: usize) -> Strided<V> {
+    fn row(&self, row: usize, col: usize) -> Strided<N> {
         Strided { start: self.at(row, col), step: 1 }
     }
 
     /// Column `col`, from row `row` down.
     #[inline(always)]
-    fn column(&self, row: usize, col: usize) -> Strided<V> {
+    fn column(&self, row: usize, col: usize) -> Strided<N> {
         Strided { start: self.at(row, col), step: self.cols }
     }
 }
 
-impl<V: Simd> Strided<V> {
+impl<N: Number> Strided<N> {
     #[inline(always)]
-    fn at(self, index: usize) -> *mut V {
+    fn at(self, index: usize) -> *mut N {
         self.start.wrapping_add(index * self.step)
     }
 
     /// For each `i < len`, subtracts from element `i` the product of `depth` elements of `weights` with
-    /// those of `first` moved on by `i·apart`.
+    /// those of `first` moved on by `i·apart`. The flag conjugates the weights.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant bounds keep the sums in registers")]
     unsafe fn subtract_products(
         self,
         len: usize,
         (first, apart): (Self, usize),
-        weights: Self,
+        (weights, conjugates): (Self, bool),
         depth: usize,
     ) {
         // SAFETY: the caller's promise that all these are in their matrices. Spare sums repeat the last.
         unsafe {
             for start in (0..len).step_by(4) {
                 let index = [0, 1, 2, 3].map(|i| (start + i).min(len - 1));
-                let mut sums = [V::splat(V::Real::ZERO); 4];
+                let mut sums = [N::from_real(N::V::splat(Float::ZERO)); 4];
                 for k in 0..depth {
-                    let weight = *weights.at(k);
+                    let weight = (*weights.at(k)).conjugate_if(conjugates);
                     for i in 0..4 {
-                        sums[i] = weight.mul_add(*first.at(k).add(index[i] * apart), sums[i]);
+                        sums[i] = sums[i].add_product(weight, *first.at(k).add(index[i] * apart));
                     }
                 }
                 for i in 0..4 {
