@@ -1,12 +1,12 @@
 //! Memory runs out, or a kernel fails to compile, at each point of an operation in turn.
 
 use orthant::{
-    Activation, Along, Cholesky, Device, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix, Result,
-    Triangular, bf16, cpu,
+    Activation, Along, Cholesky, Device, Element, Error, Gemm, Lu, Matrix, Qr, QuantFormat, QuantMatrix,
+    Result, Triangular, bf16, c32, cpu,
 };
 use orthant_core::runtime::Fault;
 
-use crate::placed::{matrix, values};
+use crate::placed::values;
 use crate::quant::blocks;
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
@@ -17,14 +17,45 @@ checks! {
 }
 
 /// The output's shape, and what makes a call that writes it.
-type Operation = ([usize; 3], fn(&Device) -> Call);
-type Call = Box<dyn FnMut(&mut Matrix<f32>) -> Result<()> + Send>;
+type Operation<T = f32> = ([usize; 3], fn(&Device) -> Call<T>);
+type Call<T> = Box<dyn FnMut(&mut Matrix<T>) -> Result<()> + Send>;
+
+/// The type of an output.
+trait Output: Element {
+    fn from_parts(re: f32, im: f32) -> Self;
+    fn parts(matrix: &Matrix<Self>) -> Vec<f64>;
+}
+
+impl Output for f32 {
+    fn from_parts(re: f32, _: f32) -> Self {
+        re
+    }
+
+    fn parts(matrix: &Matrix<Self>) -> Vec<f64> {
+        values(matrix)
+    }
+}
+
+impl Output for c32 {
+    fn from_parts(re: f32, im: f32) -> Self {
+        Self::new(re, im)
+    }
+
+    fn parts(matrix: &Matrix<Self>) -> Vec<f64> {
+        matrix.to_vec().unwrap().into_iter().flat_map(|own| [own.re.into(), own.im.into()]).collect()
+    }
+}
 
 /// With a heavy diagonal, so that any square one is well conditioned, and its lower half is positive definite.
-fn random(device: &Device, shape @ [batch, rows, cols]: [usize; 3]) -> Matrix<f32> {
+fn random_of<T: Output>(device: &Device, shape: [usize; 3]) -> Matrix<T> {
     let mut random = fastrand::Rng::with_seed(3);
-    let value = |at: usize| f64::from(at / cols % rows == at % cols) + (random.f64() - 0.5) / 30.0;
-    matrix(device, shape, (0..batch * rows * cols).map(value))
+    let mut small = || (random.f32() - 0.5) / 30.0;
+    Matrix::from_fn(device, shape, |_, row, col| T::from_parts(f32::from(row == col) + small(), small()))
+        .unwrap()
+}
+
+fn random(device: &Device, shape: [usize; 3]) -> Matrix<f32> {
+    random_of(device, shape)
 }
 
 const OPERATIONS: [Operation; 16] = [
@@ -105,6 +136,29 @@ const OPERATIONS: [Operation; 16] = [
     }),
 ];
 
+const COMPLEX_OPERATIONS: [Operation<c32>; 5] = [
+    ([1, 40, 70], |device| {
+        let (a, b) = (random_of::<c32>(device, [1, 40, 900]), random_of::<c32>(device, [1, 70, 900]));
+        Box::new(move |out| Gemm::new(&a, b.adjoint()).beta(1.0).run(out))
+    }),
+    ([1, 3, 70], |device| {
+        let (a, b) = (random_of::<c32>(device, [1, 900, 3]), random_of::<c32>(device, [1, 900, 70]));
+        Box::new(move |out| Gemm::new(a.adjoint(), &b).alpha(c32::I).beta(c32::I).run(out))
+    }),
+    ([1, 150, 3], |device| {
+        let a = random_of::<c32>(device, [1, 150, 150]);
+        Box::new(move |out| Lu::new(&a)?.solve_into(a.block(.., ..3)?, out))
+    }),
+    ([1, 130, 120], |device| {
+        let x = random_of::<c32>(device, [1, 120, 130]);
+        Box::new(move |out| out.update(|own| own * x.adjoint() / x.t().expr().norm(Along::Both)))
+    }),
+    ([1, 50, 2], |device| {
+        let a = random_of::<c32>(device, [1, 50, 50]);
+        Box::new(move |out| orthant::Svd::new(&a)?.solve_into(a.block(.., ..2)?, out))
+    }),
+];
+
 /// A new device that has no workspace yet, and needs much.
 fn cramped(backend: Backend) -> Device {
     match backend {
@@ -121,10 +175,10 @@ fn cramped(backend: Backend) -> Device {
 }
 
 /// Gives how often the operation failed before it had all that it needs.
-fn failures(backend: Backend, fault: Fault, (shape, prepare): Operation) -> usize {
+fn failures<T: Output>(backend: Backend, fault: Fault, (shape, prepare): Operation<T>) -> usize {
     let (host, device) = (cpu::Builder::new().threads(1).build().unwrap(), cramped(backend));
-    let (mut call, mut out) = (prepare(&device), random(&device, shape));
-    let before = values(&out);
+    let (mut call, mut out) = (prepare(&device), random_of(&device, shape));
+    let before = T::parts(&out);
     // What a try took may be kept, so one success each time moves the failure along.
     let budgets = [0].into_iter().chain([1; 12]).chain(2..200);
     let fail = |successes| {
@@ -133,25 +187,29 @@ fn failures(backend: Backend, fault: Fault, (shape, prepare): Operation) -> usiz
             Fault::Allocation => assert!(matches!(error, Error::OutOfMemory { .. }), "{error}"),
             _ => assert!(error.to_string().contains("did not compile"), "{error}"),
         }
-        assert!(values(&out) == before, "{shape:?} was written before: {error}");
+        assert!(T::parts(&out) == before, "{shape:?} was written before: {error}");
         Some(())
     };
     // The CPU's workspace stays with its thread.
     let failures =
         std::thread::scope(|scope| scope.spawn(|| budgets.map_while(fail).count()).join().unwrap());
-    let mut expected = random(&host, shape);
+    let mut expected = random_of(&host, shape);
     prepare(&host)(&mut expected).unwrap();
     let is_near = |(got, expected): (f64, f64)| (got - expected).abs() < 1e-3 * (1.0 + expected.abs());
     assert!(
-        values(&out).into_iter().zip(values(&expected)).all(is_near),
+        T::parts(&out).into_iter().zip(T::parts(&expected)).all(is_near),
         "{shape:?} after {failures} failures"
     );
     failures
 }
 
 fn fail_each(on: &On, fault: Fault) {
-    let counts: Vec<_> =
-        on.thinned(4, OPERATIONS).map(|operation| failures(on.target.backend, fault, operation)).collect();
+    fail_each_of(on, fault, on.thinned(4, OPERATIONS));
+    fail_each_of(on, fault, on.thinned(2, COMPLEX_OPERATIONS));
+}
+
+fn fail_each_of<T: Output>(on: &On, fault: Fault, operations: impl Iterator<Item = Operation<T>>) {
+    let counts: Vec<_> = operations.map(|operation| failures(on.target.backend, fault, operation)).collect();
     assert!(3 * counts.iter().filter(|&&count| count > 0).count() > counts.len(), "{counts:?}");
 }
 

@@ -11,7 +11,7 @@ use crate::target::Role;
 
 checks! {
     Scope::All => [small_factors_pass_lapacks_ratios, each_triangle_solves],
-    Scope::Defaults => [large_factors_pass_lapacks_ratios, scale_changes_nothing, imaginary_pivots_and_short_reflectors, failures_get_their_statuses],
+    Scope::Defaults => [large_factors_pass_lapacks_ratios, scale_changes_nothing, imaginary_pivots_and_short_reflectors, failures_get_their_statuses, the_estimate_sees_rank_but_not_units],
 }
 
 /// The matrices in a layout that follows from their size.
@@ -134,8 +134,9 @@ fn check_all<T: Complex>(device: &Device, shape @ [batch, m, n]: [usize; 3], sca
     }
 }
 
-pub fn reach_every_kernel(on: &On) {
-    in_each_complex!(on, check_all(&on.device, [1, 35, 35], 1.0));
+/// Each factorization that `shape` has, in each type.
+pub fn check_shape(on: &On, shape: [usize; 3]) {
+    in_each_complex!(on, check_all(&on.device, shape, 1.0));
 }
 
 fn small_factors_pass_lapacks_ratios(on: &On) {
@@ -143,7 +144,7 @@ fn small_factors_pass_lapacks_ratios(on: &On) {
         return check_all::<c32>(&on.device, [1, 37, 37], 1.0);
     }
     for shape in on.thinned(2, [[3, 8, 8], [1, 1, 1], [2, 37, 37], [2, 5, 19], [1, 41, 6]]) {
-        in_each_complex!(on, check_all(&on.device, shape, 1.0));
+        check_shape(on, shape);
     }
 }
 
@@ -154,7 +155,7 @@ fn large_factors_pass_lapacks_ratios(on: &On) {
         false => &[[1, 133, 133], [300, 4, 4], [40, 32, 32], [1, 70, 150], [1, 8200, 18]],
     };
     for &shape in on.thinned(2, shapes) {
-        in_each_complex!(on, check_all(&on.device, shape, 1.0));
+        check_shape(on, shape);
     }
     if !on.is_brief() {
         // Its updates take several strips. A solve checks the factor in far less time than `L·Lᴴ` would.
@@ -281,4 +282,28 @@ fn failures_get_their_statuses(on: &On) {
         ));
     }
     in_each_complex!(on, check(&on.device));
+}
+
+/// Columns of very different sizes fail the normwise estimate, so these reach all its rounds.
+fn the_estimate_sees_rank_but_not_units(on: &On) {
+    fn check<T: Complex>(device: &Device, [batch, n]: [usize; 2]) {
+        let (random, unit) =
+            (&mut Rng::with_seed(11), |at: usize| T::epsilon().powf(at as f64 / (n - 1) as f64));
+        let sound =
+            Host::random([batch, n, n], random).zip(&Host::identity(n), |a, one| a + one * z(0.0, 3.0));
+        let thin = Host::random([batch, n, n - 1], random).times(&Host::random([batch, n - 1, n], random));
+        for (unscaled, is_sound) in [(sound, true), (thin, false)] {
+            let a = Host::from_fn(unscaled.shape, |at| unscaled.at(at) * unit(at[2]));
+            let (gram, a) = (a.adjoint().times(&a).hermitian().on::<T>(device), a.on::<T>(device));
+            let all = [
+                Lu::deferred(&a).unwrap().status().wait(),
+                Qr::deferred(&a).unwrap().status().wait(),
+                Cholesky::deferred(&gram).unwrap().status().wait(),
+            ];
+            for statuses in all.map(Result::unwrap) {
+                assert!(statuses.iter().all(|&status| (status == Status::Ok) == is_sound), "{statuses:?}");
+            }
+        }
+    }
+    on.thinned(2, [[50, 6], [5, 29]]).for_each(|size| in_each_complex!(on, check(&on.device, size)));
 }

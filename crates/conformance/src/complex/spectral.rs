@@ -33,30 +33,30 @@ fn scaled_columns(vectors: &Host, values: &Host) -> Host {
     vectors.zip(values, |element, value| element * value)
 }
 
+fn check_eigen<T: Complex>(device: &Device, n: usize) {
+    let (q, wanted) = (unitary([6, n, n], &mut Rng::with_seed(7)), spectra::<T>(n).map(|value| -value));
+    let a = scaled_columns(&q, &wanted).times(&q.adjoint()).hermitian().rounded::<T>();
+    let lower = Host::from_fn(a.shape, |at @ [_, row, col]| if row < col { c64::ZERO } else { a.at(at) });
+    let given = Laid::<T>::new(
+        device,
+        if n.is_multiple_of(2) { &a } else { &lower },
+        Arrangement::COLUMNS,
+        n.is_multiple_of(3),
+    );
+    let eigen = SymmetricEigen::new(given.view()).unwrap();
+    let (values, vectors) =
+        (Host::read_real::<T>(eigen.values().unwrap()), Host::read(eigen.vectors().unwrap()));
+    vectors.assert_orthonormal::<T>("the eigenvectors");
+    a.times(&vectors).assert_near::<T>(&scaled_columns(&vectors, &values), n, &[&a], "A·V");
+    let alone = Host::read_real::<T>(SymmetricEigen::values_only(given.view()).unwrap().values().unwrap());
+    [values, alone]
+        .iter()
+        .for_each(|values| values.assert_near::<T>(&wanted, n, &[&wanted], "the eigenvalues"));
+}
+
 fn hermitian_eigenproblems(on: &On) {
-    fn check<T: Complex>(device: &Device, n: usize) {
-        let (q, wanted) = (unitary([6, n, n], &mut Rng::with_seed(7)), spectra::<T>(n).map(|value| -value));
-        let a = scaled_columns(&q, &wanted).times(&q.adjoint()).hermitian().rounded::<T>();
-        let lower = Host::from_fn(a.shape, |at @ [_, row, col]| if row < col { c64::ZERO } else { a.at(at) });
-        let given = Laid::<T>::new(
-            device,
-            if n.is_multiple_of(2) { &a } else { &lower },
-            Arrangement::COLUMNS,
-            n.is_multiple_of(3),
-        );
-        let eigen = SymmetricEigen::new(given.view()).unwrap();
-        let (values, vectors) =
-            (Host::read_real::<T>(eigen.values().unwrap()), Host::read(eigen.vectors().unwrap()));
-        vectors.assert_orthonormal::<T>("the eigenvectors");
-        a.times(&vectors).assert_near::<T>(&scaled_columns(&vectors, &values), n, &[&a], "A·V");
-        let alone =
-            Host::read_real::<T>(SymmetricEigen::values_only(given.view()).unwrap().values().unwrap());
-        [values, alone]
-            .iter()
-            .for_each(|values| values.assert_near::<T>(&wanted, n, &[&wanted], "the eigenvalues"));
-    }
     for n in on.thinned(2, [3, 1, 18, 2, if on.is_brief() { 17 } else { 71 }]) {
-        in_each_complex!(on, check(&on.device, n));
+        in_each_complex!(on, check_eigen(&on.device, n));
     }
 }
 
@@ -82,32 +82,40 @@ fn with_values(values: &Host, [m, n]: [usize; 2]) -> Host {
     scaled_columns(&unitary([batch, m, r], random), values).times(&unitary([batch, n, r], random).adjoint())
 }
 
+fn check_svd<T: Complex>(device: &Device, [m, n]: [usize; 2]) {
+    let (r, wanted) = (m.min(n), spectra::<T>(m.min(n)));
+    let a = with_values(&wanted, [m, n]).rounded::<T>();
+    let given = Laid::<T>::new(device, &a, Arrangement::ROWS.misaligned(), m % 2 == 0);
+    let svd = if m % 3 == 0 { Svd::full(given.view()) } else { Svd::new(given.view()) }.unwrap();
+    let (u, v) = (Host::read(svd.u().unwrap()), Host::read(svd.vt().unwrap().adjoint()));
+    u.assert_orthonormal::<T>("U");
+    v.assert_orthonormal::<T>("V");
+    let values = Host::read_real::<T>(svd.values().unwrap());
+    scaled_columns(&u.columns(r), &values).times(&v.columns(r).adjoint()).assert_near::<T>(
+        &a,
+        m.max(n),
+        &[&a],
+        "U·Σ·Vᴴ",
+    );
+    let alone = Host::read_real::<T>(Svd::values_only(given.view()).unwrap().values().unwrap());
+    [values, alone]
+        .iter()
+        .for_each(|values| values.assert_near::<T>(&wanted, m.max(n), &[&wanted], "the values"));
+}
+
+/// An eigenproblem and an SVD of order `n`, in each type.
+pub fn check_order(on: &On, n: usize) {
+    in_each_complex!(on, check_eigen(&on.device, n));
+    in_each_complex!(on, check_svd(&on.device, [n, n]));
+}
+
 fn singular_values(on: &On) {
-    fn check<T: Complex>(device: &Device, [m, n]: [usize; 2]) {
-        let (r, wanted) = (m.min(n), spectra::<T>(m.min(n)));
-        let a = with_values(&wanted, [m, n]).rounded::<T>();
-        let given = Laid::<T>::new(device, &a, Arrangement::ROWS.misaligned(), m % 2 == 0);
-        let svd = if m % 3 == 0 { Svd::full(given.view()) } else { Svd::new(given.view()) }.unwrap();
-        let (u, v) = (Host::read(svd.u().unwrap()), Host::read(svd.vt().unwrap().adjoint()));
-        u.assert_orthonormal::<T>("U");
-        v.assert_orthonormal::<T>("V");
-        let values = Host::read_real::<T>(svd.values().unwrap());
-        scaled_columns(&u.columns(r), &values).times(&v.columns(r).adjoint()).assert_near::<T>(
-            &a,
-            m.max(n),
-            &[&a],
-            "U·Σ·Vᴴ",
-        );
-        let alone = Host::read_real::<T>(Svd::values_only(given.view()).unwrap().values().unwrap());
-        [values, alone]
-            .iter()
-            .for_each(|values| values.assert_near::<T>(&wanted, m.max(n), &[&wanted], "the values"));
-    }
+    check_order(on, 2);
     for size in on.thinned(
         2,
         [[4, 4], [1, 1], [6, 11], [9, 2], [5, 1], if on.is_brief() { [19, 19] } else { [70, 67] }],
     ) {
-        in_each_complex!(on, check(&on.device, size));
+        in_each_complex!(on, check_svd(&on.device, size));
     }
     let broken = Matrix::from_slice(&on.device, [2, 1, 1], &[c32::I, c32::new(0.0, f32::INFINITY)]).unwrap();
     let svd = Svd::deferred(&broken).unwrap();

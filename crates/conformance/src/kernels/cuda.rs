@@ -3,9 +3,11 @@
 use orthant::{Precision, cuda};
 
 use super::{
-    ELEMENTWISE_KERNELS, LAYER_KERNELS, SPECTRAL_KERNELS, assert_launches, factor_kernels, named,
-    reach_every_elementwise_kernel, reach_every_layer_kernel, reach_every_ordinary_kernel,
+    ELEMENTWISE_KERNELS, LAYER_KERNELS, SPECTRAL_KERNELS, assert_launches, complex_kernels, factor_kernels,
+    named, reach_every_elementwise_kernel, reach_every_layer_kernel, reach_every_ordinary_kernel,
 };
+use crate::complex::factors::check_shape;
+use crate::complex::spectral::check_order;
 use crate::factor::sweeps::{check_all, each_method};
 use crate::quant::blocks::FORMATS;
 use crate::quant::products::{reach_every_kernel, reach_every_prompt_kernel};
@@ -44,8 +46,14 @@ fn every_elementwise_kernel(on: &On) {
 }
 
 fn every_complex_kernel(on: &On) {
-    assert_launches(named(cuda::internals::Kernel::all(), &["Complex"]), || {
-        crate::complex::factors::reach_every_kernel(on)
+    // Tall panels and large reductions outgrow so little shared memory.
+    let small = On { device: cuda_as(75, 3).unwrap(), target: on.target };
+    assert_launches(complex_kernels(cuda::internals::Kernel::all()), || {
+        let squares = [3, 7, 9, 30, 50, 70, 100].map(|n| [3, n, n]).into_iter().chain([[1, 261, 261]]);
+        squares.chain([[1, 700, 130]]).for_each(|shape| check_shape(on, shape));
+        [180, 400, 1300].into_iter().for_each(|m| check_shape(&small, [1, m, 129]));
+        check_order(on, 150);
+        check_order(&small, 171);
     });
 }
 

@@ -33,9 +33,18 @@ fn assert_launches(kernels: impl Iterator<Item = String>, work: impl FnOnce()) {
     assert!(missed.is_empty() && !reached.is_empty(), "these kernels were never launched: {missed:#?}");
 }
 
+fn is_complex(name: &str) -> bool {
+    ["Complex", "C32", "C64"].iter().any(|word| name.contains(word))
+}
+
+/// The real ones of these kinds.
 fn named(kernels: Vec<impl Debug>, kinds: &[&str]) -> impl Iterator<Item = String> {
     let names = kernels.into_iter().map(|kernel| format!("{kernel:?}"));
-    names.filter(|name| kinds.iter().any(|kind| name.starts_with(kind)))
+    names.filter(|name| kinds.iter().any(|kind| name.starts_with(kind)) && !is_complex(name))
+}
+
+fn complex_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
+    kernels.into_iter().map(|kernel| format!("{kernel:?}")).filter(|name| is_complex(name))
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {

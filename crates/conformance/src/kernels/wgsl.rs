@@ -3,10 +3,12 @@
 use orthant::{DType, Device, Gemm, Matrix, Precision, QuantFormat, wgpu};
 
 use super::{
-    COLUMNS, ELEMENTWISE_KERNELS, LAYER_KERNELS, ROWS, SPECTRAL_KERNELS, assert_launches, factor_kernels,
-    named, reach_every_elementwise_kernel, reach_every_gemv, reach_every_layer_kernel,
+    COLUMNS, ELEMENTWISE_KERNELS, LAYER_KERNELS, ROWS, SPECTRAL_KERNELS, assert_launches, complex_kernels,
+    factor_kernels, named, reach_every_elementwise_kernel, reach_every_gemv, reach_every_layer_kernel,
     reach_every_ordinary_kernel,
 };
+use crate::complex::factors::check_shape;
+use crate::complex::spectral::check_order;
 use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::oracle::Product;
 use crate::layers::attention::{Case, scores_that_keep_rising};
@@ -106,8 +108,10 @@ fn every_product_kernel(on: &On) {
 }
 
 fn every_complex_kernel(on: &On) {
-    assert_launches(listed(wgpu::Builder::new(), &["Complex"]), || {
-        crate::complex::factors::reach_every_kernel(on)
+    assert_launches(complex_kernels(wgpu::internals::kernels(wgpu::Builder::new()).unwrap()), || {
+        [5, 12, 20, 24, 33, 40, 50, 70].into_iter().for_each(|n| check_shape(on, [1, n, n]));
+        check_shape(on, [1, 40, 3]);
+        check_order(on, 50);
     });
 }
 
