@@ -63,6 +63,11 @@ pub fn pack_len(format: Format) -> usize {
 /// The most rows, and the most columns, of [`Kernel::QrTiny`].
 pub const TINY_QR: usize = 8;
 
+/// The threads of [`Kernel::FactorTall`].
+pub const TALL_THREADS: usize = 256;
+/// The quads that each of them can hold, from the fewest.
+pub const TALL_QUADS: [usize; 2] = [16, 32];
+
 /// One variant of a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
@@ -126,6 +131,13 @@ pub enum Kernel {
         format: Format,
         /// The most rows, and the most columns.
         width: usize,
+    },
+    /// Factors tall `f32` panels, in registers.
+    FactorTall {
+        /// LU or QR.
+        method: Method,
+        /// One of [`TALL_QUADS`].
+        quads: usize,
     },
     /// QR of tiny matrices, one to a thread.
     QrTiny(Real),
@@ -196,6 +208,9 @@ impl Kernel {
         }
         for quant in Quant::ALL {
             all.extend([false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow }));
+        }
+        for method in [Method::Lu, Method::Qr] {
+            all.extend(TALL_QUADS.map(|quads| Self::FactorTall { method, quads }));
         }
         for real in Real::ALL {
             all.push(Self::Finish(real));
@@ -276,6 +291,7 @@ impl Kernel {
             Self::Cooperative { .. }
             | Self::AlignedMap
             | Self::SortRows
+            | Self::FactorTall { .. }
             | Self::Layer(_)
             | Self::Sum
             | Self::Permutation
@@ -303,6 +319,7 @@ impl Kernel {
     pub fn workgroup_bytes(self) -> usize {
         match self {
             Self::Factor { room, .. } => room.bytes(),
+            Self::FactorTall { quads, .. } => quads << 10,
             Self::Cooperative { .. } | Self::Layer(LayerKernel::CooperativeAttention(_)) => {
                 Room::Kib32.bytes()
             }
@@ -333,6 +350,7 @@ impl Kernel {
             Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
             Self::Factor { .. } => (TileParams::LAYOUT, 4, 1),
+            Self::FactorTall { .. } => (TallParams::LAYOUT, 3, 0),
             Self::LuRows { .. } | Self::QrTiny(_) => (WholeParams::LAYOUT, 3, 1),
             Self::Solve(_) => (SolveParams::LAYOUT, 1, 5),
             Self::Estimate(_) => (EstimateParams::LAYOUT, 1, 3),
@@ -386,6 +404,14 @@ impl Kernel {
             ),
             Self::LuRows { format: _, width } => {
                 ("panels/lu_rows.wgsl", context! { extra => "u32", width, threads => Room::Narrow.threads() })
+            }
+            Self::FactorTall { method, quads } => {
+                let (file, extra) = if method == Method::Lu {
+                    ("panels/lu_tall.wgsl", "u32")
+                } else {
+                    ("panels/qr_tall.wgsl", "Real")
+                };
+                (file, context! { extra, held => quads, threads => TALL_THREADS })
             }
             Self::QrTiny(_) => {
                 ("panels/qr_tiny.wgsl", context! { extra => "Real", threads => Room::Narrow.threads() })

@@ -13,7 +13,8 @@ mod room;
 pub use compose::{Composer, Origin, Shader, TemplateError};
 pub use kernel::{
     Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,
-    SECULAR_THREADS, TINY_QR, condensed_order, jacobi_quads, pack_len, program_threads, row_widths,
+    SECULAR_THREADS, TALL_QUADS, TALL_THREADS, TINY_QR, condensed_order, jacobi_quads, pack_len,
+    program_threads, row_widths,
 };
 pub use layer::LayerKernel;
 pub use product::{CooperativeTile, Shortcut};

@@ -39,6 +39,22 @@ kernel_params! {
         method: u32,
     }
 
+    /// A dispatch has a workgroup for each matrix, in one row.
+    #[derive(Pod, Zeroable)]
+    pub struct TallParams {
+        factors: Operand,
+        /// LU's pivots, or QR's T factor.
+        extra: Operand,
+        info: Operand,
+        headroom: Scalar,
+        rows: u32,
+        cols: u32,
+        /// The power of two, from 2 to 8, that covers a row's quads.
+        lanes: u32,
+        /// The panel's first row and column in its matrix.
+        first: u32,
+    }
+
     #[derive(Pod, Zeroable)]
     pub struct PermutationParams {
         pivots: Operand,

@@ -13,6 +13,7 @@ use crate::target::Role;
 
 checks! {
     Scope::All => [random_problems_have_small_residuals, every_kind_of_matrix_small_and_blocked, tall_and_wide],
+    Scope::Defaults => [every_kind_of_tall_panel],
     Scope::Roomy => [sizes_either_side_of_each_block, batches_of_every_size, many_right_hand_sides],
     Scope::Large => [large_matrices],
 }
@@ -110,6 +111,16 @@ fn tall_and_wide(on: &On) {
         on.thinned(3, each_method(shapes.iter().copied()).zip(kinds))
             .map(|(problem, kind)| Problem { kind, ..problem }),
     );
+}
+
+/// WebGPU narrows these panels to fit its registers. A tree would take a QR with fewer columns.
+fn every_kind_of_tall_panel(on: &On) {
+    let heights = [400, 1030, 520, 2052, 700].into_iter().cycle();
+    for (kind, rows) in on.thinned(4, Kind::ALL.into_iter().zip(heights)) {
+        for (method, shape) in [(Method::Lu, [2, rows, 44]), (Method::Qr, [1, rows, 132])] {
+            check_in(&on.device, false, Problem { kind, ..Problem::new(method, shape) });
+        }
+    }
 }
 
 fn sizes_either_side_of_each_block(on: &On) {

@@ -158,6 +158,7 @@ fn every_factor_kernel(on: &On) {
                 [70, 8, 8],
                 [65, 7, 5],
                 [64, 3, 6],
+                [1, 540, 132],
             ]))
             .for_each(|problem| check_in(device, wants_f64, problem));
         }

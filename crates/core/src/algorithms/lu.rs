@@ -15,7 +15,7 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()>
     let (a, [batch, m, n]) = (op.factors, op.factors.shape);
     on.copy(op.source, a)?;
     let pivots = op.pool.lend(on, Format::U32, [batch, 1, m.min(n)])?;
-    sweep(on, &Lu { op, a, pivots: pivots.view(), panel: blocks.panel }, a.shape, blocks.step)?;
+    sweep(on, &Lu { op, a, pivots: pivots.view(), blocks }, a.shape, blocks.step)?;
     on.permutation(pivots.view(), op.permutation.expect("LU has a permutation"))?;
     // A NaN or an infinity, once there, stays somewhere in the factors.
     let info = op.info.expect("only QR may have none");
@@ -26,7 +26,7 @@ struct Lu<'a> {
     op: &'a FactorOp<'a>,
     a: View<'a>,
     pivots: View<'a>,
-    panel: usize,
+    blocks: Blocks,
 }
 
 impl Lu<'_> {
@@ -51,7 +51,7 @@ impl Lu<'_> {
     }
 
     fn factor_within(&self, on: &dyn Backend, cols: Range<usize>, step: &Range<usize>) -> Result<()> {
-        if let Some([left, right]) = halves(&cols, self.panel) {
+        if let Some([left, right]) = halves(&cols, self.blocks.panel_for(self.a.rows() - cols.start)) {
             self.factor_within(on, left.clone(), step)?;
             self.eliminate(on, left, right.clone())?;
             return self.factor_within(on, right, step);

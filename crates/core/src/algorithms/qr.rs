@@ -20,7 +20,7 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>, blocks: Blocks) -> Result<()>
     let (even, odd, sums) =
         (lend(m, width)?, (r > width).then(|| lend(m, width)).transpose()?, lend(width, n)?);
     let reflectors = [even.view(), odd.as_ref().unwrap_or(&even).view()];
-    let qr = Qr { a, t_factors, reflectors, sums: sums.view(), panel: blocks.panel, pool: op.pool };
+    let qr = Qr { a, t_factors, reflectors, sums: sums.view(), blocks, pool: op.pool };
     sweep(on, &qr, a.shape, width)?;
     op.info.map_or(Ok(()), |info| check_r(on, a, op.rank_tolerance(), info))
 }
@@ -58,7 +58,7 @@ struct Qr<'a> {
     /// For even steps, and for odd ones.
     reflectors: [View<'a>; 2],
     sums: View<'a>,
-    panel: usize,
+    blocks: Blocks,
     pool: &'a Pool,
 }
 
@@ -82,7 +82,7 @@ impl<'a> Qr<'a> {
 
 impl Steps for Qr<'_> {
     fn factor(&self, on: &dyn Backend, cols: Range<usize>) -> Result<()> {
-        if let Some([left, right]) = halves(&cols, self.panel) {
+        if let Some([left, right]) = halves(&cols, self.blocks.panel_for(self.a.rows() - cols.start)) {
             self.factor(on, left.clone())?;
             self.update(on, left.clone(), right.clone())?;
             self.factor(on, right.clone())?;

@@ -4,6 +4,7 @@ mod check;
 mod registers;
 mod solve;
 mod swap;
+mod tall;
 mod tile;
 
 use orthant_core::backend::panels::{
@@ -17,7 +18,8 @@ use crate::backend::WebGpu;
 
 impl PanelOps for WebGpu {
     fn blocks(&self, method: Method, format: Format, shape: [usize; 3]) -> Blocks {
-        self.limits(format).blocks(method, shape)
+        let panel_len = tall::panel_len(method, format, self.workgroup_bytes);
+        Blocks { panel_len, ..self.limits(format).blocks(method, shape) }
     }
 
     fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize> {
@@ -54,7 +56,8 @@ impl PanelOps for WebGpu {
     }
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
-        self.recorder()?.factor_panel(op, self.limits(op.panel.format))
+        let (mut recorder, limits) = (self.recorder()?, self.limits(op.panel.format));
+        recorder.try_factor_tall(op, limits).unwrap_or_else(|| recorder.factor_panel(op, limits))
     }
 
     fn swap_rows(&self, op: &SwapOp<'_>) -> Result<()> {

@@ -50,6 +50,16 @@ pub struct Blocks {
     pub step: usize,
     /// Whether Cholesky's panels include the rows below their top square, which else need a solve.
     pub has_tall_panels: bool,
+    /// The most elements of the backend's quickest panels of LU and QR, if it has such a limit.
+    pub panel_len: Option<usize>,
+}
+
+impl Blocks {
+    /// The most columns of a panel with `rows`: as few as 8, if that brings it within [`panel_len`](Self::panel_len).
+    pub fn panel_for(&self, rows: usize) -> usize {
+        let fitting = self.panel_len.map(|len| len / rows).filter(|&cols| cols >= 8);
+        fitting.map_or(self.panel, |cols| self.panel.min(1 << cols.ilog2()))
+    }
 }
 
 /// A backend's share of the factorizations. A method that starts with `try` declines by returning nothing.
