@@ -154,6 +154,8 @@ const MODULES: &[&[Check]] = &[
     spectral::least_squares::CHECKS,
     spectral::sweeps::CHECKS,
     #[cfg(feature = "cuda")]
+    crate::kernels::ampere::CHECKS,
+    #[cfg(feature = "cuda")]
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::hopper::CHECKS,

@@ -39,10 +39,19 @@ fn cpu_with(set: InstructionSet, threads: usize) -> Result<Device> {
     cpu::Builder::new().instruction_set(set).threads(threads).build()
 }
 
-/// A new device whose kernel choice assumes at most this capability, and this many SMs.
+/// For a device with the limits of at most this capability, whose kernel choice assumes this many SMs.
+#[cfg(feature = "cuda")]
+pub fn cuda_builder_as(capability: u32, sms: usize) -> cuda::Builder {
+    use cuda::internals::{with_capability, with_ptx, with_sms};
+
+    // NVRTC 13 knows no card before `sm_75`.
+    let uses_ptx = capability >= 75 && std::env::var("ORTHANT_TEST_PTX").is_ok_and(|value| value == "1");
+    with_ptx(with_capability(with_sms(cuda::Builder::new(), sms), capability), uses_ptx)
+}
+
 #[cfg(feature = "cuda")]
 pub fn cuda_as(capability: u32, sms: usize) -> Result<Device> {
-    cuda::internals::with_capability(cuda::internals::with_sms(cuda::Builder::new(), sms), capability).build()
+    cuda_builder_as(capability, sms).build()
 }
 
 const fn target(name: &'static str, backend: Backend, role: Role, open: fn() -> Result<Device>) -> Target {
@@ -70,9 +79,11 @@ pub const TARGETS: &[Target] = &[
     #[cfg(feature = "cuda")]
     target("cuda", Backend::Cuda, Role::Default, cuda::device),
     #[cfg(feature = "cuda")]
-    target("cuda-as-sm_80", Backend::Cuda, Role::Variant, || cuda_as(80, usize::MAX)),
+    target("cuda-as-sm_89", Backend::Cuda, Role::Variant, || cuda_as(89, 58)),
     #[cfg(feature = "cuda")]
-    target("cuda-as-sm_75", Backend::Cuda, Role::Variant, || cuda_as(75, usize::MAX)),
+    target("cuda-as-sm_80", Backend::Cuda, Role::Variant, || cuda_as(80, 108)),
+    #[cfg(feature = "cuda")]
+    target("cuda-as-sm_75", Backend::Cuda, Role::Variant, || cuda_as(75, 40)),
 ];
 
 impl Backend {

@@ -14,6 +14,7 @@ pub struct Builder {
     index: usize,
     sms: Option<usize>,
     capability: Option<u32>,
+    uses_ptx: bool,
     only_tile: Option<Tile>,
 }
 
@@ -34,15 +35,15 @@ impl Builder {
     /// # Errors
     /// Those of [`device`](crate::device).
     pub fn build(self) -> Result<Device> {
-        let (gpu, compiler) = find(self.index)?;
+        let (mut gpu, mut compiler) = find(self.index)?;
+        if let Some(older) = self.capability.filter(|&older| older < gpu.card.capability) {
+            gpu.card.impose(older);
+            compiler = if self.uses_ptx { compiler.through_ptx(older) } else { compiler };
+        }
         let mut card = gpu.card.clone();
         let context = Context::open(gpu).map_err(|reason| unavailable(self.index, reason))?;
         card.sms = card.sms.min(self.sms.unwrap_or(usize::MAX));
         card.only_tile = self.only_tile;
-        if let Some(older) = self.capability.filter(|&older| older < card.capability) {
-            // The least that a card of that generation has.
-            (card.capability, card.shared_bytes) = (older, if older < 80 { 64 << 10 } else { 99 << 10 });
-        }
         Ok(runtime::device(Cuda::new(context, compiler, card)))
     }
 }
@@ -76,13 +77,19 @@ pub fn with_sms(builder: Builder, sms: usize) -> Builder {
     Builder { sms: Some(sms), ..builder }
 }
 
-/// Makes kernel choice assume a card no newer than this, so that a new card can test the older ones' kernels.
+/// Imposes the limits of a card no newer than this, so that a new card can test the older ones' plans.
 #[cfg(feature = "internals")]
 pub fn with_capability(builder: Builder, capability: u32) -> Builder {
     Builder { capability: Some(capability), ..builder }
 }
 
-/// Leaves Hopper's GEMM one tile, so that tests can run it on any shape.
+/// With an older capability imposed, compiles to that card's PTX, which the driver then translates.
+#[cfg(feature = "internals")]
+pub fn with_ptx(builder: Builder, uses_ptx: bool) -> Builder {
+    Builder { uses_ptx, ..builder }
+}
+
+/// Leaves the tensor cores' GEMMs one tile, so that tests can run it on any shape.
 #[cfg(feature = "internals")]
 pub fn with_tile(builder: Builder, tile: Tile) -> Builder {
     Builder { only_tile: Some(tile), ..builder }

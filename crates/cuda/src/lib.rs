@@ -58,8 +58,11 @@ pub mod by_name {
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::builder::{capability, precompiler, reserved_bytes, with_capability, with_sms, with_tile};
-    pub use crate::compiler::{Compiled, Nvrtc};
+    pub use crate::builder::{
+        capability, precompiler, reserved_bytes, with_capability, with_ptx, with_sms, with_tile,
+    };
+    pub use crate::compiler::{Compiled, Nvrtc, Target};
+    pub use crate::driver::Limits;
     pub use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
     pub use crate::kernel::Kernel;
     pub use crate::layers::LayerKernel;

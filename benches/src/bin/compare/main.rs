@@ -26,7 +26,8 @@ use orthant_peers::{Kind, Product};
 #[command(name = "compare")]
 struct Arguments {
     /// cpu, or GPU devices such as cuda,wgpu. wgpu-minimal is what a browser gets: default limits, no
-    /// optional features, and runtime checks. wgpu-limited has only the default limits
+    /// optional features, and runtime checks. wgpu-limited has only the default limits. cuda-as-sm_89 and the
+    /// like run an older card's PTX and plans
     #[arg(long, value_delimiter = ',', default_value = "cpu")]
     device: Vec<String>,
     /// The dtypes of the lists
@@ -50,6 +51,11 @@ struct Arguments {
 }
 
 fn open(name: &str) -> orthant::Result<Device> {
+    if let Some(Ok(capability)) = name.strip_prefix("cuda-as-sm_").map(str::parse) {
+        use orthant_cuda::internals::{with_capability, with_ptx};
+        return with_ptx(with_capability(orthant::cuda::Builder::new(), capability), capability >= 75)
+            .build();
+    }
     let limited = orthant::wgpu::Builder::new().default_limits();
     match name {
         "wgpu-limited" => limited.build(),

@@ -10,12 +10,23 @@ checks! {
     Scope::Large => [extreme_values_pass_through_the_identity, long_sums_are_no_less_accurate_than_a_plain_loop, operands_too_large_to_copy_at_once],
 }
 
+/// On CUDA, an A100's plans split too, on another kernel than Hopper's.
+fn devices(on: &On) -> Vec<Device> {
+    #[cfg(feature = "cuda")]
+    if on.target.backend == crate::target::Backend::Cuda {
+        return vec![on.device.clone(), crate::target::cuda_as(80, 108).unwrap()];
+    }
+    vec![on.device.clone()]
+}
+
 fn extreme_values_pass_through_the_identity(on: &On) {
     const N: usize = 2048;
-    let identity = matrix::<f32>(&on.device, [N, N], (0..N * N).map(|at| f64::from(at / N == at % N)));
-    // CUDA splits the first two as it multiplies, and the last beforehand.
-    for rows in [40, 200, 768] {
-        pass_extreme_values(&on.device, &identity, [rows, N]);
+    for device in devices(on) {
+        let identity = matrix::<f32>(&device, [N, N], (0..N * N).map(|at| f64::from(at / N == at % N)));
+        // Hopper splits the first two as it multiplies, and the last beforehand.
+        for rows in [40, 200, 768] {
+            pass_extreme_values(&device, &identity, [rows, N]);
+        }
     }
 }
 
@@ -46,13 +57,21 @@ fn pass_extreme_values(device: &Device, identity: &Matrix<f32>, [rows, n]: [usiz
 }
 
 fn long_sums_are_no_less_accurate_than_a_plain_loop(on: &On) {
-    // CUDA splits the first three as it multiplies, and the others beforehand.
+    for (index, device) in devices(on).iter().enumerate() {
+        // Hopper's split sums must do as well as plain ones; the contract gives the rest more room.
+        let is_hopper = index == 0 && device.name().contains(" H100") && on.target.name == "cuda";
+        check_long_sums(device, if is_hopper { 1.0 } else { 3.0 });
+    }
+}
+
+fn check_long_sums(device: &Device, allowed: f64) {
+    // Hopper splits the first three as it multiplies, and the others beforehand.
     let sizes = [(1536, 256), (512, 4096), (384, 1 << 16), (3584, 256), (1024, 4096), (640, 1 << 16)];
     for ((n, k), lowest) in sizes.into_iter().flat_map(|size| [(size, 0.0), (size, -1.0)]) {
         let mut random = fastrand::Rng::with_seed(2);
         let [a, b] =
             [(); 2].map(|()| (0..n * k).map(|_| lowest + random.f32() * (1.0 - lowest)).collect::<Vec<_>>());
-        let [left, right] = [&a, &b].map(|values| Matrix::from_slice(&on.device, [n, k], values).unwrap());
+        let [left, right] = [&a, &b].map(|values| Matrix::from_slice(device, [n, k], values).unwrap());
         let got = values(&matmul(&left, right.t()).unwrap());
         let (mut ours, mut plain) = (0.0, 0.0);
         for at in (0..n * n).step_by(n * n / 500 + 1) {
@@ -61,8 +80,6 @@ fn long_sums_are_no_less_accurate_than_a_plain_loop(on: &On) {
             ours += (got[at] - exact).powi(2);
             plain += (f64::from(terms().fold(0.0, |sum, (a, b)| a.mul_add(*b, sum))) - exact).powi(2);
         }
-        // Split sums must do as well as plain ones; the contract gives the rest more room.
-        let allowed = if on.device.name().contains(" H100") && on.target.name == "cuda" { 1.0 } else { 3.0 };
         assert!(
             (ours / plain).sqrt() <= allowed,
             "k = {k} from {lowest}: {} times a plain loop's error",

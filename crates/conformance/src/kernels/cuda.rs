@@ -33,7 +33,8 @@ fn every_ordinary_product_kernel(on: &On) {
     let (mut kernels, capability) = (cuda::internals::Kernel::all(), cuda::internals::capability().unwrap());
     kernels.retain(|kernel| kernel.runs_on(capability));
     assert_launches(named(kernels, &["Product", "Finish"]), || {
-        reach_every_ordinary_kernel(on, |sms| cuda_as(75, sms).unwrap());
+        // No tensor cores are planned for so old a card.
+        reach_every_ordinary_kernel(on, |sms| cuda_as(70, sms).unwrap());
     });
 }
 

@@ -38,9 +38,9 @@ fn device_for(kernel: &PipelinedKernel, sms: usize) -> Device {
 }
 
 /// One whose operands `kernel` reads as they lie.
-fn product_for(kernel: &PipelinedKernel, batch: usize, size: [usize; 3]) -> Product {
+pub(super) fn product_for(kernel: &PipelinedKernel, batch: usize, size: [usize; 3]) -> Product {
     let dtype = match kernel.inputs {
-        Inputs::F16 => DType::F16,
+        Inputs::F16 | Inputs::NarrowF16 => DType::F16,
         Inputs::Bf16 => DType::Bf16,
         _ => DType::F32,
     };

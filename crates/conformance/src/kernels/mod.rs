@@ -1,6 +1,8 @@
 //! Checks that launch every kernel of a GPU backend.
 
 #[cfg(feature = "cuda")]
+pub mod ampere;
+#[cfg(feature = "cuda")]
 pub mod cuda;
 #[cfg(feature = "cuda")]
 pub mod hopper;

@@ -13,7 +13,7 @@ use crate::target::{Backend, cuda_as};
 
 checks! {
     Scope::Only(Backend::Cuda) => [
-        every_f16_kernel, every_bf16_kernel, every_tf32_kernel, every_f64_kernel,
+        ragged_f16, ragged_bf16, ragged_tf32, every_f64_kernel,
         every_few_rows_kernel, every_splitting_kernel, every_kernel_that_splits_first, every_split_k_reduction,
         boxes_that_end_at_an_edge,
     ],
@@ -69,29 +69,30 @@ fn check_each(
     }
 }
 
-fn every_tile(dtype: DType, inputs: &str) {
-    let is_wanted =
-        |name: &str| name.contains(&format!("Mma, inputs: {inputs}, tile")) && !is_unaligned(name);
-    assert_reaches(is_wanted, &[80, capability()], |device| {
-        check_each(device, dtype, Precision::Fast, &RAGGED, ALIGNED);
-    });
+fn ragged(dtype: DType, capabilities: &[u32]) {
+    for &capability in capabilities {
+        check_each(&cuda_as(capability, 4).unwrap(), dtype, Precision::Fast, &RAGGED, ALIGNED);
+    }
 }
 
-fn every_f16_kernel(_: &On) {
-    every_tile(DType::F16, "F16");
+fn ragged_f16(_: &On) {
+    ragged(DType::F16, &[75, capability()]);
 }
 
-fn every_bf16_kernel(_: &On) {
-    every_tile(DType::Bf16, "Bf16");
+fn ragged_bf16(_: &On) {
+    ragged(DType::Bf16, &[89, capability()]);
 }
 
-fn every_tf32_kernel(_: &On) {
-    every_tile(DType::F32, "Tf32");
+fn ragged_tf32(_: &On) {
+    ragged(DType::F32, &[89, capability()]);
 }
 
 fn every_f64_kernel(_: &On) {
-    // Only some cards use the wider instruction.
-    every_tile(DType::F64, if capability() == 90 { "F64" } else { "NarrowF64" });
+    assert_reaches(
+        |name| name.contains("F64, tile"),
+        &[80, capability()],
+        |device| check_each(device, DType::F64, Precision::Full, &RAGGED, ALIGNED),
+    );
 }
 
 fn every_few_rows_kernel(_: &On) {
@@ -126,7 +127,7 @@ fn every_kernel_that_splits_first(_: &On) {
     let misaligned = [ROWS.misaligned(), COLUMNS.misaligned()];
     assert_reaches(
         |name| name.contains("Split") && !name.contains("Splitting"),
-        &[capability()],
+        &[80, capability()],
         |device| {
             check_each(device, DType::F32, Precision::Full, &[LARGE_ENOUGH_TO_SPLIT], misaligned);
         },
@@ -155,8 +156,8 @@ fn every_split_k_reduction(_: &On) {
     ];
     let kinds =
         [(DType::Bf16, Precision::Full), (DType::F32, Precision::Fast), (DType::F32, Precision::Full)];
-    for sms in [48, 132] {
-        let device = cuda_as(capability(), sms).unwrap();
+    for (capability, sms) in [(capability(), 48), (capability(), 132), (80, 108)] {
+        let device = cuda_as(capability, sms).unwrap();
         for ((dtype, precision), (batch, size)) in
             kinds.into_iter().flat_map(|kind| sizes.map(|size| (kind, size)))
         {

@@ -49,11 +49,14 @@ template <class To> struct Nearest {
 };
 
 template <> struct Nearest<f16> {
-    // Two at once, from `sm_80` on.
     static INLINE u32 pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
         u32 both;
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
         return both;
+#else
+        return of(low).bits | u32(of(high).bits) << 16;
+#endif
     }
     static INLINE f16 of(f32 value) {
         f16 narrow;
@@ -69,9 +72,13 @@ template <> struct Nearest<f16> {
 
 template <> struct Nearest<bf16> {
     static INLINE u32 pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
         u32 both;
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
         return both;
+#else
+        return of(low).bits | u32(of(high).bits) << 16;
+#endif
     }
     static INLINE bf16 of(f32 value) {
 #if __CUDA_ARCH__ >= 800

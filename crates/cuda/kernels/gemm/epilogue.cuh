@@ -13,6 +13,9 @@ INLINE bool only_scales_sums(const GemmParams& p) {
     return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
 }
 
+// Whether a 16-bit output's rows are whole, aligned runs of 16 bytes.
+INLINE bool has_eights(const GemmParams& p) { return p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0; }
+
 // The matrix of B that output `matrix` uses. Indices may come from the last kernel.
 INLINE u32 matrix_of_b(const GemmParams& p, u32 matrix) {
     if (p.selection == nullptr) return matrix;

@@ -129,6 +129,13 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, SharedStorage& smem, Pip
     state = {uniform(state.stage), uniform(state.parity)}, depth = uniform(depth);
     if constexpr (PLANES == 1) {
         u32 last_stage = 0;
+#if __CUDACC_VER_MAJOR__ == 12
+        // Without these, NVRTC 12.0 moves undefined sums about while products are in flight, and so serialises them.
+        __builtin_assume(depth > 0);
+#pragma unroll
+        for (int i = 0; i < WIDTH / 2; i++) sums[i] = 0;
+        fence_sums(sums);
+#endif
 #pragma unroll 1
         for (u32 k = 0; k < depth; k += DEPTH, last_stage = state.stage, state.advance()) {
             smem.full[state.stage].wait(state.parity);
@@ -196,8 +203,7 @@ INLINE void compute(const GemmParams& p, const TilePlace& tile, SharedStorage& s
         state.advance();
     });
 #else
-    const bool has_eights = p.out.col_stride == 1 && (u64(p.out.start) / 2 | p.out.row_stride | p.out.batch_stride | p.n) % 8 == 0;
-    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights && only_scales_sums(p);
+    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights(p) && only_scales_sums(p);
     const bool reduces_in_cluster = CAN_REDUCE_IN_CLUSTER && p.reduces_in_cluster;
     if (!reduces_in_cluster) prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
     sum_tile(sums, KSlice(p, output).depth, smem, state);

@@ -1,7 +1,8 @@
-// The tensor-core GEMM by `mma.sync`: f16, bf16 and tf32 from `sm_80` on, and f64 where that has them.
+// The `mma.sync` GEMM for what `ampere.cu` can't take: f64, and 16-bit weights whose rows don't start on 16 bytes.
 //
 // A block computes HEIGHT×WIDTH outputs from the multistage pipeline of `pipeline.cuh`, and each of its warps
 // WARP_HEIGHT×32.
+#include "common/mma.cuh"
 #include "gemm/fragments.cuh"
 #include "gemm/pipeline.cuh"
 
@@ -27,19 +28,7 @@ INLINE void multiply(f64* sums, const f64 (&a)[4], f64 b0, f64 b1) {
 }
 #else
 using Held = u32;
-
-INLINE void multiply(f32* sums, const u32 (&a)[4], u32 b0, u32 b1) {
-    asm("mma.sync.aligned.m16n8k%10.row.col.f32." TEXT(INPUT) "." TEXT(INPUT) ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "n"(MMA_K));
-}
 #endif
-
-template <class T> INLINE T as_input(T value) { return value; }
-INLINE u32 as_input(f32 value) {
-    u32 rounded;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
-    return rounded;
-}
 
 // 16 rows by MMA_K steps: the top and the bottom half for the first steps, and then for the last.
 template <Major MAJOR, int LEN, bool IS_UNALIGNED, class T> INLINE void load_fragment(T (&fragment)[4], const Staged<MAJOR, LEN, IS_UNALIGNED>& from, int outer, int k, Misalignments misalignments = {}) {
@@ -51,17 +40,12 @@ template <Major MAJOR, int LEN, bool IS_UNALIGNED, class T> INLINE void load_fra
             auto half = [&](int step) { return reinterpret_cast<const u16&>(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 * 2 + i / 2 * 8 + step, misalignments)); };
             fragment[i] = __byte_perm(half(0), half(1), 0x5410);
         }
-    } else if constexpr (IS_HALF && MAJOR == K_MAJOR) {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                     : "r"(shared_address(&from.element(outer + lane % 16, k + lane / 16 * 8))) : "memory");
     } else if constexpr (IS_HALF) {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-                     : "r"(shared_address(&from.element(outer + lane / 8 % 2 * 8, k + lane % 8 + lane / 16 * 8))) : "memory");
+        static_assert(MAJOR == K_MAJOR);
+        load_matrices<false>(fragment, shared_address(&from.element(outer + lane % 16, k + lane / 16 * 8)));
     } else {
 #pragma unroll
-        for (int i = 0; i < 4; i++) fragment[i] = as_input(from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4, misalignments));
+        for (int i = 0; i < 4; i++) fragment[i] = from.element(outer + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4);
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use cudarc::driver::sys::CUDA_VERSION;
 use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 
+use super::search;
 use crate::kernel::{FILES, Kernel};
 use crate::library::{Missing, probed_functions};
 
@@ -17,6 +18,8 @@ probed_functions!(nvrtc:
     nvrtcGetCUBIN,
     nvrtcGetCUBINSize,
     nvrtcGetNumSupportedArchs,
+    nvrtcGetPTX,
+    nvrtcGetPTXSize,
     nvrtcGetProgramLog,
     nvrtcGetProgramLogSize,
     nvrtcGetSupportedArchs,
@@ -38,14 +41,26 @@ pub struct Compiled {
     pub log: String,
 }
 
-pub fn options(kernel: Kernel, capability: u32) -> Vec<String> {
+/// What a kernel is compiled to, with the capability that it is for, such as 90.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// Machine code.
+    Cubin(u32),
+    /// PTX, which lets tests run an older card's code on a newer one.
+    Ptx(u32),
+}
+
+pub fn options(kernel: Kernel, target: Target) -> Vec<String> {
     let recipe = kernel.recipe();
     let fixed =
         ["--std=c++20", "--ptxas-options=-v", "--device-as-default-execution-space"].map(String::from);
-    // Hopper's own instructions need its own target.
-    let suffix = if capability == 90 { "a" } else { "" };
-    let own =
-        [format!("--gpu-architecture=sm_{capability}{suffix}"), format!("-DTHREADS={}", recipe.threads)];
+    let architecture = match target {
+        // Hopper's own instructions need its own target.
+        Target::Cubin(90) => "sm_90a".into(),
+        Target::Cubin(capability) => format!("sm_{capability}"),
+        Target::Ptx(capability) => format!("compute_{capability}"),
+    };
+    let own = [format!("--gpu-architecture={architecture}"), format!("-DTHREADS={}", recipe.threads)];
     let definitions = recipe.definitions.iter().map(|(name, value)| format!("-D{name}={value}"));
     fixed.into_iter().chain(own).chain(definitions).collect()
 }
@@ -101,7 +116,11 @@ impl Nvrtc {
     /// its cubins. The error says what to install.
     pub fn load(capability: u32, newest: i32) -> Result<Self, String> {
         static PROBED: OnceLock<Result<(), Missing>> = OnceLock::new();
-        let fault = match *PROBED.get_or_init(probe) {
+        let probe_or_search = || match probe() {
+            Err(Missing::Library) if search::load_installed(newest) => probe(),
+            probed => probed,
+        };
+        let fault = match *PROBED.get_or_init(probe_or_search) {
             Err(Missing::Library) => "NVRTC was not found".into(),
             Err(Missing::Function(function)) => format!("NVRTC lacks {function}"),
             Ok(()) => match Self::suited(capability, newest) {
@@ -147,13 +166,13 @@ impl Nvrtc {
         format!("{}.{}", self.version[0], self.version[1])
     }
 
-    /// Compiles `kernel` for cards of `capability`, such as 90, with any `more` options. The error is the compiler's log.
-    pub fn compile(&self, kernel: Kernel, capability: u32, more: &[&str]) -> Result<Compiled, String> {
+    /// Compiles `kernel`, with any `more` options. The error is the compiler's log.
+    pub fn compile(&self, kernel: Kernel, target: Target, more: &[&str]) -> Result<Compiled, String> {
         let main: Strings = [kernel.recipe().source(), "kernel.cu".into()].into_iter().collect();
         let (names, texts): (Strings, Strings) =
             (FILES.iter().map(|file| file.0).collect(), FILES.iter().map(|file| file.1).collect());
         let options: Strings =
-            options(kernel, capability).iter().map(String::as_str).chain(more.iter().copied()).collect();
+            options(kernel, target).iter().map(String::as_str).chain(more.iter().copied()).collect();
         let mut handle = ptr::null_mut();
         // SAFETY: every array holds as many valid strings as its count says, and outlives the calls.
         let (program, outcome) = unsafe {
@@ -174,6 +193,10 @@ impl Nvrtc {
         let log = program.output(nvrtcGetProgramLogSize, nvrtcGetProgramLog)?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned();
         check(outcome).map_err(|code| format!("{code}\n{log}"))?;
-        Ok(Compiled { cubin: program.output(nvrtcGetCUBINSize, nvrtcGetCUBIN)?, log })
+        let cubin = match target {
+            Target::Cubin(_) => program.output(nvrtcGetCUBINSize, nvrtcGetCUBIN)?,
+            Target::Ptx(_) => program.output(nvrtcGetPTXSize, nvrtcGetPTX)?,
+        };
+        Ok(Compiled { cubin, log })
     }
 }

@@ -16,8 +16,41 @@ pub struct Card {
     pub memory_bytes: usize,
     /// The most shared memory that a block can ask for.
     pub shared_bytes: usize,
-    /// Set by tests: the one tile that Hopper's GEMM may have.
+    /// Set by tests: the one tile that the `Hopper` and `Ampere` engines may have.
     pub only_tile: Option<Tile>,
+    /// Set by tests: the percentage of an SM's shared memory that kernels may use.
+    pub carve_out: Option<usize>,
+}
+
+impl Card {
+    /// Takes on the limits of an `older` capability.
+    pub fn impose(&mut self, older: u32) {
+        let (own, limits) = (Limits::of(self.capability), Limits::of(older));
+        self.carve_out = Some((100 * limits.sm_bytes / own.sm_bytes).min(100));
+        (self.capability, self.shared_bytes) = (older, self.shared_bytes.min(limits.block_bytes));
+    }
+}
+
+/// The shared memory of the cards of one compute capability.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// For all the blocks of an SM.
+    pub sm_bytes: usize,
+    /// For one block. The card keeps the rest of `sm_bytes`, and as much again for each further block.
+    pub block_bytes: usize,
+}
+
+impl Limits {
+    /// For a capability such as 90.
+    pub fn of(capability: u32) -> Self {
+        let (sm, block) = match capability {
+            ..80 => (64, 64),
+            80 | 87 => (164, 163),
+            90..120 => (228, 227),
+            _ => (100, 99),
+        };
+        Self { sm_bytes: sm << 10, block_bytes: block << 10 }
+    }
 }
 
 /// A GPU that is new enough.
@@ -58,6 +91,7 @@ impl Gpu {
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let card = Card {
             only_tile: None,
+            carve_out: None,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             capability: (10 * major + minor) as u32,
             sms: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,

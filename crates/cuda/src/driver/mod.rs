@@ -12,7 +12,7 @@ mod tensor_map;
 pub use api::Driver;
 #[cfg(feature = "cudarc_0_19")]
 pub use api::name as result_name;
-pub use card::{Card, Gpu};
+pub use card::{Card, Gpu, Limits};
 pub use context::{Callers, Context, Event};
 pub use memory::{DeviceBuffer, PinnedBuffer};
 pub use module::{Function, Grid, Start};

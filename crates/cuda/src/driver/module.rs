@@ -64,7 +64,7 @@ impl Function {
         let (mut module, mut declared) = (ptr::null_mut(), 0);
         let static_bytes = FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
         let most_dynamic_bytes = FunctionAttribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the image is a whole cubin, and the name is a C string.
+        // SAFETY: the image is a whole cubin or PTX that ends in a NUL, and the name is a C string.
         unsafe {
             call!(context, cuModuleLoadData(&mut module, cubin.as_ptr().cast()))?;
             let mut function = Self { module, handle: ptr::null_mut(), threads, context: context.clone() };
@@ -72,6 +72,10 @@ impl Function {
             call!(context, cuFuncGetAttribute(&mut declared, static_bytes, function.handle))?;
             let rest = context.card().shared_bytes as i32 - declared;
             call!(context, cuFuncSetAttribute(function.handle, most_dynamic_bytes, rest))?;
+            if let Some(percent) = context.card().carve_out {
+                let carve_out = FunctionAttribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+                call!(context, cuFuncSetAttribute(function.handle, carve_out, percent as i32))?;
+            }
             Ok(function)
         }
     }

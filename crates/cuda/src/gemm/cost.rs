@@ -1,7 +1,7 @@
 //! About how long a plan takes, which serves only to rank the plans of one engine.
 //!
 //! The constants are fitted to the times of every tile and split-K, over many shapes, on an H100.
-//! Those of `Engine::Hopper` are fitted to an H200's as well.
+//! Those of `Engine::Hopper` are fitted to an H200's as well, and those of `Engine::Ampere` to an H200's alone.
 
 use orthant_core::backend::Format;
 use orthant_core::gpu::tiling::Major;
@@ -60,6 +60,15 @@ impl Rates {
             Engine::FewRows => {
                 Self { share: 0.57 / (1.0 + 6.0 / kernel.tile.height as f64), tile: [2000.0, 0.32], ..usual }
             }
+            // A block that has an SM to itself has nothing to hide its start and its end behind.
+            Engine::Ampere => Self {
+                share: 0.65,
+                bytes_a_clock: 60.0,
+                unhidden: 0.3,
+                tile: if kernel.tile.blocks_per_sm == 1 { [1500.0, 0.14] } else { [700.0, 0.113] },
+                second_kernel: 9000.0,
+                ..usual
+            },
             Engine::Mma => Self {
                 share: if kernel.inputs.format() == Format::F64 { 0.9 } else { 0.55 },
                 bytes_a_clock: 36.0,
@@ -178,6 +187,7 @@ impl Costs {
         let (count, odd) = (waves as f64, (waves % 2) as f64);
         match self.kernel.engine {
             Engine::FewRows | Engine::Mma => count * (work + ends),
+            Engine::Ampere => count.max(0.6 * blocks_per_sm as f64) * (work + ends),
             Engine::Splitting => (count + 0.45 * odd) * (work + ends),
             Engine::Hopper => {
                 // Small tiles read so much that, in a long run, the card's clock falls.

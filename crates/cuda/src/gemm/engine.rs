@@ -6,6 +6,7 @@ use orthant_core::gpu::tiling::{GEMV_ROWS, Major};
 
 use super::repack::as_stored;
 use super::variants::{Engine, Inputs};
+use crate::driver::{Card, Limits};
 
 /// Up to this many rows, a product may be bound by reading its weights.
 pub const FEW_ROWS: usize = 64;
@@ -45,14 +46,25 @@ pub fn unaligned_major(op: &GemmOp<'_>) -> Option<Major> {
     Major::ALL.into_iter().find(|&major| is_unaligned && as_stored(b, major).has_contiguous_rows())
 }
 
+/// Whether six `bf16` products take less time than one in `f32`. By the datasheets, an A100 has 16 times the rate in
+/// `bf16`, an H100 15 and a B200 30, but the GeForce and workstation cards have 2 to 4.
+fn splits_faster(card: &Card) -> bool {
+    match card.capability {
+        90 => true,
+        80 | 100 | 103 => card.shared_bytes >= Limits::of(80).block_bytes,
+        _ => false,
+    }
+}
+
 /// How `op` is multiplied, unless it is better off on one of `tiling`'s kernels.
-pub fn engine_and_inputs(
-    op: &GemmOp<'_>,
-    capability: u32,
-    has_unaligned_b: bool,
-) -> Option<(Engine, Inputs)> {
+pub fn engine_and_inputs(op: &GemmOp<'_>, card: &Card, has_unaligned_b: bool) -> Option<(Engine, Inputs)> {
     let ([batch, m, n, k], a, b) = (op.dimensions(), op.a.view, op.b.view.t());
-    let best = if capability == 90 && !has_unaligned_b { Engine::Hopper } else { Engine::Mma };
+    let capability = card.capability;
+    let best = match capability {
+        _ if has_unaligned_b => Engine::Mma,
+        90 => Engine::Hopper,
+        _ => Engine::Ampere,
+    };
     let (thinnest, streams) = (m.min(n), streams_weights(op.dimensions()));
     // With one or two rows the GEMV is as fast, in one launch, unless it has many waves or long, thin columns.
     let suits_gemv = match a.format.bytes() {
@@ -65,7 +77,7 @@ pub fn engine_and_inputs(
     if streams && m <= 2 && suits_gemv {
         return None;
     }
-    if capability < 80
+    if capability < if a.format == Format::F16 && !has_unaligned_b { 75 } else { 80 }
         || a.format != b.format
         || (thinnest == 1 && !streams)
         || k < 16
@@ -74,13 +86,14 @@ pub fn engine_and_inputs(
         return None;
     }
     let may_round = op.may_round_inputs && !has_unaligned_b;
-    // On Hopper, a sum of bf16 parts is more accurate than a plain one, unless it is short.
-    let may_split = capability == 90 && !may_round && k >= 256;
+    // A sum of bf16 parts is more accurate than a plain one, unless it is short.
+    let may_split = splits_faster(card) && !may_round && k >= 256;
     let (work, reuse) = ((batch * m * n) as f64 * k as f64, m * n / (m + n));
-    let splits_in_place = may_split
+    let splits_in_place = (may_split && capability == 90)
         && if streams { m > GEMV_ROWS } else { reuse >= 48 && work >= 1.2e8 && (reuse < 320 || work < 3e9) }
         && (has_unaligned_b || [a, b].iter().all(|operand| aligned_major(operand).is_some()));
     Some(match a.format {
+        Format::F16 if capability < 80 => (best, Inputs::NarrowF16),
         Format::F16 => (best, Inputs::F16),
         Format::Bf16 => (best, Inputs::Bf16),
         Format::F32 if splits_in_place => (Engine::Splitting, Inputs::F32),
@@ -90,9 +103,9 @@ pub fn engine_and_inputs(
         Format::F32 if may_round && (thinnest >= 1024 || [a, b].iter().all(View::runs_along_rows)) => {
             (best, Inputs::Tf32)
         }
-        Format::F32 if may_round => (Engine::Mma, Inputs::Tf32),
+        Format::F32 if may_round => (Engine::Ampere, Inputs::Tf32),
         // Below these sizes, a pass that splits costs more than it saves.
-        Format::F32 if may_split && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
+        Format::F32 if may_split && !has_unaligned_b && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
         Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
         // The other cards have few f64 units of either kind.
         Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),

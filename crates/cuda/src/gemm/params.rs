@@ -74,6 +74,13 @@ kernel_params! {
         edge: TensorMap,
     }
 
+    pub struct AmpereParams {
+        gemm: GemmParams,
+        /// From one plane of a split operand to the next.
+        a_plane_stride: i64,
+        b_plane_stride: i64,
+    }
+
     pub struct HopperParams {
         a: Maps,
         b: Maps,

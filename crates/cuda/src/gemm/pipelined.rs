@@ -3,7 +3,7 @@
 use orthant_core::backend::{GemmOp, Input, View};
 use orthant_core::gpu::tiling::{Launch, Major};
 
-use super::params::{GemmParams, Guard, HopperParams, Maps, Range};
+use super::params::{AmpereParams, GemmParams, Guard, HopperParams, Maps, Range};
 use super::plan::{self, Plan};
 use super::repack::{as_stored, repacked_bytes};
 use super::schedule::stored_operands;
@@ -65,8 +65,15 @@ impl Launcher {
         let grid = plan.grid(op.dimensions(), &self.card, self.context.is_background());
         let launch = |launcher: &mut Self, params: GemmParams| {
             let params = GemmParams { a, b, ..params };
-            if kernel.engine != Engine::Hopper {
+            if kernel.engine == Engine::Ampere {
+                let [a_plane_stride, b_plane_stride] =
+                    stored.map(|Input { view, .. }| view.strides[0] as i64 * view.batch() as i64);
+                let arguments = AmpereParams { gemm: params, a_plane_stride, b_plane_stride };
                 // SAFETY: the kernel was planned for these views.
+                return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &arguments) };
+            }
+            if kernel.engine != Engine::Hopper {
+                // SAFETY: as above.
                 return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
             }
             let term_map = |term: Option<View<'_>>| {

@@ -88,7 +88,7 @@ fn has_epilogue_of_halves(op: &GemmOp<'_>) -> bool {
 pub fn choose(op: &GemmOp<'_>, card: &Card, known: &mut KnownPlans) -> Option<Plan> {
     let (unaligned, [_, m, _, k]) = (unaligned_major(op), op.dimensions());
     let (operands, has_unaligned_b) = ([op.a.view, op.b.view.t()], unaligned.is_some());
-    let (engine, inputs) = engine_and_inputs(op, card.capability, has_unaligned_b)?;
+    let (engine, inputs) = engine_and_inputs(op, card, has_unaligned_b)?;
     let reads = |side, major| reads(engine, inputs, has_unaligned_b, side, major);
     let lying = [aligned_major(&operands[0]), unaligned.or_else(|| aligned_major(&operands[1]))];
     let in_place =
@@ -134,7 +134,7 @@ fn cheapest(problem: &Problem, card: &Card) -> Option<Plan> {
         PipelinedKernel::each(engine, inputs, majors, has_unaligned_b).filter(|kernel| match engine {
             // These are too slow to hide a second reading of the weights.
             Engine::FewRows | Engine::Splitting => kernel.tile.height >= m.min(FEW_ROWS),
-            Engine::Hopper => card.only_tile.is_none_or(|tile| tile == kernel.tile),
+            Engine::Ampere | Engine::Hopper => card.only_tile.is_none_or(|tile| tile == kernel.tile),
             Engine::Mma => true,
         });
     let (mut best, mut least) = (None, f64::INFINITY);

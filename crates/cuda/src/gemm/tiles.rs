@@ -71,16 +71,20 @@ pub fn tiles(engine: Engine, inputs: Inputs, majors: [Major; 2], has_unaligned_b
             const { &[sharing(3, 64, 128), sharing(3, 16, 128)] }
         }
         _ if has_unaligned_b => &[],
-        (Engine::FewRows | Engine::Splitting, _)
-        | (_, Inputs::F32)
-        | (Engine::Mma, Inputs::Split)
-        | (Engine::Hopper, Inputs::F64 | Inputs::NarrowF64) => &[],
         (Engine::Mma, Inputs::F64 | Inputs::NarrowF64) => {
             const { &[sharing(2, 128, 64), sharing(2, 32, 64)] }
         }
-        (Engine::Mma, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => {
-            const { &[sharing(2, 128, 128), sharing(2, 64, 64)] }
+        (Engine::FewRows | Engine::Mma | Engine::Splitting, _)
+        | (_, Inputs::F32 | Inputs::F64 | Inputs::NarrowF64)
+        | (Engine::Hopper, Inputs::NarrowF16) => &[],
+        (Engine::Ampere, Inputs::F16 | Inputs::Bf16) => {
+            const { &[alone(128, 256), sharing(2, 128, 128), sharing(3, 64, 64)] }
         }
+        (Engine::Ampere, Inputs::NarrowF16) => {
+            const { &[alone(128, 256), alone(128, 128), sharing(3, 64, 64)] }
+        }
+        (Engine::Ampere, Inputs::Tf32) => const { &[sharing(2, 128, 128), sharing(3, 64, 64)] },
+        (Engine::Ampere, Inputs::Split) => const { &[alone(128, 128)] },
         (Engine::Hopper, Inputs::Split) => const { &[paired(128, 128)] },
         (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => hopper_tiles(majors),
     }

@@ -4,14 +4,17 @@ use orthant_core::backend::Format;
 use orthant_core::gpu::tiling::Major;
 
 use super::tiles::{Tile, tiles};
+use crate::driver::Limits;
 
 /// The instructions that multiply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Engine {
     /// Ordinary multiply-adds on up to 64 rows, fed by `cp.async`.
     FewRows,
-    /// `mma.sync`, fed by `cp.async`.
+    /// `mma.sync` on `f64` or on an unaligned B, fed by `cp.async`.
     Mma,
+    /// `mma.sync` on anything else, from swizzled stages.
+    Ampere,
     /// `wgmma` on `f32` that it splits as it goes, fed by `cp.async`.
     Splitting,
     /// `wgmma`, fed by TMA.
@@ -23,6 +26,8 @@ pub enum Engine {
 pub enum Inputs {
     /// `f16`.
     F16,
+    /// `f16`, 8 steps of k to an instruction and with no `cp.async`, which is all that `sm_75` has.
+    NarrowF16,
     /// `bf16`.
     Bf16,
     /// `f32`, as it is.
@@ -41,7 +46,7 @@ impl Inputs {
     /// The format that the kernel reads.
     pub fn format(self) -> Format {
         match self {
-            Self::F16 => Format::F16,
+            Self::F16 | Self::NarrowF16 => Format::F16,
             Self::Bf16 | Self::Split => Format::Bf16,
             Self::F32 | Self::Tf32 => Format::F32,
             Self::F64 | Self::NarrowF64 => Format::F64,
@@ -56,7 +61,7 @@ impl Inputs {
     /// An SM's multiply-adds in a clock, on Hopper.
     pub fn peak(self) -> f64 {
         match self {
-            Self::F16 | Self::Bf16 => 2048.0,
+            Self::F16 | Self::NarrowF16 | Self::Bf16 => 2048.0,
             Self::Tf32 => 1024.0,
             Self::Split => 2048.0 / 6.0,
             Self::F32 | Self::F64 | Self::NarrowF64 => 128.0,
@@ -103,9 +108,10 @@ impl PipelinedKernel {
     #[cfg(any(test, feature = "internals"))]
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
-        for engine in [Engine::FewRows, Engine::Mma, Engine::Splitting, Engine::Hopper] {
+        for engine in [Engine::FewRows, Engine::Mma, Engine::Ampere, Engine::Splitting, Engine::Hopper] {
             for inputs in [
                 Inputs::F16,
+                Inputs::NarrowF16,
                 Inputs::Bf16,
                 Inputs::F32,
                 Inputs::Tf32,
@@ -138,7 +144,9 @@ impl PipelinedKernel {
 
     /// Whether its split-K can end in a cluster reduction, on Hopper.
     pub fn can_reduce_in_cluster(&self) -> bool {
-        self.engine != Engine::Mma && self.tile.cluster == 1 && self.tile.width <= 128
+        !matches!(self.engine, Engine::Mma | Engine::Ampere)
+            && self.tile.cluster == 1
+            && self.tile.width <= 128
     }
 
     /// The rows that one warp of an `Mma` kernel computes, by 32 columns. An unaligned B is slow to load, so only
@@ -152,6 +160,13 @@ impl PipelinedKernel {
         match self.engine {
             Engine::FewRows | Engine::Splitting => 2 * self.tile.width,
             Engine::Mma => self.tile.height / self.warp_height() * self.tile.width,
+            Engine::Ampere => {
+                if self.tile.blocks_per_sm == 1 {
+                    256
+                } else {
+                    128
+                }
+            }
             // A warp fills the stages, but registers can only be handed over by a whole warpgroup.
             Engine::Hopper => 2 * self.tile.height + if self.tile.height > 64 { 128 } else { 32 },
         }
@@ -162,14 +177,34 @@ impl PipelinedKernel {
         match (self.engine, self.inputs.format().bytes()) {
             (Engine::FewRows | Engine::Splitting, _) | (Engine::Mma, 2) => 32,
             (Engine::Mma, _) => 16,
+            (Engine::Ampere, bytes) => 64 / bytes,
             (Engine::Hopper, bytes) => 128 / bytes,
         }
+    }
+
+    /// The least shared memory of an SM that an `Ampere` kernel is chosen for.
+    fn sm_bytes(&self) -> usize {
+        let capability = match self.inputs {
+            Inputs::NarrowF16 => 75,
+            Inputs::Split => 80,
+            _ => 86,
+        };
+        Limits::of(capability).sm_bytes
     }
 
     /// The stages, and the shared memory of a block. Each fits every card that the kernel is chosen for.
     pub fn stages(&self) -> (usize, usize) {
         let (bytes, rows) = (self.inputs.format().bytes(), self.tile.height + self.tile.width);
         let (stage, most, other) = match self.engine {
+            Engine::Ampere => {
+                let share = self.sm_bytes() / self.tile.blocks_per_sm;
+                let reserved = if self.inputs == Inputs::NarrowF16 { 0 } else { 1024 };
+                (rows * self.depth() * bytes * self.inputs.planes(), share - reserved, 0)
+            }
+            // Two blocks must share an A100's SM.
+            Engine::Mma if self.inputs == Inputs::NarrowF64 => {
+                (rows * (self.depth() + 4) * bytes, 81 << 10, 0)
+            }
             Engine::FewRows | Engine::Mma => {
                 (rows * (self.depth() + if bytes == 2 { 8 } else { 4 }) * bytes, 90 << 10, 0)
             }
@@ -187,7 +222,12 @@ impl PipelinedKernel {
                 )
             }
         };
-        let stages = (most / stage).min(if self.engine == Engine::Hopper { 12 } else { 4 });
+        let stages = (most / stage).min(match (self.engine, self.inputs) {
+            (Engine::Hopper, _) => 12,
+            // Its copies are never in flight to shared memory.
+            (_, Inputs::NarrowF16) => 2,
+            _ => 4,
+        });
         (stages, stages * stage + other)
     }
 }
@@ -195,6 +235,7 @@ impl PipelinedKernel {
 /// Whether a kernel can read A, which is `side` 0, or B in this `major`. `wgmma` transposes only 16-bit types.
 pub fn reads(engine: Engine, inputs: Inputs, has_unaligned_b: bool, side: usize, major: Major) -> bool {
     match engine {
+        Engine::Ampere => true,
         Engine::Mma | Engine::Splitting if !has_unaligned_b => true,
         // These have few rows, so a copy of A costs little.
         Engine::FewRows | Engine::Mma | Engine::Splitting => major == Major::K || side == 1,

@@ -179,20 +179,41 @@ impl Kernel {
             .collect()
     }
 
-    /// Whether a card of `capability` has its instructions.
+    /// The shared memory that it always asks for at its launch, and the blocks that it is tuned to have on an SM.
+    #[cfg(feature = "internals")]
+    pub fn footprint(self) -> (usize, usize) {
+        use crate::gemm::variants::{Engine, Inputs};
+
+        match self {
+            // The others are bound by memory, and keep it busy with fewer blocks.
+            Self::Pipelined(kernel) => {
+                let needs_neighbours = matches!(kernel.engine, Engine::Ampere | Engine::Hopper)
+                    || matches!(kernel.inputs, Inputs::F64 | Inputs::NarrowF64);
+                (kernel.stages().1, if needs_neighbours { kernel.tile.blocks_per_sm } else { 1 })
+            }
+            Self::QuantHopper(kernel) => (kernel.shared_bytes(), 1),
+            _ => (0, 1),
+        }
+    }
+
+    /// Whether a card of `capability` has its instructions, and the memory that it was made for.
     #[cfg(feature = "internals")]
     pub fn runs_on(self, capability: u32) -> bool {
         use crate::gemm::variants::{Engine, Inputs};
 
         match self {
-            Self::Split
-            | Self::QuantPermute
+            Self::QuantPermute
             | Self::QuantHopper(_)
             | Self::Layer(LayerKernel::AttentionHopper(_))
             | Self::Pipelined(PipelinedKernel { engine: Engine::Hopper | Engine::Splitting, .. }) => {
                 capability == 90
             }
-            Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => capability >= 90,
+            Self::Split
+            | Self::Pipelined(PipelinedKernel { inputs: Inputs::Split | Inputs::NarrowF64, .. }) => {
+                [80, 90, 100, 103].contains(&capability)
+            }
+            Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => [90, 100].contains(&capability),
+            Self::Pipelined(PipelinedKernel { inputs: Inputs::NarrowF16, .. }) => true,
             Self::Layer(LayerKernel::AttentionMma { .. })
             | Self::Pipelined(_)
             | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,

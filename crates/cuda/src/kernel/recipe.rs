@@ -15,8 +15,8 @@ use super::{ELEMENTWISE_THREADS, GROUP_THREADS, Kernel};
 use crate::copy::CopyParams;
 use crate::elementwise::{GatherParams, MapParams, ReduceParams, Results, ScatterParams, SumParams};
 use crate::gemm::params::{
-    DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams, QuantHopperParams,
-    SortParams, SplitParams,
+    AmpereParams, DecodeParams, GemmParams, HopperParams, PermuteParams, PrepareParams, QuantGemvParams,
+    QuantHopperParams, SortParams, SplitParams,
 };
 use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
@@ -193,6 +193,22 @@ impl Kernel {
                             WARP_HEIGHT = kernel.warp_height(),
                             IS_F64 = format == Format::F64,
                             IS_NARROW = inputs == Inputs::NarrowF64
+                        },
+                    ),
+                    Engine::Ampere => (
+                        of_real(
+                            "gemm/ampere.cu",
+                            "ampere",
+                            AmpereParams::LAYOUT,
+                            kernel.threads(),
+                            Real::F32,
+                        ),
+                        definitions! {
+                            STORED = format.name(),
+                            DEPTH = kernel.depth(),
+                            PLANES = inputs.planes(),
+                            IS_TF32 = inputs == Inputs::Tf32,
+                            IS_NARROW = inputs == Inputs::NarrowF16
                         },
                     ),
                     Engine::FewRows => (

@@ -115,6 +115,8 @@ functions! {
     nvrtcGetCUBIN(_: usize, cubin: *mut [u8; 2000]) { *cubin = CUBIN }
     nvrtcGetCUBINSize(_: usize, bytes: *mut usize) { *bytes = CUBIN.len() }
     nvrtcGetNumSupportedArchs(count: *mut i32) { *count = 2 }
+    nvrtcGetPTX() {}
+    nvrtcGetPTXSize() {}
     nvrtcGetProgramLog(_: usize, log: *mut [u8; 8]) { *log = *b"the log\0" }
     nvrtcGetProgramLogSize(_: usize, bytes: *mut usize) { *bytes = 8 }
     nvrtcGetSupportedArchs(known: *mut [i32; 2]) { *known = [75, 90] }

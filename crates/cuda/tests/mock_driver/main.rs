@@ -56,6 +56,7 @@ fn compile(source: &str, name: &str) -> PathBuf {
         rustc
             .args(["--edition=2024", "--crate-type=cdylib", "-o"])
             .args([&library, &file])
+            .args(name.ends_with("nvrtc").then_some("-Clink-arg=-Wl,-soname,libnvrtc.so.13"))
             .status()
             .unwrap()
             .success()
@@ -95,6 +96,8 @@ impl Machine {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{setup}\nexec \"$0\" {test} --exact --ignored --nocapture")]);
         shell.arg(std::env::current_exe().unwrap()).env("LD_LIBRARY_PATH", self.0.path());
+        shell.env("CUDA_PATH", self.0.path()).env_remove("CUDA_HOME");
+        shell.env_remove("VIRTUAL_ENV").env_remove("CONDA_PREFIX");
         let output = shell.env("ORTHANT_CACHE_DIR", self.cache()).output().unwrap();
         let report = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{setup}: {report}");
@@ -111,6 +114,23 @@ impl Machine {
 
 fn count(report: &str, function: &str) -> usize {
     report.lines().filter(|line| line.strip_prefix("called ") == Some(function)).count()
+}
+
+#[test]
+fn nvrtc_is_found_where_installers_and_pip_put_it() {
+    let (nothing, nvrtc) = (
+        Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")),
+        compile(include_str!("library.rs"), "mock_nvrtc"),
+    );
+    for (variable, folder) in
+        [("CUDA_PATH", "lib64"), ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib")]
+    {
+        let machine = Machine::new().with("nvrtc", nothing);
+        let root = machine.0.path().join("root");
+        fs::create_dir_all(root.join(folder)).unwrap();
+        fs::copy(&nvrtc, root.join(folder).join("libnvrtc.so.13")).unwrap();
+        machine.expect(&format!("export {variable}='{}'", root.display()), "fine");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@ use std::ptr::NonNull;
 use orthant_core::backend::{Allocation, Format, HostPointer, Memory};
 
 use super::*;
+use crate::driver::Limits;
 
 fn dense(format: Format, shape: [usize; 3]) -> View<'static> {
     View::dense(Memory::Host(HostPointer(NonNull::dangling())), format, shape)
@@ -10,7 +11,8 @@ fn dense(format: Format, shape: [usize; 3]) -> View<'static> {
 
 fn plan(capability: u32, format: Format, [m, k, n]: [usize; 3], may_round_inputs: bool) -> Option<Plan> {
     let view = |rows, cols| dense(format, [1, rows, cols]);
-    let card = Card { capability, sms: 132, ..Card::default() };
+    let card =
+        Card { capability, sms: 132, shared_bytes: Limits::of(capability).block_bytes, ..Card::default() };
     choose(
         &GemmOp { may_round_inputs, ..GemmOp::scaled(1.0, view(m, k), view(k, n), 0.0, view(m, n)) },
         &card,
@@ -64,8 +66,25 @@ fn each_of_hoppers_tiles_is_the_best_for_some_layer() {
 fn full_precision_is_never_tf32() {
     for capability in [75, 80, 86, 90, 120] {
         let inputs = plan(capability, Format::F32, [4096; 3], false).map(|plan| plan.kernel.inputs);
-        assert_eq!(inputs, (capability == 90).then_some(Inputs::Split));
+        assert_eq!(inputs, [80, 90].contains(&capability).then_some(Inputs::Split));
     }
+}
+
+#[test]
+fn older_cards_keep_their_widest_tile_for_long_sums() {
+    let tile = |size| {
+        plan(89, Format::Bf16, size, false).map(|Plan { kernel, split_k, .. }| (kernel.tile.width, split_k))
+    };
+    assert_eq!(
+        [[4096; 3], [8192, 64, 8192], [1000; 3], [256; 3]].map(tile),
+        [(256, 1), (128, 1), (64, 1), (64, 1)].map(Some)
+    );
+}
+
+#[test]
+fn turing_has_tensor_cores_for_f16_alone() {
+    let inputs = |format| plan(75, format, [1024; 3], true).map(|plan| plan.kernel.inputs);
+    assert_eq!([Format::F16, Format::Bf16, Format::F32].map(inputs), [Some(Inputs::NarrowF16), None, None]);
 }
 
 #[test]
@@ -165,8 +184,9 @@ fn few_tiles_reduce_in_clusters_on_hopper_alone() {
 #[test]
 fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
     let (all, sizes) = (PipelinedKernel::all(), [2, 17, 104, 1024, 70_001]);
-    for (capability, format) in
-        [80, 90].into_iter().flat_map(|capability| Format::FLOATS.map(|format| (capability, format)))
+    for (capability, format) in [75, 80, 89, 90, 120]
+        .into_iter()
+        .flat_map(|capability| Format::FLOATS.map(|format| (capability, format)))
     {
         for size @ [m, k, n] in
             sizes.iter().flat_map(|&m| sizes.iter().flat_map(move |&k| sizes.map(|n| [m, k, n])))
@@ -178,9 +198,7 @@ fn every_choice_is_listed_covers_k_and_keeps_to_its_memory() {
                     all.contains(&kernel) && split_k * k_per_slice >= k && (split_k - 1) * k_per_slice < k
                 );
                 assert!(split_k == 1 || split_k * m * n * format.real().format().bytes() <= WORKSPACE_BYTES);
-                assert!(
-                    kernel.stages().1 <= if kernel.engine == Engine::Hopper { 227 << 10 } else { 99 << 10 }
-                );
+                assert!(kernel.stages().1 <= Limits::of(capability).block_bytes);
             }
         }
     }
