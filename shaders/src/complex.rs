@@ -54,7 +54,7 @@ impl ComplexKernel {
             Self::Panel { method, is_tall: _ } => {
                 ("complex/panel.wgsl", context! { method => format!("{method:?}") })
             }
-            Self::Substitute => ("complex/substitute.wgsl", context! { any_operand => "x" }),
+            Self::Substitute => ("complex/substitute.wgsl", context! {}),
         };
         (file, context! { threads => self.threads(), most_columns => MOST_COLUMNS, ..own })
     }

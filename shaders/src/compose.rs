@@ -2,9 +2,10 @@ use std::fmt;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior};
-use orthant_core::gpu::params::Layout;
+use orthant_core::gpu::params::{Layout, Params, Type};
 
 use crate::Kernel;
+use crate::params::Operand;
 
 macro_rules! files {
     ($($name:literal),+ $(,)?) => { [$(($name, include_str!(concat!("../wgsl/", $name)))),+] };
@@ -57,6 +58,7 @@ const FILES: &[(&str, &str)] = &files![
     "gemm/finish_split_k.wgsl",
     "gemm/gemv.wgsl",
     "gemm/place.wgsl",
+    "gemm/small_matrices.wgsl",
     "gemm/thread_group.wgsl",
     "gemm/tiled.wgsl",
     "gemm/sort_rows.wgsl",
@@ -175,8 +177,15 @@ impl Composer {
         let mut source = self.0.get_template(file)?.render(context)? + "\n";
         // WGSL's declarations can come in any order, but its `enable` directives must come first.
         source.extend(kernel.params().with_nested().into_iter().map(Layout::wgsl));
-        Ok(Shader { source })
+        Ok(Shader { source: source + &unknown(kernel.params()) })
     }
+}
+
+/// The WGSL function that hides a constant from the driver's compiler, behind the `zero` of an operand.
+fn unknown(params: &Layout) -> String {
+    let operand = params.fields.iter().find(|field| field.ty == Type::Struct(Operand::LAYOUT));
+    let hidden = operand.map_or(String::new(), |field| format!(" | params.{}.zero", field.name));
+    format!("fn unknown(bits: u32) -> u32 {{ return bits{hidden}; }}\n")
 }
 
 fn marked(name: &str, text: &str) -> String {

@@ -5,7 +5,7 @@ use orthant_core::backend::panels::{INSTABILITY, Method, condition_limit, least_
 use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
 use orthant_core::backend::quant::Quant;
 use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS, least_squares};
-use orthant_core::backend::{Real, Reduction, activation};
+use orthant_core::backend::{Format, Real, Reduction, activation};
 use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
@@ -67,6 +67,13 @@ pub enum Kernel {
         /// The outputs of a workgroup.
         tile: CooperativeTile,
         /// How each of A and B is loaded.
+        majors: [Major; 2],
+    },
+    /// The GEMM on cooperative matrices of 8×8, in `f32`.
+    SmallMatrices {
+        /// That of A and of B.
+        format: Format,
+        /// How each is loaded.
         majors: [Major; 2],
     },
     /// Lays A out for the next, and may round it.
@@ -176,6 +183,9 @@ impl Kernel {
         }
         for majors in Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b])) {
             all.extend(CooperativeTile::ALL.map(|tile| Self::Cooperative { tile, majors }));
+            all.extend(
+                [Format::F32, Format::F16, Format::Bf16].map(|format| Self::SmallMatrices { format, majors }),
+            );
         }
         all.extend([Self::AlignedMap, Self::Sum, Self::Permutation, Self::QuantPrepare, Self::SortRows]);
         all.extend(LayerKernel::all().map(Self::Layer));
@@ -230,6 +240,7 @@ impl Kernel {
             self,
             Self::Product { shortcut: Some(Shortcut::Subgroups), .. }
                 | Self::Cooperative { .. }
+                | Self::SmallMatrices { .. }
                 | Self::Layer(LayerKernel::CooperativeAttention(_))
                 | Self::QuantGemv { subgroups: true, .. }
         )
@@ -245,11 +256,17 @@ impl Kernel {
         )
     }
 
+    /// Whether it needs cooperative matrices of 8×8×8 in `f32`.
+    pub fn needs_small_matrices(self) -> bool {
+        matches!(self, Self::SmallMatrices { .. })
+    }
+
     /// The widest type that it computes in.
     pub fn real(self) -> Real {
         match self {
             Self::Product { kernel, shortcut: _ } => kernel.real(),
             Self::Cooperative { .. }
+            | Self::SmallMatrices { .. }
             | Self::AlignedMap
             | Self::SortRows
             | Self::Layer(_)
@@ -306,7 +323,10 @@ impl Kernel {
     /// Its parameters, and how many buffers it writes and only reads.
     fn interface(self) -> (&'static Layout, usize, usize) {
         match self {
-            Self::Product { .. } | Self::Cooperative { .. } | Self::Finish(_) => (GemmParams::LAYOUT, 1, 6),
+            Self::Product { .. }
+            | Self::Cooperative { .. }
+            | Self::SmallMatrices { .. }
+            | Self::Finish(_) => (GemmParams::LAYOUT, 1, 6),
             Self::QuantGemv { .. } => (GemmParams::LAYOUT, 1, 7),
             Self::SortRows => (SortParams::LAYOUT, 3, 1),
             Self::Layer(kernel) => kernel.interface(),
@@ -338,6 +358,7 @@ impl Kernel {
         let (file, own) = match self {
             Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
             Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
+            Self::SmallMatrices { format, majors } => product::small_matrices_template(format, majors),
             Self::Layer(kernel) => kernel.template(),
             Self::Complex(kernel, _) => kernel.template(),
             Self::SortRows => ("gemm/sort_rows.wgsl", context! { threads => ELEMENTWISE_THREADS }),

@@ -136,3 +136,8 @@ pub(crate) fn cooperative_template(tile: CooperativeTile, [a, b]: [Major; 2]) ->
     };
     ("gemm/cooperative.wgsl", context)
 }
+
+pub(crate) fn small_matrices_template(format: Format, majors: [Major; 2]) -> (&'static str, Value) {
+    let [a_major, b_major] = majors.map(|major| major_name(Some(major)));
+    ("gemm/small_matrices.wgsl", context! { quad_output => false, format => format.name(), a_major, b_major })
+}

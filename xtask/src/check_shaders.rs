@@ -20,6 +20,7 @@ fn validate(shader: &Shader, kernel: Kernel) -> Result<(Module, ModuleInfo)> {
     let needs = [
         (kernel.needs_f64(), Capabilities::FLOAT64),
         (kernel.needs_subgroups(), Capabilities::SUBGROUP),
+        (kernel.needs_small_matrices(), Capabilities::COOPERATIVE_MATRIX),
         (
             kernel.needs_cooperative_matrices(),
             Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16,
@@ -62,12 +63,17 @@ fn compare_layouts(module: &Module, layout: &'static Layout) -> Result<()> {
     Ok(())
 }
 
-fn translate(module: &Module, info: &ModuleInfo, is_vulkan_only: bool) -> Result<()> {
+fn translate(module: &Module, info: &ModuleInfo, kernel: Kernel) -> Result<()> {
     let options = back::spv::Options { lang_version: (1, 3), ..Default::default() };
     back::spv::write_vec(module, info, &options, None).context("to SPIR-V")?;
-    if !is_vulkan_only {
-        let options = back::msl::Options { lang_version: (2, 1), ..Default::default() };
-        back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
+    if kernel.needs_f64() || kernel.needs_cooperative_matrices() {
+        return Ok(());
+    }
+    let lang_version = if kernel.needs_small_matrices() { (2, 3) } else { (2, 1) };
+    let options = back::msl::Options { lang_version, ..Default::default() };
+    back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
+    // The backend asks for DXC, whose least shader model this is.
+    if !kernel.needs_small_matrices() {
         let options =
             back::hlsl::Options { shader_model: back::hlsl::ShaderModel::V6_0, ..Default::default() };
         back::hlsl::Writer::new(&mut String::new(), &options, &Default::default())
@@ -81,7 +87,7 @@ fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
     let checks = || {
         let (module, info) = validate(&composer.compose(kernel)?, kernel)?;
         compare_layouts(&module, kernel.params())?;
-        translate(&module, &info, kernel.needs_f64() || kernel.needs_cooperative_matrices())
+        translate(&module, &info, kernel)
     };
     checks().with_context(|| format!("{kernel:?}"))
 }

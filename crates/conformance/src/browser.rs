@@ -87,7 +87,7 @@ fn only_awaiting_gets_a_result_from_the_gpu(on: &On) {
 
 fn every_shader_compiles(_: &On) {
     let kernels = wgpu::internals::kernels(wgpu::Builder::new()).unwrap();
-    assert!(kernels.len() > 100);
+    assert!(kernels.len() > 100 && kernels.iter().any(|kernel| kernel.needs_subgroups()));
     wgpu::internals::compile(wgpu::Builder::new(), &kernels).unwrap();
     // No browser has f64, so this shows that a refusal would be seen.
     let with_f64 = wgpu::internals::Kernel::all().into_iter().find(|kernel| kernel.needs_f64());

@@ -1,12 +1,13 @@
 //! What only WebGPU has: limits, optional features, and devices that get lost.
 
-use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Triangular, matmul, wgpu};
+use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Precision, QuantFormat, Triangular, matmul, wgpu};
 use orthant_core::runtime::{Fault, block_on};
 
 use crate::devices::squared;
 use crate::gemm::cases::exact_product;
+use crate::gemm::oracle::Product;
 use crate::logging::logged_by;
-use crate::placed::{matrix, values};
+use crate::placed::{Arrangement, matrix, values};
 use crate::suite::{On, Scope, checks};
 use crate::target::Backend;
 
@@ -16,8 +17,28 @@ checks! {
         aborted_work_is_an_error_and_never_older_values,
         f64_is_refused_without_support,
         only_the_output_is_large,
+        subgroups_of_any_width,
     ],
     Scope::LargeOnly(Backend::Wgpu) => [an_output_layer_of_2_gb_under_the_default_limits, f64_work_is_submitted_in_smaller_pieces, long_work_is_submitted_in_bounded_pieces],
+}
+
+/// With the range that Metal reports. Thread groups are narrower than a subgroup in some, and wider in others.
+fn subgroups_of_any_width(_: &On) {
+    let builder = wgpu::internals::reporting_widths(wgpu::Builder::new(), [4, 64]);
+    let has_subgroups =
+        wgpu::internals::kernels(builder.clone()).unwrap().iter().any(|kernel| kernel.needs_subgroups());
+    let (device, rows) = (builder.build().unwrap(), Arrangement::ROWS.aligned());
+    for size @ [_, k, n] in [[1, 32, 300], [1, 288, 33], [1, 4128, 7]] {
+        let dense =
+            [rows, Arrangement::COLUMNS.aligned()].map(|b| Product::plain(DType::F32, size, [rows, b, rows]));
+        let quantised = crate::quant::products::product(QuantFormat::Q4_0, DType::F32, size, Precision::Fast);
+        for product in dense.into_iter().chain([quantised]) {
+            let lines = logged_by(|| product.check(&device));
+            let shuffles =
+                |line: &String| line.contains("Some(Subgroups)") || line.contains("subgroups: true");
+            assert_eq!(lines.iter().any(shuffles), has_subgroups, "{k}×{n}: {lines:#?}");
+        }
+    }
 }
 
 fn a_lost_device_gives_errors_and_never_zeros(_: &On) {

@@ -38,9 +38,10 @@ impl Builder {
     }
 
     /// Uses cooperative matrices for `f16` products on any Vulkan driver that has them, and not only on NVIDIA's.
+    /// On Apple's GPUs, it uses their 8×8 matrices for `f32`, `f16` and `bf16`.
     ///
-    /// wgpu's code for them lets a driver ignore barriers, which would give wrong results with no error. Run the
-    /// test suite on your driver first.
+    /// wgpu's code for them lets a Vulkan driver ignore barriers, which would give wrong results with no error, and
+    /// the kernel for Apple's has run only in software. Run `orthant-check` on your driver first.
     pub fn untested_cooperative_matrices(mut self) -> Self {
         self.request.trusts_barriers = true;
         self
@@ -110,6 +111,12 @@ pub mod internals {
         builder
     }
 
+    /// Has the adapter report this least and greatest width of subgroups.
+    pub fn reporting_widths(mut builder: Builder, widths: [u32; 2]) -> Builder {
+        builder.request.reported_widths = Some(widths);
+        builder
+    }
+
     /// Uses no subgroups, and so no cooperative matrices either.
     pub fn without_subgroups(mut builder: Builder) -> Builder {
         builder.request.refused |= wgpu::Features::SUBGROUP;
@@ -119,6 +126,12 @@ pub mod internals {
     /// Uses no cooperative matrices.
     pub fn without_cooperative_matrices(mut builder: Builder) -> Builder {
         builder.request.refused |= wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        builder
+    }
+
+    /// Uses no `f16` arithmetic, and so only the cooperative matrices that are in `f32`.
+    pub fn without_f16(mut builder: Builder) -> Builder {
+        builder.request.refused |= wgpu::Features::SHADER_F16;
         builder
     }
 

@@ -39,7 +39,7 @@ fn encode(values: vec4<f32>, format: u32) -> vec4<u32> {
         return bits;
     }
     let sign = (bits >> vec4(16u)) & vec4(0x8000u);
-    let size = bits & vec4(0x7fffffffu);
+    let size = bits & vec4(unknown(0x7fffffffu));
     let nan = size > vec4(0x7f800000u);
     if format == BF16 {
         return sign | select(round_off(size, vec4(16u)), vec4(0x7fc0u), nan);

@@ -6,9 +6,20 @@ enable wgpu_f64;
 alias Real = {{ real }};
 alias Quad = vec4<Real>;
 
-// A driver may assume that floats are finite and fold `x != x` away, so look at the bits.
+// A driver may assume that floats are finite and fold `x != x` away, so look at the bits. With a constant mask, it
+// could recognise that test too.
 fn is_nan(x: Quad) -> vec4<bool> {
-    return (bitcast<vec4<u32>>(vec4<f32>(x)) & vec4(0x7fffffffu)) > vec4(0x7f800000u);
+    return (bitcast<vec4<u32>>(vec4<f32>(x)) & vec4(unknown(0x7fffffffu))) > vec4(0x7f800000u);
+}
+
+// A product that must be formed first, as one that brings a value into range must. Metal's fast math regroups plain
+// products, but not through a sum with what it doesn't know to be −0.
+fn first_product(x: Quad, y: Quad) -> Quad {
+    return fma(x, y, Quad(minus_zero()));
+}
+
+fn minus_zero() -> Real {
+    return Real(bitcast<f32>(unknown(0x80000000u)));
 }
 
 // A NaN or a value out of range becomes the largest u32, which is no row of any matrix.

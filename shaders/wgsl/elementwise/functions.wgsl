@@ -5,9 +5,11 @@
 fn divided(x: Quad, y: Quad) -> Quad {
     // Division may be by the inverse, which must then be normal.
     let scale = select(select(Quad(1.0), Quad(0x1p64), abs(y) < Quad(0x1p-100)), Quad(0x1p-64), abs(y) > Quad(0x1p100));
-    let inverse = 1.0 / (y * scale);
-    let rough = x * scale * inverse;
-    let closer = fma(fma(-rough, y * scale, x * scale), inverse, rough);
+    let dividend = first_product(x, scale);
+    let divisor = first_product(y, scale);
+    let inverse = 1.0 / divisor;
+    let rough = dividend * inverse;
+    let closer = fma(fma(-rough, divisor, dividend), inverse, rough);
     return select(rough, closer, is_finite(closer) & (rough != Quad()));
 }
 
@@ -37,7 +39,7 @@ fn logarithm(x: Quad) -> Quad {
     let power = Quad(exponent - shift);
     let small = fma(power, Quad({{ ln_2[1] }}), 2.0 * z * {{ polynomial("square", atanh_series) }});
     let positive = select(x, fma(power, Quad({{ ln_2[0] }}), small), is_finite(x));
-    return select(select(positive, not_a_number(), x < Quad()), -infinity(), x == Quad());
+    return select(select(positive, not_a_number(), x < Quad()), -infinity(), is_zero(x));
 }
 
 {% set digits = 6 if real == "f64" else 3 %}

@@ -74,7 +74,7 @@ fn run(at: Place, thread: u32) -> Quads {
                 case Div: { {{ each("divided(" ~ swapped ~ ")") }} }
                 case Min: { {{ each("smaller(X, Y)") }} }
                 case Max: { {{ each("larger(X, Y)") }} }
-                case Select: { {{ each("select(X, Y, (room[slot_at(slot, K, thread)] == Quad()) != vec4(is_swapped))") }} }
+                case Select: { {{ each("select(X, Y, is_zero(room[slot_at(slot, K, thread)]) != vec4(is_swapped))") }} }
                 default: { {{ each("compared(op, " ~ swapped ~ ")") }} }
             }
             continue;

@@ -15,7 +15,7 @@ const THREADS = {{ threads }}u;
 
 // WGSL has no constant for a NaN or an infinity, so they come from bits that are known only at run time.
 fn from_bits(bits: u32) -> Quad {
-    return Quad(Real(bitcast<f32>(bits | params.out.zero)));
+    return Quad(Real(bitcast<f32>(unknown(bits))));
 }
 
 fn not_a_number() -> Quad {
@@ -27,7 +27,11 @@ fn infinity() -> Quad {
 }
 
 fn is_finite(x: Quad) -> vec4<bool> {
-    return (bitcast<vec4<u32>>(vec4<f32>(x{{ " * 0x1p-900lf" if real == "f64" else "" }})) & vec4(0x7f800000u)) != vec4(0x7f800000u);
+    return (bitcast<vec4<u32>>(vec4<f32>(x{{ " * 0x1p-900lf" if real == "f64" else "" }})) & vec4(unknown(0x7f800000u))) != vec4(0x7f800000u);
+}
+
+fn is_zero(x: Quad) -> vec4<bool> {
+    return (x == Quad()) & !is_nan(x);
 }
 
 // `x`, through which a driver can't rearrange sums and products.

@@ -99,7 +99,7 @@ fn main(
         var root_eps = bitcast<f32>(params.root_eps);
         if params.kind == LAYER {
             var sums = Quad();
-{{ each("if # <= last { sums += @ * share; }") }}
+{{ each("if # <= last { sums = fma(@, Quad(share), sums); }") }}
             let mean = across_row(sums, thread, true);
 {{ each("@ -= mean;") }}
         }
@@ -108,8 +108,8 @@ fn main(
             var most = Quad();
 {{ each("most = max(most, abs(@));") }}
             let inverse = 1.0 / clamp(max(across_row(most, thread, false), root_eps), 0x1p-120f, 0x1p120f);
-{{ each("@ *= inverse;") }}
-            root_eps *= inverse;
+{{ each("@ = first_product(@, Quad(inverse));") }}
+            root_eps = fma(root_eps, inverse, minus_zero());
         }
 {{ each("if # <= last { totals += @ * @; }") }}
         factor = inverseSqrt(across_row(totals, thread, true) * share + root_eps * root_eps);

@@ -70,7 +70,8 @@ fn reduce_row(is_norm: bool, code: u32, is_lower: bool, weight: Real) -> Real {
         let inverse = 1.0 / min(unit, HUGE);
         for (var col = select(row + 1u, 0u, is_lower); col < select(params.n, row, is_lower); col++) {
             let term = factors[start + col * along] * passed[passed_at(col)].x;
-            total += select(term, (term * inverse) * (term * inverse), is_norm);
+            let ratio = fma(term, inverse, minus_zero());
+            total += select(term, ratio * ratio, is_norm);
         }
         total = select(total + diagonal, unit * sqrt(1.0 + total), is_norm);
     }

@@ -17,7 +17,7 @@ fn place(operand: Operand, output: u32, row: u32, col: u32) -> u32 {
 
 // WGSL has no constant for a NaN or an infinity, so they come from bits that are known only at run time.
 fn from_bits(bits: u32) -> Real {
-    return Real(bitcast<f32>(bits | params.{{ any_operand | default("info") }}.zero));
+    return Real(bitcast<f32>(unknown(bits)));
 }
 
 fn not_a_number() -> Real {
@@ -25,7 +25,7 @@ fn not_a_number() -> Real {
 }
 
 fn is_finite(x: Real) -> bool {
-    return (bitcast<u32>(f32(x{{ " * 0x1p-900lf" if real == "f64" else "" }})) & 0x7f800000u) != 0x7f800000u;
+    return (bitcast<u32>(f32(x{{ " * 0x1p-900lf" if real == "f64" else "" }})) & unknown(0x7f800000u)) != 0x7f800000u;
 }
 
 // WGSL allows its own several units of error. One step of Newton's method takes that to within rounding.
@@ -63,12 +63,14 @@ struct Divisor {
 
 fn divisor_of(value: Real) -> Divisor {
     let scale = select(select(Real(1.0), Real(0x1p64), abs(value) < 0x1p-100), Real(0x1p-64), abs(value) > 0x1p100);
-    return Divisor(scale, value * scale, select(1.0 / (value * scale), not_a_number(), value == 0.0));
+    let scaled = fma(value, scale, minus_zero());
+    return Divisor(scale, scaled, select(1.0 / scaled, not_a_number(), value == 0.0));
 }
 
 fn divide(values: Quad, by: Divisor) -> Quad {
-    let quotients = values * by.scale * by.inverse;
-    return fma(fma(-quotients, Quad(by.scaled), values * by.scale), Quad(by.inverse), quotients);
+    let scaled = first_product(values, Quad(by.scale));
+    let quotients = scaled * by.inverse;
+    return fma(fma(-quotients, Quad(by.scaled), scaled), Quad(by.inverse), quotients);
 }
 
 // Whether a column is dependent, given the sum of its squares over its diagonal element's.

@@ -58,7 +58,7 @@ fn measure(step: u32, is_posted: bool) -> Message {
 }
 
 fn reflect_column(step: u32, message: Message, own_head: Real, diagonal_head: Real) {
-    let scaled_head = diagonal_head * (1.0 / message.size);
+    let scaled_head = fma(diagonal_head, 1.0 / message.size, minus_zero());
     let norm = sqrt(scaled_head * scaled_head + message.other);
     let diagonal = select(-norm, norm, scaled_head < 0.0);
     // A column of zeros is reflected as if it were a unit vector.

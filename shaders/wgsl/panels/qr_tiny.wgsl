@@ -28,7 +28,7 @@ fn filled(value: Real) -> Column {
 }
 
 fn scaled(column: Column, factor: Real) -> Column {
-    return Column(column.top * factor, column.bottom * factor);
+    return Column(first_product(column.top, Quad(factor)), first_product(column.bottom, Quad(factor)));
 }
 
 fn load(matrix: u32, col: u32) -> Column {

@@ -2,7 +2,6 @@
 //
 // A workgroup takes one matrix, and a thread one row of it, or one column in a step that acts on columns. Each thread
 // makes the reflector for itself, from the row to reduce, which the step doesn't change. No update is put off.
-{% set any_operand = "matrix" %}
 {% include "panels/numbers.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: CondenseParams;

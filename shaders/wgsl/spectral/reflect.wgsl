@@ -2,7 +2,6 @@
 //
 // A workgroup takes one matrix, and a thread every THREADSth column. One pass over the border gives both y and the row
 // to reduce. They are built where the border will keep them, so a thread reads back only what it wrote.
-{% set any_operand = "row" %}
 {% include "panels/numbers.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: ReflectParams;

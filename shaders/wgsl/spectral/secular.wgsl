@@ -2,7 +2,6 @@
 //
 // A root is measured from its nearer pole, towards the pole on its other side. So its distance is positive, and the
 // function, times the sign of that direction, rises through it.
-{% set any_operand = "poles" %}
 {% include "panels/numbers.wgsl" %}
 
 @group(0) @binding(0) var<uniform> params: SecularParams;
@@ -79,7 +78,7 @@ fn main(
             let inverse = 1.0 / fma(apart(k, origin, origin_value), sign, -distance);
             let term = weight(k) * inverse;
             let terms = vec2(min(term, 0.0), max(term, 0.0));
-            sums += Quad(terms, terms * (vec2(distance, gap - distance) * inverse));
+            sums += Quad(terms, terms * fma(vec2(distance, gap - distance), vec2(inverse), vec2(minus_zero())));
         }
         passed[thread] = sums;
         workgroupBarrier();
@@ -103,7 +102,7 @@ fn main(
             let beta = sums.w * (1.0 - distance / gap);
             let sum = c + alpha + beta;
             let size = 1.0 + sums.y - sums.x;
-            let scaled = vec3(c - alpha + beta, alpha, beta) / size;
+            let scaled = vec3(c - alpha + beta, alpha, beta) / size + minus_zero();
             let root = root_of(scaled.x * scaled.x + 4.0 * scaled.y * scaled.z) * size;
             let model = select((sum - root) / (2.0 * c) * gap, 2.0 * sums.z * distance / (sum + root), sum > 0.0);
             is_open = !(abs(value) < 4.0 * EPSILON * size || high - low < 4.0 * EPSILON * high);

@@ -21,7 +21,7 @@ use crate::target::Backend;
 checks! {
     Scope::Only(Backend::Wgpu) => [every_product_kernel, every_layer_kernel, every_quantised_kernel_of_one_format, every_factor_kernel, every_spectral_kernel, every_elementwise_kernel, every_complex_kernel],
     // lavapipe takes minutes to compile each cooperative kernel, and as long for all the quantised ones.
-    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_cooperative_attention, every_quantised_kernel],
+    Scope::LargeOnly(Backend::Wgpu) => [every_cooperative_kernel, every_cooperative_attention, every_small_matrices_kernel, every_quantised_kernel],
 }
 
 fn open(builder: wgpu::Builder, sms: usize) -> Device {
@@ -69,6 +69,28 @@ fn every_cooperative_kernel(on: &On) {
             }
         }
     });
+}
+
+/// Whole and ragged tiles, with and without split-K. An adapter with no such matrices must get the same products right.
+fn every_small_matrices_kernel(on: &On) {
+    let builder = with_cooperative_matrices(on).untested_cooperative_matrices();
+    let builder = wgpu::internals::without_f16(builder);
+    let (device, aligned) = (open(builder.clone(), 8), [ROWS.aligned(), COLUMNS.aligned()]);
+    let run = || {
+        for [a, b] in aligned.into_iter().flat_map(|a| aligned.map(|b| [a, b])) {
+            for dtype in [DType::F32, DType::F16, DType::Bf16] {
+                for (batch, size) in [(2, [130, 67, 257]), (1, [64, 16, 64]), (1, [35, 2101, 61])] {
+                    Product { batch, ..Product::plain(dtype, size, [a, b, ROWS]) }.fused().check(&device);
+                }
+            }
+        }
+    };
+    let kernels: Vec<_> = listed(builder, &["SmallMatrices"]).collect();
+    if kernels.is_empty() && !device.name().contains("llvmpipe") {
+        run()
+    } else {
+        assert_launches(kernels.into_iter(), run)
+    }
 }
 
 /// Products whose three matrices are blocks of one, in each layout and on each tile.

@@ -20,7 +20,7 @@ checks! {
 const ROWS: Arrangement = Arrangement::ROWS;
 const PRECISIONS: [Precision; 2] = [Precision::Full, Precision::Fast];
 
-fn product(format: QuantFormat, dtype: DType, size: [usize; 3], precision: Precision) -> Product {
+pub fn product(format: QuantFormat, dtype: DType, size: [usize; 3], precision: Precision) -> Product {
     Product {
         quantised: Some(Quantised { format, is_left: false }),
         precision,

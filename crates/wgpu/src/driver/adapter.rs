@@ -2,7 +2,7 @@
 
 use orthant_core::backend::Real;
 
-use super::Request;
+use super::{Request, platform};
 
 /// Kernels count places in 32 bits.
 const LARGEST_BINDING: u64 = 1 << 31;
@@ -31,6 +31,8 @@ pub struct Features {
     pub subgroups: bool,
     /// Products of 16×16 `f16` matrices, with sums in `f32`, by subgroups of one width, at most 32.
     pub cooperative_matrices: bool,
+    /// The same of 8×8 `f32` matrices.
+    pub small_matrices: bool,
 }
 
 /// With cooperative matrices, wgpu's SPIR-V leaves out flags without which a driver may ignore barriers. These are
@@ -48,13 +50,18 @@ impl Features {
         request: &Request,
     ) -> Self {
         let has = |features| (offered - request.refused).contains(features);
-        // Browsers want another spelling than naga does, and not all of them number their subgroups.
-        let subgroups = has(wgpu::Features::SUBGROUP) && info.backend != wgpu::Backend::BrowserWebGpu;
-        let lists_shape = shapes.iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
-                && (shape.ab_type, shape.cr_type)
-                    == (wgpu::CooperativeScalarType::F16, wgpu::CooperativeScalarType::F32)
-        });
+        let subgroups = has(wgpu::Features::SUBGROUP) && platform::numbers_subgroups();
+        let lists = |edge: u32, inputs: wgpu::CooperativeScalarType| {
+            shapes.iter().any(|shape| {
+                [shape.m_size, shape.n_size, shape.k_size] == [edge; 3]
+                    && (shape.ab_type, shape.cr_type) == (inputs, wgpu::CooperativeScalarType::F32)
+            })
+        };
+        // Metal reports a range for every GPU, but Apple's own have 32.
+        let has_one_narrow_width = match info.backend {
+            wgpu::Backend::Metal => info.name.starts_with("Apple"),
+            _ => info.subgroup_min_size == info.subgroup_max_size && info.subgroup_max_size <= 32,
+        };
         Self {
             f64: has(wgpu::Features::SHADER_F64),
             subgroups,
@@ -62,11 +69,16 @@ impl Features {
             cooperative_matrices: has(COOPERATIVE_MATRICES)
                 && info.backend == wgpu::Backend::Vulkan
                 && subgroups
-                && info.subgroup_min_size == info.subgroup_max_size
-                && info.subgroup_max_size <= 32
+                && has_one_narrow_width
                 && limits.max_compute_workgroup_storage_size as usize >= COOPERATIVE_BYTES
-                && (lists_shape || request.trusts_unlisted_matrices)
+                && (lists(16, wgpu::CooperativeScalarType::F16) || request.trusts_unlisted_matrices)
                 && (keeps_barriers(info) || request.trusts_barriers),
+            // They have run on no real GPU.
+            small_matrices: has(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX)
+                && subgroups
+                && has_one_narrow_width
+                && request.trusts_barriers
+                && (lists(8, wgpu::CooperativeScalarType::F32) || request.trusts_unlisted_matrices),
         }
     }
 
@@ -75,6 +87,7 @@ impl Features {
             (self.f64, wgpu::Features::SHADER_F64),
             (self.subgroups, wgpu::Features::SUBGROUP),
             (self.cooperative_matrices, COOPERATIVE_MATRICES),
+            (self.small_matrices, wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
         ];
         all.into_iter()
             .filter(|(is_used, _)| *is_used)
@@ -125,10 +138,11 @@ impl Adapter {
 
     #[cfg(feature = "internals")]
     pub fn runs(&self, kernel: orthant_shaders::Kernel) -> bool {
-        let Features { f64, subgroups, cooperative_matrices } = self.features;
+        let Features { f64, subgroups, cooperative_matrices, small_matrices } = self.features;
         (f64 || !kernel.needs_f64())
             && (subgroups || !kernel.needs_subgroups())
             && (cooperative_matrices || !kernel.needs_cooperative_matrices())
+            && (small_matrices || !kernel.needs_small_matrices())
             && kernel.workgroup_bytes() <= self.workgroup_bytes
     }
 }
@@ -182,6 +196,19 @@ mod tests {
         let request = Request { trusts_barriers: true, trusts_unlisted_matrices: true, ..Request::default() };
         let features = Features::of(&info, wgpu::Features::all(), &[], &limits, &request);
         assert!(features.subgroups && !features.cooperative_matrices);
+    }
+
+    #[test]
+    fn on_metal_small_matrices_need_apples_gpu_and_the_callers_word() {
+        let uses_them = |name: &str, trusts_barriers| {
+            let mut info = wgpu::AdapterInfo::new(wgpu::DeviceType::IntegratedGpu, wgpu::Backend::Metal);
+            (info.name, info.subgroup_min_size, info.subgroup_max_size) = (name.into(), 4, 64);
+            let request = Request { trusts_barriers, trusts_unlisted_matrices: true, ..Request::default() };
+            Features::of(&info, wgpu::Features::all(), &[], &Default::default(), &request).small_matrices
+        };
+        assert!(
+            uses_them("Apple M2", true) && !uses_them("Apple M2", false) && !uses_them("AMD Radeon", true)
+        );
     }
 
     #[test]

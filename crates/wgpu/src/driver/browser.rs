@@ -10,6 +10,8 @@ use std::task::{Context, Poll};
 use futures_channel::oneshot;
 use orthant_core::runtime;
 use orthant_core::runtime::{HostValues, Wait, error, lock};
+use wasm_bindgen_futures::js_sys::{Reflect, global, try_iter};
+use wasm_bindgen_futures::wasm_bindgen::JsValue;
 
 use super::link::{Link, translate};
 use super::stamp::Staged;
@@ -31,6 +33,17 @@ pub(super) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
 
 pub(super) const NO_ADAPTER: &str =
     "this browser offers no WebGPU adapter; it needs WebGPU on, and a page from https or localhost";
+
+/// What a shader that uses subgroups starts with.
+pub(super) const ENABLE_SUBGROUPS: &str = "enable subgroups;\n";
+
+/// Whether shaders have `subgroup_id` and `num_subgroups`. wgpu doesn't pass that language feature on.
+pub(super) fn numbers_subgroups() -> bool {
+    let get = |object: JsValue, name: &str| Reflect::get(&object, &name.into()).ok();
+    let features = ["navigator", "gpu", "wgslLanguageFeatures"].into_iter().try_fold(global().into(), get);
+    let names = features.and_then(|features| try_iter(&features).ok()?);
+    names.is_some_and(|names| names.flatten().any(|name| name == "subgroup_id"))
+}
 
 /// A browser can only wait for all that was submitted.
 #[derive(Clone, Debug)]

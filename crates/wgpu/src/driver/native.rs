@@ -23,8 +23,19 @@ pub(super) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
     instance.enumerate_adapters(wgpu::Backends::PRIMARY).await
 }
 
-pub(super) const NO_ADAPTER: &str =
-    "no adapter was found; install a Vulkan, Metal or Direct3D 12 driver, or Mesa's lavapipe";
+pub(super) const NO_ADAPTER: &str = if cfg!(windows) {
+    "no adapter was found; install a Vulkan driver, or for Direct3D 12 put DXC's dxcompiler.dll beside the program"
+} else {
+    "no adapter was found; install a Vulkan or Metal driver, or Mesa's lavapipe"
+};
+
+/// What a shader that uses subgroups starts with. naga refuses the standard's directive.
+pub(super) const ENABLE_SUBGROUPS: &str = "";
+
+/// Whether shaders have `subgroup_id` and `num_subgroups`.
+pub(super) fn numbers_subgroups() -> bool {
+    true
+}
 
 /// A point in the queue.
 #[derive(Clone, Debug)]

@@ -16,8 +16,10 @@ pub struct Request {
     pub runtime_checks: bool,
     /// Whether to use cooperative matrices on a driver that was never tested.
     pub trusts_barriers: bool,
-    /// lavapipe computes 16×16 matrices, but doesn't list them.
+    /// lavapipe computes matrices of any shape and type, but lists few.
     pub trusts_unlisted_matrices: bool,
+    /// Set by tests: the least and the greatest width of subgroups, in place of the adapter's own.
+    pub reported_widths: Option<[u32; 2]>,
 }
 
 async fn adapters() -> Vec<wgpu::Adapter> {
@@ -26,6 +28,8 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     }
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
+    // Left to itself, wgpu falls back on FXC, which is unmaintained and for which no shader was checked.
+    descriptor.backend_options.dx12.shader_compiler = wgpu::Dx12Compiler::default_dynamic_dxc();
     let instance = wgpu::Instance::new(descriptor.with_env());
     let mut adapters = platform::adapters(&instance).await;
     adapters.sort_by_key(|adapter| class(&adapter.get_info()));
@@ -58,6 +62,7 @@ pub async fn open(request: &Request) -> Result<Queue> {
         runtime_checks,
         trusts_barriers: _,
         trusts_unlisted_matrices: _,
+        reported_widths,
     } = *request;
     if let Some(bytes) = max_binding_size.filter(|&bytes| bytes < SMALLEST_BINDING) {
         return Err(error::invalid(format_args!(
@@ -70,7 +75,10 @@ pub async fn open(request: &Request) -> Result<Queue> {
         0 => unavailable(platform::NO_ADAPTER.into()),
         count => unavailable(format!("the last adapter is wgpu:{}", count - 1)),
     })?;
-    let (name, info) = (describe(index, adapter)?, adapter.get_info());
+    let (name, mut info) = (describe(index, adapter)?, adapter.get_info());
+    if let Some(widths) = reported_widths {
+        [info.subgroup_min_size, info.subgroup_max_size] = widths;
+    }
     if hardware_only && class(&info) == Class::Software {
         return Err(unavailable(format!("{name} is a software adapter")));
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use orthant_core::runtime::{Fault, error};
-use orthant_shaders::{Bindings, Composer, Kernel};
+use orthant_shaders::{Bindings, Composer, Kernel, TemplateError};
 
-use super::Link;
+use super::{Link, platform};
 use crate::Result;
 
 #[derive(Debug)]
@@ -56,11 +56,15 @@ impl Pipelines {
         Ok(pipeline)
     }
 
+    fn source(&self, kernel: Kernel) -> Result<String, TemplateError> {
+        let directive = if kernel.needs_subgroups() { platform::ENABLE_SUBGROUPS } else { "" };
+        Ok(directive.to_owned() + &self.composer.compose(kernel)?.source)
+    }
+
     /// Has the device check the source of `kernel`. A fault ends the device.
     #[cfg(feature = "internals")]
     pub fn validate(&self, link: &Link, kernel: Kernel) -> Result<()> {
-        let source =
-            wgpu::ShaderSource::Wgsl(self.composer.compose(kernel).map_err(error::backend)?.source.into());
+        let source = wgpu::ShaderSource::Wgsl(self.source(kernel).map_err(error::backend)?.into());
         link.commit(|| {
             drop(link.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }))
         })
@@ -70,20 +74,20 @@ impl Pipelines {
         let name = format!("{kernel:?}");
         let failed =
             |cause: &dyn std::fmt::Display| error::backend(format_args!("{name} did not compile: {cause}"));
-        let mut shader = self.composer.compose(kernel).map_err(|cause| failed(&cause))?;
+        let mut source = self.source(kernel).map_err(|cause| failed(&cause))?;
         let checks = if self.runtime_checks {
             wgpu::ShaderRuntimeChecks::checked()
         } else {
             wgpu::ShaderRuntimeChecks::unchecked()
         };
         if Fault::Compilation.strikes() {
-            shader.source.push_str("a mistake that the test suite asked for");
+            source.push_str("a mistake that the test suite asked for");
         }
         let pipeline = link.attempt(|device| {
             let bindings = self.layout(link, kernel.bindings());
             let descriptor = wgpu::ShaderModuleDescriptor {
                 label: Some(&name),
-                source: wgpu::ShaderSource::Wgsl(shader.source.into()),
+                source: wgpu::ShaderSource::Wgsl(source.into()),
             };
             // SAFETY: every kernel clamps its accesses to views that the host has checked against
             // their buffers, never divides by zero, and loops only up to its parameters.

@@ -24,7 +24,8 @@ pub struct Plan {
 /// The plan for `op`, whose offsets count within its buffers. `shared` says whether each of A and B lies in the
 /// output's buffer.
 pub fn choose(op: &GemmOp<'_>, shared: [bool; 2], gpu: &Gpu, features: Features) -> Plan {
-    if let Some(launch) = cooperative(op, gpu, features).filter(|_| shared == [false; 2]) {
+    let on_matrices = cooperative(op, gpu, features).or_else(|| small_matrices(op, gpu, features));
+    if let Some(launch) = on_matrices.filter(|_| shared == [false; 2]) {
         return Plan { copies: [None; 2], shares_buffer: false, launch };
     }
     let shares_buffer = shared == [true; 2] && can_share_buffer(op);
@@ -101,7 +102,23 @@ fn can_share_buffer(op: &GemmOp<'_>) -> bool {
         && [op.a.view, op.b.view].iter().all(|operand| Major::of(operand).is_some())
 }
 
-/// The launch on cooperative matrices, if they suit `op`.
+/// The launch on cooperative matrices of 8×8, if they suit `op`.
+fn small_matrices(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<Kernel>> {
+    let [_, m, n, k] = op.dimensions();
+    if !(features.small_matrices && m > 32 && n > 32 && k >= 16) {
+        return None;
+    }
+    // It has that tile, and loads its operands as that kernel does.
+    let launch = tiling::tiled_among(op, gpu, &[Tile::Medium]);
+    match launch.kernel {
+        tiling::Kernel::Tiled { real: Real::F32, tile: _, aligned: Some((format, majors)) } => {
+            Some(launch.of(Kernel::SmallMatrices { format, majors }))
+        }
+        _ => None,
+    }
+}
+
+/// The launch on cooperative matrices of 16×16, if they suit `op`.
 fn cooperative(op: &GemmOp<'_>, gpu: &Gpu, features: Features) -> Option<Launch<Kernel>> {
     let [batch, m, n, k] = op.dimensions();
     let are_halves =
