@@ -20,6 +20,7 @@ pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
     pub level_2_bytes: usize,
+    pub has_slow_cores: bool,
     workspace: Pool,
     /// The same with one thread, if this has more.
     serial: Option<Box<Self>>,
@@ -33,6 +34,7 @@ impl Cpu {
             isa,
             threads,
             level_2_bytes: hardware::level_2_bytes(),
+            has_slow_cores: hardware::has_slow_cores(),
             workspace: Pool::default(),
         }
     }

@@ -1,5 +1,7 @@
 //! What the processor has: instruction sets and cache.
 
+use std::sync::OnceLock;
+
 /// A family of CPU kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -63,8 +65,38 @@ impl Isa {
         std::arch::is_aarch64_feature_detected!("dotprod")
     }
 
+    /// Whether this is NEON, with those and its products of 2×8 bytes.
+    #[cfg(target_arch = "aarch64")]
+    pub fn has_i8mm(self) -> bool {
+        self.0 == InstructionSet::Neon && self.has_sdot() && std::arch::is_aarch64_feature_detected!("i8mm")
+    }
+
     pub fn set(self) -> InstructionSet {
         self.0
+    }
+}
+
+/// Whether some cores are much slower than others.
+pub fn has_slow_cores() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    *FOUND.get_or_init(reports_slow_cores)
+}
+
+#[cfg(target_arch = "x86_64")]
+fn reports_slow_cores() -> bool {
+    const HYBRID: u32 = 1 << 15;
+    raw_cpuid::CpuId::new().get_extended_feature_info().is_some() && raw_cpuid::cpuid!(7, 0).edx & HYBRID != 0
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn reports_slow_cores() -> bool {
+    if cfg!(any(target_os = "linux", target_os = "android")) {
+        let capacity = |core| std::fs::read(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")).ok();
+        let first = capacity(0);
+        (1..).map_while(capacity).any(|other| Some(other) != first)
+    } else {
+        // All of Apple's chips have them.
+        cfg!(target_vendor = "apple")
     }
 }
 

@@ -29,7 +29,12 @@ use crate::threads::Threads;
 
 #[inline(always)]
 fn target<V: Simd>(cpu: &Cpu) -> Target {
-    Target { lanes: V::LANES, tile_cols: tile_cols::<V>(), level_2_bytes: cpu.level_2_bytes }
+    Target {
+        lanes: V::LANES,
+        tile_cols: tile_cols::<V>(),
+        level_2_bytes: cpu.level_2_bytes,
+        has_slow_cores: cpu.has_slow_cores,
+    }
 }
 
 /// Like [`run`], for an `op` whose B is never read: `decoder` packs it.

@@ -18,12 +18,16 @@ const CONTESTED_LINE_WORK: u128 = 8192;
 /// All threads' packed blocks together stay under this.
 const PACKED_BYTES_IN_ALL: usize = 16 << 20;
 
+/// How many times as long a task takes on a chip's slow cores as on its fast ones.
+const SLOWNESS: usize = 3;
+
 /// What a plan needs to know of the processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub lanes: usize,
     pub tile_cols: usize,
     pub level_2_bytes: usize,
+    pub has_slow_cores: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,8 +195,13 @@ fn share(op: &GemmOp<'_>, target: &Target, most_width: usize, threads: usize) ->
         return Grid { shape, size: [batch.div_ceil(8 * threads), m, n] };
     }
     let fewest_across = n.div_ceil(most_width);
+    // Threads take tasks as they come free, but the last may fall to a slow core. So more, smaller tasks end sooner.
+    let (late, waves): (_, &[_]) =
+        if target.has_slow_cores { (SLOWNESS - 1, &[1, 2, 4, 8, 16]) } else { (0, &[1, 2, 3, 4]) };
     let grids = (fewest_across..=fewest_across + threads).flat_map(|across| {
-        (1..=4).map(move |waves| {
+        waves.iter().map(move |waves| {
+            let across =
+                if m <= GEMV_ROWS && late > 0 { across.max(waves * threads / batch) } else { across };
             let down = if m <= GEMV_ROWS { 1 } else { (waves * threads / (batch * across)).max(1) };
             let rows = m.div_ceil(down).next_multiple_of(TILE_ROWS);
             Grid { shape, size: [1, rows, n.div_ceil(across).next_multiple_of(target.tile_cols)] }
@@ -202,7 +211,7 @@ fn share(op: &GemmOp<'_>, target: &Target, most_width: usize, threads: usize) ->
         let [_, rows, cols] = grid.size.map(|len| len as u128);
         let contested =
             if grid.size[2] < n { CONTESTED_LINE_WORK / op.a.view.cols().max(1) as u128 } else { 0 };
-        grid.tasks().div_ceil(threads) as u128 * (rows * cols + (4 + contested) * rows + 16 * cols)
+        (grid.tasks().div_ceil(threads) + late) as u128 * (rows * cols + (4 + contested) * rows + 16 * cols)
     };
     grids.min_by_key(time).expect("there is always a candidate")
 }
@@ -215,7 +224,7 @@ mod tests {
     use crate::gemm::blocked::Buffers;
     use crate::memory::dense_view;
 
-    const TARGET: Target = Target { lanes: 16, tile_cols: 64, level_2_bytes: 2 << 20 };
+    const TARGET: Target = Target { lanes: 16, tile_cols: 64, level_2_bytes: 2 << 20, has_slow_cores: false };
 
     fn product(format: Format, [m, n, k]: [usize; 3], b_transposed: bool) -> GemmOp<'static> {
         let view = |rows, cols| dense_view(std::ptr::dangling_mut(), format, [1, rows, cols]);
@@ -246,6 +255,26 @@ mod tests {
                 let blocking = plan(&product(Format::F16, size, size[0] > 2), &TARGET, threads).blocking;
                 assert!(Buffers::new(&blocking).len * 4 * threads < 64 << 20, "{threads} {size:?}");
             }
+        }
+    }
+
+    #[test]
+    fn slow_cores_hold_up_little() {
+        let uneven = Target { has_slow_cores: true, ..TARGET };
+        for (size, b_transposed) in [([2048; 3], false), ([1, 4096, 4096], true)] {
+            // Four fast cores and four slow ones, each of which takes the next task as it comes free.
+            let time = |target| {
+                let (grid, mut free_at) =
+                    (plan(&product(Format::F32, size, b_transposed), target, 8).grid, [0; 8]);
+                for task in 0..grid.tasks() {
+                    let core = (0..8).min_by_key(|&core| free_at[core]).unwrap();
+                    let work: usize = grid.task(task).iter().map(Range::len).product();
+                    free_at[core] += work * if core < 4 { 1 } else { SLOWNESS };
+                }
+                free_at.into_iter().max().unwrap() as f64
+            };
+            let ideal = (size[0] * size[1]) as f64 / (4.0 + 4.0 / SLOWNESS as f64);
+            assert!(time(&uneven) < 1.2 * ideal && time(&uneven) <= time(&TARGET), "{size:?}");
         }
     }
 

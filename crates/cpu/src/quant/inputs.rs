@@ -119,7 +119,15 @@ impl Inputs for Rounded {
             ([[words([0; 4]); 2]; ROWS], const { narrow_fours(Group::<W, QUANT>::SPEC) });
         for_each_four!(four => {
             let (codes, is_last) = (group.codes(four), four == 7 || (four == 3 && has_halves));
-            for row in 0..ROWS {
+            let paired = if W::PAIRS_ROWS { ROWS / 2 * 2 } else { 0 };
+            for pair in 0..if four % 2 == 1 { paired / 2 } else { 0 } {
+                let (upper, lower) = (2 * pair, 2 * pair + 1);
+                let eight = |row: usize| &rows[row].codes.as_chunks().0[four / 2];
+                [dots[upper][0], dots[lower][0]] = W::dots_of_two_rows(
+                    [dots[upper][0], dots[lower][0]], [group.codes(four / 2 * 2), codes], [eight(upper), eight(lower)], is_last,
+                );
+            }
+            for row in paired..ROWS {
                 let inputs = words(rows[row].codes[four]);
                 if is_signed {
                     dots[row][0] = dots[row][0].signed_dot(codes, inputs);

@@ -56,6 +56,10 @@ unsafe fn multiply<W: Words>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
     // SAFETY: the caller's promise. The GEMM's tiles are whole vectors of `W`, and its depths whole super-blocks.
     unsafe {
         if op.may_round_to_bytes() && (has_few_rows || has_fast_dots) {
+            #[cfg(target_arch = "aarch64")]
+            if m > 1 && cpu.isa.has_i8mm() {
+                return share::<words::neon::MatrixProduct, Rounded>(cpu, op);
+            }
             return share::<W, Rounded>(cpu, op);
         }
         if const { W::HAS_FAST_DOTS[0] } && has_fast_dots && m == 1 && k >= split::SHORTEST {
@@ -80,8 +84,8 @@ unsafe fn share<W: Words, I: Inputs>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> 
     let workers = cpu.threads.up_to((op.product.work() / WORK_A_THREAD) as usize);
     let down = m.div_ceil(stream::HEIGHT);
     // Each task prepares its own rows of A, so it should have many columns.
-    let wanted =
-        if workers == 1 { 1 } else { (workers * (n / (512 * workers)).clamp(1, 8)).div_ceil(batch * down) };
+    let each = (n / (workers * if cpu.has_slow_cores { 64 } else { 512 })).clamp(1, 8);
+    let wanted = if workers == 1 { 1 } else { (workers * each).div_ceil(batch * down) };
     let width = n.div_ceil(wanted).next_multiple_of(TILE_ROWS);
     let (across, each) = (n.div_ceil(width), stream::scratch_bytes::<I>(m, k));
     log::debug!("{:?}: {:?} in registers, on {workers} threads", op.product.dimensions(), op.weights.quant);

@@ -22,6 +22,9 @@ pub trait Words: Copy + 'static {
     /// rows. Those also take an input of −128.
     const HAS_FAST_DOTS: [bool; 2] = [false; 2];
 
+    /// Whether it has [`dots_of_two_rows`](Self::dots_of_two_rows). Its dot products take any signed bytes.
+    const PAIRS_ROWS: bool = false;
+
     /// Runs `kernel`, which must be inlined, with this instruction set's code generation on.
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R;
 
@@ -56,6 +59,18 @@ pub trait Words: Copy + 'static {
     #[inline(always)]
     fn signed_dot(self, codes: Self, inputs: Self) -> Self {
         self.dot(codes, inputs)
+    }
+
+    /// Adds eight codes a lane times each of two rows of `inputs`. The sums lie in an order of its own, until a call that `ends`
+    /// gives a vector for each row.
+    #[inline(always)]
+    fn dots_of_two_rows(
+        _sums: [Self; 2],
+        _codes: [Self; 2],
+        _inputs: [&[[i8; 4]; 2]; 2],
+        _ends: bool,
+    ) -> [Self; 2] {
+        unreachable!("only if it `PAIRS_ROWS`")
     }
 
     #[inline(always)]

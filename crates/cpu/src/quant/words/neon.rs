@@ -1,4 +1,4 @@
-//! NEON, with and without the dot product instruction.
+//! NEON, with and without the instructions for dot products and for small matrix products.
 
 use std::arch::aarch64::*;
 use std::arch::asm;
@@ -9,10 +9,11 @@ use crate::simd::neon::F32x4;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Vector<const HAS_SDOT: bool>(int32x4_t);
+pub struct Vector<const HAS_SDOT: bool, const HAS_I8MM: bool = false>(int32x4_t);
 
 pub type Neon = Vector<false>;
 pub type DotProduct = Vector<true>;
+pub type MatrixProduct = Vector<true, true>;
 
 /// Its intrinsic is not in stable Rust.
 #[inline]
@@ -34,9 +35,30 @@ fn with_sdot<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 
-impl<const HAS_SDOT: bool> Words for Vector<HAS_SDOT> {
+/// Adds two rows of eight bytes, times the transpose of two more, to a row-major 2×2.
+#[inline]
+#[target_feature(enable = "i8mm")]
+fn smmla(mut sums: int32x4_t, left: int8x16_t, right: int32x4_t) -> int32x4_t {
+    // SAFETY: the feature is on, and the instruction touches only these registers.
+    unsafe {
+        asm!(
+            "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b",
+            inout(vreg) sums, in(vreg) left, in(vreg) right,
+            options(pure, nomem, nostack, preserves_flags)
+        );
+    }
+    sums
+}
+
+#[target_feature(enable = "dotprod,i8mm")]
+fn with_i8mm<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
+impl<const HAS_SDOT: bool, const HAS_I8MM: bool> Words for Vector<HAS_SDOT, HAS_I8MM> {
     type Floats = F32x4;
     const HAS_FAST_DOTS: [bool; 2] = [HAS_SDOT; 2];
+    const PAIRS_ROWS: bool = HAS_I8MM;
 
     by_intrinsics! {
         @unsafe fn splat(value: u32) -> Self = Self(vdupq_n_s32(value as i32));
@@ -59,8 +81,40 @@ impl<const HAS_SDOT: bool> Words for Vector<HAS_SDOT> {
         };
     }
 
+    /// Until the end, one vector has both rows' sums for the first two lanes, and the other for the last two.
+    #[inline(always)]
+    fn dots_of_two_rows(
+        sums: [Self; 2],
+        codes: [Self; 2],
+        inputs: [&[[i8; 4]; 2]; 2],
+        ends: bool,
+    ) -> [Self; 2] {
+        assert!(HAS_I8MM);
+        // SAFETY: a vector proves the instruction set, and each row has eight bytes.
+        unsafe {
+            let rows = vcombine_s8(vld1_s8(inputs[0].as_ptr().cast()), vld1_s8(inputs[1].as_ptr().cast()));
+            let left = smmla(sums[0].0, rows, vzip1q_s32(codes[0].0, codes[1].0));
+            let right = smmla(sums[1].0, rows, vzip2q_s32(codes[0].0, codes[1].0));
+            match ends {
+                true => [
+                    Self(vcombine_s32(vget_low_s32(left), vget_low_s32(right))),
+                    Self(vcombine_s32(vget_high_s32(left), vget_high_s32(right))),
+                ],
+                false => [Self(left), Self(right)],
+            }
+        }
+    }
+
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
         // SAFETY: the caller's promise.
-        unsafe { if HAS_SDOT { with_sdot(kernel) } else { F32x4::enable(kernel) } }
+        unsafe {
+            if HAS_I8MM {
+                with_i8mm(kernel)
+            } else if HAS_SDOT {
+                with_sdot(kernel)
+            } else {
+                F32x4::enable(kernel)
+            }
+        }
     }
 }
