@@ -7,7 +7,8 @@
 //! - `ORTHANT_TEST_LARGE=1` runs the checks that need a real GPU's speed or several GiB of memory.
 //!
 //! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator. `ORTHANT_TEST_LAZY=1` doesn't
-//! compile all of CUDA's kernels first, for a run of a few tests.
+//! compile all of CUDA's kernels first, for a run of a few tests. `ORTHANT_TEST_PTX=1` has the targets that stand in for
+//! older NVIDIA cards run those cards' PTX.
 
 mod arguments;
 #[cfg(target_family = "wasm")]
@@ -32,6 +33,8 @@ mod memory;
 mod placed;
 mod printing;
 mod quant;
+#[cfg(not(target_family = "wasm"))]
+pub mod report;
 mod spectral;
 mod suite;
 mod target;
