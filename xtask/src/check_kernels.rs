@@ -67,7 +67,7 @@ fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Re
         blocks * (shared + kept) <= limits.sm_bytes,
         "{name} for sm_{capability}: {blocks} blocks of {shared} bytes don't fit an SM"
     );
-    ensure!(!more.is_empty() || spills <= MOST_SPILLED, "{name} for sm_{capability} spills {spills} bytes");
+    ensure!(options.quick || spills <= MOST_SPILLED, "{name} for sm_{capability} spills {spills} bytes");
     Ok(format!("{capability:>4} {registers:>9} {spills:>7} {stack:>6} {shared:>7}  {name}"))
 }
 
