@@ -44,6 +44,7 @@ fn operations(criterion: &mut Criterion) {
                     with_real!(factoring.kind, T => factor::Inputs::<T>::new(factoring, cols).on_device(&device))
                 }
                 Work::Checks(_)
+                | Work::WholeSolve(_)
                 | Work::Spectral(_)
                 | Work::Truncated(..)
                 | Work::Quant(..)

@@ -9,7 +9,8 @@
 //! On a software adapter, the tests that compile the most shaders are marked `[slow]`, and run with `--ignored`.
 //!
 //! `ORTHANT_TEST_BRIEF=1` gives every target the shortest lists, for an emulator. `ORTHANT_TEST_LAZY=1` doesn't
-//! compile all of CUDA's kernels first, for a run of a few tests.
+//! compile all of CUDA's kernels first, for a run of a few tests. `ORTHANT_TEST_PTX=1` has the targets that stand in for
+//! older NVIDIA cards run those cards' PTX.
 
 mod arguments;
 #[cfg(target_family = "wasm")]
@@ -34,6 +35,8 @@ mod memory;
 mod placed;
 mod printing;
 mod quant;
+#[cfg(not(target_family = "wasm"))]
+pub mod report;
 mod spectral;
 mod suite;
 mod target;

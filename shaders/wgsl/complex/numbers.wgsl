@@ -79,5 +79,5 @@ fn scalar_divisor_of(value: Scalar) -> ScalarDivisor {
 }
 
 fn divide_by_scalar(values: Quad, by: ScalarDivisor) -> Quad {
-    return times(divide(values * by.scale, by.size), by.turn);
+    return times(divide(first_product(values, Quad(by.scale)), by.size), by.turn);
 }

@@ -72,7 +72,7 @@ fn reduce_row(is_norm: bool, code: u32, is_lower: bool, weight: Scalar) -> Scala
         let inverse = 1.0 / min(unit, HUGE);
         for (var col = select(row + 1u, 0u, is_lower); col < select(params.n, row, is_lower); col++) {
             let term = multiplied(factors[start + col * along], element_of(passed[passed_at(col)], 0u));
-            total += select(term, scalar(plus_square(0.0, term * inverse)), is_norm);
+            total += select(term, scalar(plus_square(0.0, scaled_by(term, inverse))), is_norm);
         }
         total = select(total + diagonal, scalar(unit * sqrt(1.0 + real_part(total))), is_norm);
     }

@@ -60,7 +60,7 @@ fn measure(step: u32, is_posted: bool) -> Message {
 }
 
 fn reflect_column(step: u32, message: Message, own_head: Scalar, diagonal_head: Scalar) {
-    let scaled_head = diagonal_head * (1.0 / real_part(message.size));
+    let scaled_head = scaled_by(diagonal_head, 1.0 / real_part(message.size));
     let norm = sqrt(plus_square(message.other, scaled_head));
     let diagonal = select(-norm, norm, real_part(scaled_head) < 0.0);
     // A column of zeros is reflected as if it were a unit vector.

@@ -15,8 +15,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
         var dots = Quad();
         var squares = Quad();
 {% for four in range(held // 4) %}
-        if has_four({{ four }}u) {
-            let measured = column[column_at({{ four }}u)] * scale;
+        {
+            let measured = first_product(column[column_at({{ four }}u)], Quad(scale));
             squares = fma(measured, measured, squares);
             dots += mat4x4({% for i in range(4) %}held{{ 4 * four + i }}, {% endfor %}) * measured;
         }
@@ -39,7 +39,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
             below += shares[first + step / 4u].x;
         }
 
-        let scaled_head = head[step / 4u].x * scale;
+        let scaled_head = fma(head[step / 4u].x, scale, minus_zero());
         let norm = sqrt(fma(scaled_head, scaled_head, below));
         let diagonal = select(-norm, norm, scaled_head < 0.0);
         // A column of zeros is reflected as if it were a unit vector.
@@ -53,7 +53,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
             }
         }
         held0.x = select(held0.x, diagonal * unit, group == step && lane == step / 4u);
-{{ end_step("products / inverse_tau", "values * scale * inverse", "1.0") }}
+{{ end_step("products / inverse_tau", "first_product(values, Quad(scale)) * inverse", "1.0") }}
     }
     store();
 }

@@ -28,6 +28,11 @@ fn multiplied(a: Scalar, b: Scalar) -> Scalar {
     return element_of(times(spread(a), b), 0u);
 }
 
+// See `first_product`.
+fn scaled_by(a: Scalar, by: Real) -> Scalar {
+    return element_of(first_product(spread(a), Quad(by)), 0u);
+}
+
 // `sum + a·b`.
 fn plus_product(sum: Scalar, a: Scalar, b: Scalar) -> Scalar {
     return element_of(plus_times(spread(sum), spread(a), b), 0u);

@@ -37,11 +37,6 @@ var<private> groups: u32;
 var<private> held{{ i }}: Quad;
 {% endfor %}
 
-// Whether any thread has a row among these four of its own. It is the same for all.
-fn has_four(four: u32) -> bool {
-    return 4u * four * groups < params.rows;
-}
-
 fn column_at(four: u32) -> u32 {
     return four * MOST_GROUPS + group;
 }
@@ -89,7 +84,7 @@ fn start_step(step: u32, thread: u32) -> Candidate {
     if lane == step / 4u {
         var best = Candidate(select(0.0, abs(held0.x), group == step && abs(held0.x) > 0.0), step);
 {% for four in fours %}
-        if has_four({{ four }}u) {
+        {
             let values = Quad({{ "select(0.0, held0.x, group > step)" if four == 0 else "held" ~ 4 * four ~ ".x" }}{% for i in range(1, 4) %}, held{{ 4 * four + i }}.x{% endfor %});
             column[column_at({{ four }}u)] = values;
 {% for i in range(4) %}
@@ -121,7 +116,7 @@ fn start_step(step: u32, thread: u32) -> Candidate {
 {% macro end_step(weights, multipliers, on_diagonal) %}
     let later = select(Quad(), {{ weights }}, columns_of(step) > vec4(step));
 {% for four in range(held // 4) %}
-    if has_four({{ four }}u) {
+    {
         let values = column[column_at({{ four }}u)];
         var own = {{ multipliers }};
 {% if four == 0 %}

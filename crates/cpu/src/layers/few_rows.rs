@@ -24,7 +24,6 @@ fn rows_of<T>(view: &View<'_>) -> Rows<T> {
 /// # Safety
 /// `V` can run and can load `k`, and the other rows have room.
 pub unsafe fn score<V: Simd>(scale: f64, [queries, scores]: [Rows<V::Real>; 2], height: usize, k: &View<'_>) {
-    #[expect(clippy::needless_range_loop, reason = "constant bounds keep the tile in registers")]
     unsafe fn typed<V: Simd, T: Stored>(
         scale: V::Real,
         [queries, scores]: [Rows<V::Real>; 2],
@@ -76,7 +75,6 @@ pub unsafe fn score<V: Simd>(scale: f64, [queries, scores]: [Rows<V::Real>; 2], 
 /// # Safety
 /// As for [`score`].
 pub unsafe fn add_values<V: Simd>([weights, sums]: [Rows<V::Real>; 2], height: usize, v: &View<'_>) {
-    #[expect(clippy::needless_range_loop, reason = "constant bounds keep the tile in registers")]
     unsafe fn typed<V: Simd, T: Stored>(
         [weights, sums]: [Rows<V::Real>; 2],
         [height, keys, width]: [usize; 3],
