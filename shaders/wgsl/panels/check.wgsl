@@ -35,7 +35,8 @@ fn findings_of(lower: Quad, upper: Quad, start: u32, row: u32, cols: vec4<u32>) 
     if any(lower != upper) {
         let step = params.matrices.row_stride + params.matrices.col_stride;
         let tolerance = 0.1 * sqrt(abs(real_part(matrices[start + row * step]))) * sqrt(abs(real_parts(gathered(start + cols * step))));
-        findings |= select(0u, DIFFERENT, any(abs(lower - upper) > tolerance));
+        let drift = 1e-4 * {{ "max(abs(lower), abs(lower.yxwz))" if is_complex else "abs(lower)" }};
+        findings |= select(0u, DIFFERENT, any(abs(lower - upper) > tolerance + drift));
     }
     return findings;
 }

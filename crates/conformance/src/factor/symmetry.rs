@@ -1,6 +1,6 @@
 //! What Cholesky makes of the upper triangle.
 
-use orthant::{Cholesky, Error, Matrix, Status};
+use orthant::{Cholesky, Error, Matrix, Status, SymmetricEigen};
 
 use super::host::{Host, Kind};
 use super::{Real, in_each_real};
@@ -10,7 +10,7 @@ use crate::target::Role;
 
 checks! {
     Scope::All => [asymmetry_is_a_status_and_drift_is_not, the_inverse_is_symmetric_bit_for_bit],
-    Scope::Defaults => [from_lower_never_reads_the_upper_triangle],
+    Scope::Defaults => [a_zero_diagonal_allows_for_rounding, from_lower_never_reads_the_upper_triangle],
 }
 
 fn asymmetry_is_a_status_and_drift_is_not(on: &On) {
@@ -58,6 +58,25 @@ fn asymmetry_is_a_status_and_drift_is_not(on: &On) {
     let sizes: &[_] = if on.target.role == Role::Tiny { &[2, 9, 37] } else { &[2, 9, 32, 37, 64, 101, 150] };
     for &n in on.thinned(2, sizes) {
         in_each_real!(on, check(on, n));
+    }
+}
+
+/// As a graph's normalised adjacency matrix has.
+fn a_zero_diagonal_allows_for_rounding(on: &On) {
+    for n in [2, 50] {
+        let with_drift = |drift: f64| {
+            let sides = (0..n * n).map(|at| (at / n).cmp(&(at % n)));
+            matrix::<f32>(
+                &on.device,
+                [n, n],
+                sides.map(|side| [0.3 + drift, 0.0, 0.3][(side as i8 + 1) as usize]),
+            )
+        };
+        let largest =
+            values(SymmetricEigen::values_only(&with_drift(1e-7)).unwrap().values().unwrap())[n - 1];
+        assert!((largest - 0.3 * (n - 1) as f64).abs() < 1e-4, "{largest}");
+        let error = SymmetricEigen::values_only(&with_drift(1e-3)).unwrap_err();
+        assert!(matches!(error, Error::Numerical { status: Status::NotSymmetric, .. }));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::evaluate::assign;
 use super::factor_products::Factor;
 use super::{fill, triangles};
-use crate::backend::panels::{ASYMMETRY, CheckOp, NOT_FINITE, NOT_SYMMETRIC, failure_at};
+use crate::backend::panels::{ASYMMETRY, CheckOp, DRIFT, NOT_FINITE, NOT_SYMMETRIC, failure_at};
 use crate::backend::{Backend, Band, View};
 use crate::{Along, Expr, Result};
 
@@ -47,7 +47,8 @@ fn is_asymmetric(a: View<'_>) -> Expr<'_> {
     let ([lower, upper], size) = ([a, a.adjoint()].map(Expr::of), [a.rows(), a.cols()]);
     let below = |values| triangles::past_diagonal(size, 0).lt(0.0).select(values, 0.0).max(Along::Both);
     let [row_root, col_root] = [a.diagonal().t(), a.diagonal()].map(|view| Expr::of(view).re().abs().sqrt());
-    let agrees = (&lower - &upper).largest_part().le(row_root * ASYMMETRY * col_root);
+    let tolerance = row_root * ASYMMETRY * col_root + lower.clone().largest_part() * DRIFT;
+    let agrees = (&lower - &upper).largest_part().le(tolerance);
     // It is 1 only if the lower triangle is filled, and every pair agrees.
     let verdict = below(agrees.select(lower.ne(0.0), 2.0));
     let of_pairs = below(upper.ne(0.0)) * verdict.ne(1.0);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use orthant_core::backend::panels::{ASYMMETRY, CheckOp, findings};
+use orthant_core::backend::panels::{ASYMMETRY, CheckOp, DRIFT, findings};
 use orthant_core::backend::{Part, chunks};
 
 use super::Complex;
@@ -28,7 +28,10 @@ pub unsafe fn add_findings<T: Float>(op: &CheckOp<'_>, [matrices, rows, cols]: &
                     let (lower, upper) = (at(row, col), at(col, row).conj());
                     let gap = lower - upper;
                     let is_different = gap != Complex::ZERO && {
-                        let tolerance = root(row) * T::nearest(ASYMMETRY) * root(col);
+                        let size =
+                            if lower.re.abs() > lower.im.abs() { lower.re.abs() } else { lower.im.abs() };
+                        let tolerance =
+                            root(row) * T::nearest(ASYMMETRY) * root(col) + size * T::nearest(DRIFT);
                         !(gap.re.abs() <= tolerance && gap.im.abs() <= tolerance)
                     };
                     // An element of the diagonal counts only if it is not real.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use orthant_core::backend::panels::{ASYMMETRY, CheckOp, NOT_SYMMETRIC, findings};
+use orthant_core::backend::panels::{ASYMMETRY, CheckOp, DRIFT, NOT_SYMMETRIC, findings};
 use orthant_core::backend::{Part, Stored, View};
 
 use super::info::{add_failure, words};
@@ -97,7 +97,10 @@ pub unsafe fn add_findings<V: Simd>(op: &CheckOp<'_>, [matrices, rows, cols]: &P
                                     found.add(
                                         numbers.if_below(diagonal, own, zero),
                                         numbers.if_below(diagonal, mirror[i], zero),
-                                        V::splat(row_roots[i]) * col_roots,
+                                        own.abs().mul_add(
+                                            zero.constant(DRIFT),
+                                            V::splat(row_roots[i]) * col_roots,
+                                        ),
                                     );
                                 }
                             }

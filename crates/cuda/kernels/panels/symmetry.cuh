@@ -8,7 +8,8 @@ constexpr u32 UPPER = 1, LOWER_FILLED = 2, DIFFERENT = 4;
 INLINE u32 findings_of(Scalar lower, Scalar mirror, const Scalar* row_diagonal, const Scalar* col_diagonal) {
     const Scalar upper = conjugate(mirror);
     if (lower == upper) return lower == 0 ? 0 : UPPER | LOWER_FILLED;
-    const bool agrees = largest_part(lower - upper) <= Real(0.1) * sqrt(fabs(real_part(*row_diagonal))) * sqrt(fabs(real_part(*col_diagonal)));
+    const Real of_diagonal = Real(0.1) * sqrt(fabs(real_part(*row_diagonal))) * sqrt(fabs(real_part(*col_diagonal)));
+    const bool agrees = largest_part(lower - upper) <= of_diagonal + Real(1e-4) * largest_part(lower);
     return (upper == 0 ? 0 : UPPER) | (lower == 0 ? 0 : LOWER_FILLED) | (agrees ? 0 : DIFFERENT);
 }
 

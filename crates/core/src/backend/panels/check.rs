@@ -5,6 +5,8 @@ use crate::backend::{Band, View};
 /// Mirror images may differ by this much of `√|aᵢᵢ·aⱼⱼ|`. A covariance that drifted by rounding reaches 0.03. A complex
 /// element is compared with its image's conjugate, part by part, and one on the diagonal is its own image.
 pub const ASYMMETRY: f64 = 0.1;
+/// They may also differ by this much of the lower one's largest part, so that a zero diagonal allows for rounding.
+pub const DRIFT: f64 = 1e-4;
 
 /// What some of a matrix's pairs of mirror images show. Findings combine by `|`, and kernels have the same bits.
 pub mod findings {
@@ -12,7 +14,7 @@ pub mod findings {
     pub const UPPER: u32 = 1;
     /// An element below it is not zero.
     pub const LOWER: u32 = 2;
-    /// A pair differs by more than [`ASYMMETRY`](super::ASYMMETRY) allows, or by a NaN.
+    /// A pair differs by more than [`ASYMMETRY`](super::ASYMMETRY) and [`DRIFT`](super::DRIFT) allow, or by a NaN.
     pub const DIFFERENT: u32 = 4;
 
     /// A matrix passes with zeros above its diagonal, or with two triangles that agree.

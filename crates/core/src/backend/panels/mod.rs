@@ -15,7 +15,7 @@ mod solve;
 
 use std::ops::Range;
 
-pub use check::{ASYMMETRY, CheckOp, findings};
+pub use check::{ASYMMETRY, CheckOp, DRIFT, findings};
 pub use estimate::{EstimateOp, INSTABILITY, PROBES, condition_limit, least_unknown, normwise_limit};
 pub use info::{
     INFO_WORDS, MOST_ILL_CONDITIONED, NO_CONVERGENCE, NOT_FINITE, NOT_SYMMETRIC, STEPS_AN_OCTAVE, failure_at,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use orthant_core::backend::panels::{
-    ASYMMETRY, FactorOp, Method, NOT_FINITE, NOT_SYMMETRIC, failure_at, findings,
+    ASYMMETRY, DRIFT, FactorOp, Method, NOT_FINITE, NOT_SYMMETRIC, failure_at, findings,
 };
 use orthant_core::backend::{Band, Stored, chunks};
 
@@ -135,7 +135,9 @@ unsafe fn compare_triangles<N: Number>(a: &Lanes<N>, roots: &Lanes<N>) -> [u32; 
                     *roots.at(0, row) = N::from_real(root);
                     for col in 0..row {
                         let (lower, upper) = (*a.at(row, col), (*a.at(col, row)).conjugate_if(true));
-                        let tolerance = root * root.constant(ASYMMETRY) * (*roots.at(0, col)).re();
+                        let size = lower.im().map_or(lower.re().abs(), |im| lower.re().abs().max(im.abs()));
+                        let tolerance = root * root.constant(ASYMMETRY) * (*roots.at(0, col)).re()
+                            + size * root.constant(DRIFT);
                         found.add(lower.re(), upper.re(), tolerance);
                         if let Some((lower, upper)) = lower.im().zip(upper.im()) {
                             found.add(lower, upper, tolerance);
