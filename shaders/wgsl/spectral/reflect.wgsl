@@ -139,6 +139,9 @@ fn main(
     for (var col = thread; col < params.len; col += THREADS) {
         let own = select(scalar(Real(f32(col == params.first))), multiplied(border[c + col], inverse), col > params.first);
         border[c + col] = own;
+{% if is_complex %}
+        border[c + pitch + col] = select(Scalar(-own.y, own.x), Scalar(own.y, -own.x), params.is_symmetric != 0u);
+{% endif %}
         stacked[place(params.stacked, matrix, params.border_row - params.is_symmetric, col)] = own;
         if !is_first {
             let own_y = select(border[y + col], Scalar(), col < start);

@@ -8,7 +8,7 @@ use crate::backend::{Format, Real, View};
 pub const LEAF_ORDER: usize = 16;
 /// The sweeps after which Jacobi's method gives up. It seldom needs more than ten.
 pub const MOST_SWEEPS: usize = 40;
-/// The most rows of a [`ReflectOp::border`].
+/// The most rows of a [`ReflectOp::border`]. A complex one has one more.
 pub const MOST_BORDER_ROWS: usize = 66;
 
 /// A backend's share of eigenvalues and singular values.
@@ -90,7 +90,8 @@ impl<'a> JacobiOp<'a> {
 ///
 /// A complex reflector is that of LAPACK's `larfg` for the row, so it leaves a real number. For a bidiagonal form, step 1
 /// takes the conjugates of v and τ. For a Hermitian matrix it takes those of A and P instead, and `y·v` is `Re(τ̄·vᴴ·y)/τ`.
-/// P is then the conjugate of the swapped Q, and `stacked` holds the swapped Q.
+/// P is then the conjugate of the swapped Q, and `stacked` holds the swapped Q. The next row of `border` gets i times the
+/// reflector, or −i times it for a Hermitian matrix, so that one real product with the two gives `products`.
 #[derive(Clone, Copy, Debug)]
 pub struct ReflectOp<'a> {
     /// Whether the form is tridiagonal.

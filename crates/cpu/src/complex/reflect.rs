@@ -46,6 +46,11 @@ pub unsafe fn step<V: Simd>(op: &ReflectOp<'_>, matrix: usize) {
         }
         (*at(&op.scalars, 0, 1), *at(&op.scalars, 2, 1)) = (beside, tau);
         stack(in_stacked, c);
+        let (next, sign) =
+            (at(&op.border, in_border + 1, 0), if op.is_symmetric { -V::Real::ONE } else { V::Real::ONE });
+        for (col, own) in c.iter().enumerate() {
+            *next.add(col) = Complex { re: -own.im, im: own.re }.times(sign);
+        }
     }
 }
 

@@ -18,5 +18,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) reflect(const __grid_const
     }
     const Reflection reflection(warp_total(squares), head, p.least_squares);
     if (col == 0) *p.scalars.at<Scalar>(matrix, 0, 1) = reflection.beside, *p.scalars.at<Scalar>(matrix, 2, 1) = reflection.tau;
-    if (col < p.len) *p.stacked.at<Scalar>(matrix, p.border_row - p.is_symmetric, col) = *c = col < p.first ? 0 : col == p.first ? 1 : own * reflection.inverse;
+    if (col >= p.len) return;
+    const Scalar element = col < p.first ? 0 : col == p.first ? 1 : own * reflection.inverse;
+    *p.stacked.at<Scalar>(matrix, p.border_row - p.is_symmetric, col) = *c = element;
+#if IS_COMPLEX
+    c[p.border.row_stride] = Complex(-element.im, element.re) * Real(p.is_symmetric ? -1 : 1);
+#endif
 }

@@ -14,7 +14,7 @@ use crate::runtime::error;
 use crate::{Expr, Result};
 
 /// [`View::interleaved`], for a view with contiguous rows.
-fn interleaved(view: View<'_>) -> Result<View<'_>> {
+pub fn interleaved(view: View<'_>) -> Result<View<'_>> {
     view.interleaved()
         .ok_or_else(|| error::unsupported("each dimension of complex matrices must be under 2^30 here"))
 }

@@ -3,12 +3,14 @@
 //!
 //! Each reflector takes two calls. The vectors of the update that is put off are stored along A's edge, so that one
 //! plain GEMV multiplies the reflector by A and by them. `ReflectOp` does the rest. A bidiagonal form takes columns and
-//! rows in turn, which are the same step on the transpose.
+//! rows in turn, which are the same step on the transpose. A complex GEMV is one real product only along contiguous rows, so
+//! a complex matrix keeps a copy of its transpose for that.
 //!
 //! Once what is left fits a backend's fast memory, `CondenseOp` finishes it in one call.
 
 use super::divide::Condensed;
 use super::{SpectralOp, mirrored};
+use crate::algorithms::complex::interleaved;
 use crate::algorithms::evaluate::assign;
 use crate::algorithms::qr::Reflectors;
 use crate::algorithms::{fill, gemm, statuses, subtraction, triangles};
@@ -34,7 +36,9 @@ impl<'a> Reduction<'a> {
     pub fn new(on: &dyn Backend, op: &SpectralOp<'a>, is_symmetric: bool) -> Result<Self> {
         let ([batch, n, _], format) = (op.source.shape, op.source.format);
         let lend = |rows, cols| op.pool.lend(on, format, [batch, rows, cols]);
-        let fitting = on.most_step_elements(format) / n.next_multiple_of(4);
+        // A complex reflector takes two rows of the border.
+        let spare = format.parts() - 1;
+        let fitting = (on.most_step_elements(format) / n.next_multiple_of(4)).saturating_sub(spare);
         if fitting < 8 {
             return Err(error::unsupported(format_args!(
                 "a matrix of order {n} is too large for this device's buffers"
@@ -49,7 +53,8 @@ impl<'a> Reduction<'a> {
             reflectors: op.right.map(|_| lend(n, n)).transpose()?,
             is_symmetric,
         };
-        let work = lend(n + slots, if is_symmetric { n } else { n + slots })?;
+        let keeps_transpose = format.is_complex() && !is_symmetric;
+        let work = lend(n + slots, if is_symmetric || keeps_transpose { n } else { n + slots })?;
         let whole = if is_symmetric { mirrored(op.source) } else { Expr::of(op.source) };
         // A lower triangle is quicker to read, but a Hermitian diagonal's imaginary parts must not count.
         let band =
@@ -60,16 +65,22 @@ impl<'a> Reduction<'a> {
         if is_small {
             return reduction.finish(on, work.view(), 0).map(|()| reduction);
         }
-        let (of_rows, of_columns) = (lend(slots, n)?, (!is_symmetric).then(|| lend(slots, n)).transpose()?);
+        let (of_rows, of_columns) =
+            (lend(slots + spare, n)?, (!is_symmetric).then(|| lend(slots + spare, n)).transpose()?);
+        let transpose = keeps_transpose.then(|| lend(n + slots, n)).transpose()?;
         let rows = Side { whole: work.view(), border: of_rows.view() };
-        let columns =
-            of_columns.as_ref().map_or(rows, |border| Side { whole: work.view().t(), border: border.view() });
+        let whole = transpose.as_ref().map_or(work.view().t(), Loan::view);
+        let columns = of_columns.as_ref().map_or(rows, |border| Side { whole, border: border.view() });
+        if keeps_transpose {
+            columns.follow(on, &rows, 0)?;
+        }
         reduction.run(on, [columns, rows], lend(1, n + slots)?.view())?;
         Ok(reduction)
     }
 
     fn run(&self, on: &dyn Backend, sides: [Side<'_>; 2], products: View<'_>) -> Result<()> {
-        let (is_symmetric, [_, slots, n]) = (self.is_symmetric, sides[0].border.shape);
+        let (is_symmetric, [_, slots, n], parts) =
+            (self.is_symmetric, sides[0].stacked().shape, products.format.parts());
         let (steps, shift) = (self.scalars.view().cols() - 1, usize::from(is_symmetric));
         let (mut pending, mut kept) = (None::<usize>, 0);
         for step in 0..steps {
@@ -77,14 +88,9 @@ impl<'a> Reduction<'a> {
             let (at, first) = if is_symmetric { (step, step + 1) } else { (step / 2, step.div_ceil(2)) };
             let corner = at / ALIGNMENT * ALIGNMENT;
             if let Some(count) = pending {
-                let reflector = other.border.block(count + shift..count + shift + 1, corner..n);
+                let reflector = other.border.block(count + shift..count + shift + parts, corner..n);
                 let stack = other.whole.block(corner..n + count, corner..n);
-                let (reflector, stack) =
-                    if is_symmetric { (reflector, stack.conj()) } else { (reflector.conj(), stack) };
-                gemm(
-                    on,
-                    &GemmOp::scaled(1.0, reflector, stack.t(), 0.0, products.columns(corner..n + count)),
-                )?;
+                multiply(on, reflector, stack, products.columns(corner..n + count))?;
             }
             let op = ReflectOp {
                 is_symmetric,
@@ -113,13 +119,16 @@ impl<'a> Reduction<'a> {
                 let [p, q] = [if is_symmetric { own.stacked().conj() } else { own.border }, other.border]
                     .map(|vectors| vectors.block(0..count, corner..n));
                 gemm(on, &subtraction(p.t(), q, other.whole.block(corner..n, corner..n)))?;
+                if parts > 1 && !is_symmetric {
+                    own.follow(on, &other, corner)?;
+                }
                 // The count is even, so a bidiagonal form is at a column. That step is taken again.
                 if n - at <= on.most_condensed_order(products.format, is_symmetric) {
                     return self.finish(on, sides[1].whole.block(0..n, 0..n), at);
                 }
                 on.copy(
-                    own.border.row_range(in_border..in_border + 1),
-                    own.border.row_range(shift..shift + 1),
+                    own.border.row_range(in_border..in_border + parts),
+                    own.border.row_range(shift..shift + parts),
                 )?;
                 on.copy(own.border.row_range(in_border..in_border + 1), own.stacked().row_range(0..1))?;
                 pending = Some(0);
@@ -195,6 +204,15 @@ impl<'a> Reduction<'a> {
     }
 }
 
+/// Writes the product of each row of `stack` with a reflector. A complex one has a row for each part of the products.
+fn multiply(on: &dyn Backend, reflector: View<'_>, stack: View<'_>, products: View<'_>) -> Result<()> {
+    let [reflector, stack, products] = match stack.format.is_complex() {
+        true => [interleaved(reflector)?, interleaved(stack)?, interleaved(products.t())?.t()],
+        false => [reflector, stack, products],
+    };
+    on.gemm(&GemmOp::scaled(1.0, reflector, stack.t(), 0.0, products))
+}
+
 /// The matrix, turned so that the vectors of a step are rows.
 #[derive(Clone, Copy)]
 struct Side<'a> {
@@ -205,7 +223,14 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn stacked(&self) -> View<'a> {
-        let [_, slots, n] = self.border.shape;
-        self.whole.block(n..n + slots, 0..n)
+        let n = self.border.cols();
+        self.whole.block(n..self.whole.rows(), 0..n)
+    }
+
+    /// Brings a separate copy of the transpose up to date, from row and column `corner` on.
+    fn follow(&self, on: &dyn Backend, other: &Self, corner: usize) -> Result<()> {
+        let [from, to] = [other, self]
+            .map(|side| side.whole.block(corner..side.border.cols(), corner..side.border.cols()));
+        on.copy(from.t(), to)
     }
 }
