@@ -25,28 +25,40 @@ pub unsafe fn run<V: Simd>(op: &SolveOp<'_>) {
             || {
                 let mut solved = [Complex::<V>::splat(Complex::ZERO); TRIANGLE_ROWS];
                 let mut lanes = [[[V::Real::ZERO; MOST_LANES]; 2]; TRIANGLE_ROWS];
+                let mut columns = [[Complex::ZERO; TRIANGLE_ROWS]; TRIANGLE_ROWS];
+                let n = x.rows();
                 for matrix in 0..x.batch() {
                     let own = lower.matrix_for(matrix);
                     let factor = |row: usize, col: usize| {
                         let stored = *address::<Complex<V::Real>>(&lower.view, [own, row, col]);
                         if lower.view.is_conjugated { stored.conj() } else { stored }
                     };
+                    for (col, column) in columns.iter_mut().enumerate().take(n) {
+                        (col + 1..n).for_each(|row| column[row] = Complex::ZERO - factor(row, col));
+                    }
+                    let divisors: [_; TRIANGLE_ROWS] =
+                        std::array::from_fn(|row| (row < n && !unit).then(|| Divisor::new(factor(row, row))));
                     for some in chunks(x.cols(), V::LANES) {
                         let element = |row: usize, lane: usize| {
                             address::<[V::Real; 2]>(&x, [matrix, row, some.start + lane])
                         };
-                        for (row, [re, im]) in lanes.iter_mut().enumerate().take(x.rows()) {
+                        for (row, [re, im]) in lanes.iter_mut().enumerate().take(n) {
                             (0..some.len()).for_each(|lane| [re[lane], im[lane]] = *element(row, lane));
                         }
-                        for (row, [re, im]) in lanes.iter().enumerate().take(x.rows()) {
-                            let mut rest = Complex { re: V::load(re.as_ptr()), im: V::load(im.as_ptr()) };
-                            for (col, &earlier) in solved.iter().enumerate().take(row) {
-                                rest = rest.minus_product(earlier, factor(row, col));
-                            }
-                            solved[row] =
-                                if unit { rest } else { rest.divided(&Divisor::new(factor(row, row))) };
+                        for (values, [re, im]) in solved.iter_mut().zip(&lanes).take(n) {
+                            *values = Complex { re: V::load(re.as_ptr()), im: V::load(im.as_ptr()) };
                         }
-                        for (row, values) in solved.iter().enumerate().take(x.rows()) {
+                        // Right-looking, so that no product waits for the one before it.
+                        for (col, column) in columns.iter().enumerate().take(n) {
+                            if let Some(divisor) = &divisors[col] {
+                                solved[col] = solved[col].divided(divisor);
+                            }
+                            let newest = solved[col];
+                            for (rest, &weight) in solved[col + 1..n].iter_mut().zip(&column[col + 1..n]) {
+                                *rest = rest.plus_product(newest, weight);
+                            }
+                        }
+                        for (row, values) in solved.iter().enumerate().take(n) {
                             let (re, im) = (values.re.lanes(), values.im.lanes());
                             (0..some.len()).for_each(|lane| *element(row, lane) = [re[lane], im[lane]]);
                         }

@@ -205,12 +205,14 @@ unsafe fn swap_rows<N: Number>(a: &Lanes<N>, row: usize, pivots: N::V) {
         let other = named.trailing_zeros() as usize;
         named &= named - 1;
         let distance = (pivots - pivots.constant(other as f64)).abs();
-        for col in 0..a.cols {
+        for vector in 0..a.cols * N::PARTS {
+            let (upper, lower) = (a.at(row, 0).cast::<N::V>(), a.at(other, 0).cast::<N::V>());
             // SAFETY: the caller's promise that the rows are in the matrix.
             unsafe {
-                let (x, y) = (*a.at(row, col), *a.at(other, col));
-                (*a.at(row, col), *a.at(other, col)) =
-                    (y.where_below(distance, half, x), x.where_below(distance, half, y));
+                // After plain loads, the compiler would make a masked store of a blend, which is slow on AMD's cores.
+                let (x, y) = (upper.add(vector).read_volatile(), lower.add(vector).read_volatile());
+                (*upper.add(vector), *lower.add(vector)) =
+                    (distance.if_below(half, y, x), distance.if_below(half, x, y));
             }
         }
     }
