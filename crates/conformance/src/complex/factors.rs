@@ -11,7 +11,7 @@ use crate::target::Role;
 
 checks! {
     Scope::All => [small_factors_pass_lapacks_ratios, each_triangle_solves],
-    Scope::Defaults => [large_factors_pass_lapacks_ratios, scale_changes_nothing, imaginary_pivots_and_short_reflectors, failures_get_their_statuses, the_estimate_sees_rank_but_not_units],
+    Scope::Defaults => [large_factors_pass_lapacks_ratios, scale_changes_nothing, imaginary_pivots_and_short_reflectors, failures_get_their_statuses, one_flaw_makes_a_matrix_not_hermitian, the_estimate_sees_rank_but_not_units],
 }
 
 /// The matrices in a layout that follows from their size.
@@ -282,6 +282,34 @@ fn failures_get_their_statuses(on: &On) {
         ));
     }
     in_each_complex!(on, check(&on.device));
+}
+
+/// The sizes reach each kernel that compares the triangles.
+fn one_flaw_makes_a_matrix_not_hermitian(on: &On) {
+    fn check<T: Complex>(device: &Device, n: usize) {
+        let sound = Host::random([1, n, n], &mut Rng::with_seed(12)).hermitian();
+        let sound = sound.zip(&Host::identity(n), |a, one| a + one * 20.0);
+        // Mirror images may differ by about 2.
+        let flaws = [
+            ([1, n - 2], z(1.0, 1.0)),
+            ([1, n - 2], z(0.0, 3.0)),
+            ([n - 3, n - 1], z(3.0, 0.0)),
+            ([n - 2, n - 2], z(0.0, 1.5)),
+        ];
+        let a = Host::from_fn([4, n, n], |at @ [matrix, row, col]| {
+            sound.at(at) + flaws[matrix].1 * f64::from(flaws[matrix].0 == [row, col])
+        });
+        for is_conjugated in [false, true] {
+            let given = Laid::<T>::new(device, &a, Arrangement::ROWS, is_conjugated);
+            let statuses = Cholesky::deferred(given.view()).unwrap().status().wait().unwrap();
+            assert_eq!(
+                statuses,
+                [Status::Ok, Status::NotSymmetric, Status::NotSymmetric, Status::NotSymmetric],
+                "{n}"
+            );
+        }
+    }
+    on.thinned(2, [133, 21, 70]).for_each(|n| in_each_complex!(on, check(&on.device, n)));
 }
 
 /// Columns of very different sizes fail the normwise estimate, so these reach all its rounds.
