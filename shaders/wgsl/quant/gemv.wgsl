@@ -125,9 +125,12 @@ fn main(
 {% else %}
 {% for four in range(8) %}
         {
-            let weights = mat4x4({% for i in range(4) %}weights_of(group{{ i }}.codes[{{ four // 4 }}][{{ four % 4 }}], group{{ i }}.scales.{{ "xz" if four < 4 else "yw" }}), {% endfor %});
+            let weights = transpose(mat4x4({% for i in range(4) %}weights_of(group{{ i }}.codes[{{ four // 4 }}][{{ four % 4 }}], group{{ i }}.scales.{{ "xz" if four < 4 else "yw" }}), {% endfor %}));
 {% for row in range(rows) %}
-            sums_{{ row }} += bitcast<Quad>(a[a{{ row }} + {{ four }}u * count + index]) * weights;
+            let inputs{{ row }} = bitcast<Quad>(a[a{{ row }} + {{ four }}u * count + index]);
+{% for i in range(4) %}
+            sums_{{ row }} = fma(Quad(inputs{{ row }}[{{ i }}]), weights[{{ i }}], sums_{{ row }});
+{% endfor %}
 {% endfor %}
         }
 {% endfor %}
