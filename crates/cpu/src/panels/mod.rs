@@ -64,8 +64,8 @@ impl Cpu {
     /// Threads take matrices, or else right-hand sides.
     fn substitute(&self, op: &SolveOp<'_>) {
         let ([batch, _, cols], workers) = (op.x.shape, self.workers(op.work()));
-        // SAFETY: the views are checked, and `with_simd` names a type that `isa` can run.
         let run = |op: &SolveOp<'_>| {
+            // SAFETY: the views are checked, and `with_simd` names a type that `isa` can run.
             with_simd!(self.isa, op.x.format.real(), V => unsafe {
                 if op.x.format.is_complex() { complex::substitute::run::<V>(op) } else { substitute::run::<V>(op) }
             })
