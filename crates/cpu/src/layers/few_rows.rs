@@ -1,10 +1,11 @@
 //! Attention's two products for a few packed rows, which stream K and V from memory. The GEMM would take those narrow
 //! matrices in strips.
 //!
-//! Each takes a run of keys against four rows at a time, and later rows find the run in the first-level cache. The rows of K
-//! and V are contiguous. A tile that hangs over an edge repeats the last row or key, and stores the same values again.
+//! Each takes a key from each of a few streams against four rows at a time, and later rows find those keys in the first-level
+//! cache. The rows of K and V are contiguous. A tile that hangs over an edge repeats the last row or key, and stores the same
+//! values again.
 
-use orthant_core::backend::{Stored, View, chunks};
+use orthant_core::backend::{Stored, View};
 
 use crate::gemm::Rows;
 use crate::memory::address;
@@ -12,8 +13,13 @@ use crate::rows::for_each_vector;
 use crate::simd::{Float, Simd, for_format, prefetch};
 
 const ROWS: usize = 4;
-/// The keys of a run. The next run is fetched meanwhile.
-const RUN: usize = 8;
+/// Memory delivers one stream at two thirds of the speed of several.
+const STREAMS: usize = 8;
+
+/// The keys of a stream. It is odd, so that the streams use different sets of the cache.
+fn stream_len(keys: usize) -> usize {
+    keys.div_ceil(STREAMS) | 1
+}
 
 fn rows_of<T>(view: &View<'_>) -> Rows<T> {
     Rows { start: address(view, [0; 3]), stride: view.strides[1] }
@@ -35,17 +41,20 @@ pub unsafe fn score<V: Simd>(scale: f64, [queries, scores]: [Rows<V::Real>; 2], 
             V::enable(
                 #[inline(always)]
                 || {
-                    for first in (0..keys).step_by(2) {
+                    let apart = stream_len(keys);
+                    for first in (0..apart).flat_map(|key| (key..keys).step_by(2 * apart)) {
                         for top in (0..height).step_by(ROWS) {
                             let rows: [_; ROWS] = std::array::from_fn(|i| (top + i).min(height - 1));
-                            let (pair, mut sums) =
-                                ([first, (first + 1).min(keys - 1)], [[V::splat(V::Real::ZERO); ROWS]; 2]);
+                            let (pair, mut sums) = (
+                                [first, (first + apart).min(keys - 1)],
+                                [[V::splat(V::Real::ZERO); ROWS]; 2],
+                            );
                             for_each_vector::<V>(
                                 width,
                                 #[inline(always)]
                                 |at, count| {
                                     for side in 0..2 {
-                                        prefetch(k.at(pair[side] + RUN, at));
+                                        prefetch(k.at(pair[side] + 1, at));
                                         let key = V::load_from(k.at(pair[side], at), count);
                                         for i in 0..ROWS {
                                             let query = V::load_from(queries.at(rows[i], at), count);
@@ -85,7 +94,8 @@ pub unsafe fn add_values<V: Simd>([weights, sums]: [Rows<V::Real>; 2], height: u
             V::enable(
                 #[inline(always)]
                 || {
-                    for run in chunks(keys, RUN) {
+                    let apart = stream_len(keys);
+                    for first in 0..apart {
                         for top in (0..height).step_by(ROWS) {
                             let rows: [_; ROWS] = std::array::from_fn(|i| (top + i).min(height - 1));
                             for_each_vector::<V>(
@@ -93,8 +103,8 @@ pub unsafe fn add_values<V: Simd>([weights, sums]: [Rows<V::Real>; 2], height: u
                                 #[inline(always)]
                                 |at, count| {
                                     let mut own = [V::splat(V::Real::ZERO); ROWS];
-                                    for key in run.clone() {
-                                        prefetch(v.at(key + RUN, at));
+                                    for key in (first..keys).step_by(apart) {
+                                        prefetch(v.at(key + 1, at));
                                         let value = V::load_from(v.at(key, at), count);
                                         for i in 0..ROWS {
                                             own[i] =

@@ -149,7 +149,7 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
                             }
                         }
                         rows::load::<V>(&op.x.view, index(&op.x), n, own);
-                        let mut next =
+                        let next =
                             [(&op.x.view, index(&op.x)), (&op.out, [matrix, row, 0])].map(|(view, index)| {
                                 let bytes = view.format.bytes();
                                 (
@@ -158,15 +158,12 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
                                     V::LANES * bytes,
                                 )
                             });
-                        if streams {
-                            next[1] = (own.cast(), 0);
-                        }
-                        normalise::<V>(op, own, room, next);
-                        match streams {
-                            true => {
-                                streaming::copy(own.cast(), address(&op.out, [matrix, row, 0]), row_bytes)
-                            }
-                            false => rows::store::<V>(own, n, &op.out, [matrix, row, 0]),
+                        let out = address::<V::Real>(&op.out, [matrix, row, 0]);
+                        if streams && out.addr().is_multiple_of(streaming::ALIGNMENT) {
+                            normalise::<V>(op, own, room, next, Some(out));
+                        } else {
+                            normalise::<V>(op, own, room, next, None);
+                            rows::store::<V>(own, n, &op.out, [matrix, row, 0]);
                         }
                     }
                 },
@@ -178,20 +175,27 @@ pub unsafe fn run<V: Simd>(cpu: &Cpu, op: &NormaliseOp<'_>) -> Result<()> {
 }
 
 /// The weight and the bias follow `row`, each `room` further on. `next` has the next row of the input and of the output,
-/// which need not be valid, and the bytes of a vector in each.
+/// which need not be valid, and the bytes of a vector in each. The result replaces `row`, unless it is `streamed` to there.
 #[inline(always)]
 unsafe fn normalise<V: Simd>(
     op: &NormaliseOp<'_>,
     row: *mut V::Real,
     room: usize,
     next: [(*mut u8, usize); 2],
+    streamed: Option<*mut V::Real>,
 ) {
     let (n, is_softmax) = (op.out.cols(), op.kind == Normalisation::Softmax);
     let vectors = n.div_ceil(V::LANES);
     // Two passes share the fetching, so that memory is seldom idle.
     let fetch_from =
         |(start, step): (*mut u8, usize)| move |at: usize| prefetch_far(start.wrapping_add(at * step));
-    let [fetch, fetch_output] = next.map(fetch_from);
+    let [fetch, fetch_last] = match streamed {
+        None => next,
+        // With no output to fetch, the input comes during the slowest pass.
+        Some(_) if is_softmax => [next[0], (row.cast(), 0)],
+        Some(_) => [(row.cast(), 0), next[0]],
+    }
+    .map(fetch_from);
     // SAFETY: the caller's promise.
     unsafe {
         let padding = Stored::nearest(if is_softmax { f64::NEG_INFINITY } else { 0.0 });
@@ -207,14 +211,19 @@ unsafe fn normalise<V: Simd>(
         };
         let (factor, has_weight, has_bias) =
             (values[0].constant(factor), op.weight.is_some(), op.bias.is_some());
-        for (at, value) in values.iter_mut().enumerate() {
-            fetch_output(at);
-            *value = *value * factor;
+        for (at, place) in values.iter_mut().enumerate() {
+            fetch_last(at);
+            let (mut value, first) = (*place * factor, at * V::LANES);
             if has_weight {
-                *value = *value * V::load(row.add(room + at * V::LANES));
+                value = value * V::load(row.add(room + first));
             }
             if has_bias {
-                *value = *value + V::load(row.add(2 * room + at * V::LANES));
+                value = value + V::load(row.add(2 * room + first));
+            }
+            match streamed {
+                Some(out) if first + V::LANES <= n => streaming::store(value, out.add(first)),
+                Some(out) => value.store_first(out.add(first), n - first),
+                None => *place = value,
             }
         }
     }
