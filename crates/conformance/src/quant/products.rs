@@ -13,7 +13,7 @@ use crate::target::{Backend, Role};
 
 checks! {
     Scope::All => [tail_rows, random_products_match_the_oracle],
-    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, the_largest_codes_and_inputs_overflow_no_sum, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks, full_keeps_small_inputs_and_small_weights, one_row_of_any_length_and_layout],
+    Scope::Roomy => [fast_is_within_a_hundredth_at_any_scale, the_largest_codes_and_inputs_overflow_no_sum, inputs_that_are_not_finite_reach_only_their_sums, sizes_past_the_blocks, full_keeps_small_inputs_and_small_weights, one_row_of_any_length_and_layout, one_long_row_on_signed_codes],
     Scope::Large => [weights_and_inputs_past_their_workspace, index_past_2_to_the_32],
 }
 
@@ -121,6 +121,25 @@ fn one_row_of_any_length_and_layout(on: &On) {
             let plain = Product::plain(dtype, [1, k, n], [a, ROWS, ROWS]);
             Product { batch, a: plain.a, ..product(QuantFormat::Q4K, dtype, plain.size, precision) }
                 .check(&on.device);
+        }
+    }
+}
+
+/// AVX2 splits it into shorter digits. The largest inputs and codes would saturate longer ones.
+fn one_long_row_on_signed_codes(on: &On) {
+    let formats = [QuantFormat::Q8_0, QuantFormat::Iq4Xs];
+    for format in formats.into_iter().filter(|_| on.target.backend == Backend::Cpu || !on.is_brief()) {
+        product(format, DType::F32, [1, 2048, 70], Precision::Full).check(&on.device);
+        for (weight, input) in [(1.0, 1.999_999_9), (1.0, -1.999_999), (-1.0, 1.999_999)] {
+            let bytes = format.quantize(&[weight; 2048]).unwrap();
+            let weights = QuantMatrix::from_bytes(&on.device, format, [1, 2048], &bytes).unwrap();
+            let (x, mut out) = (
+                matrix::<f32>(&on.device, [1, 2048], [input; 2048]),
+                Matrix::<f32>::zeros(&on.device, [1, 1]).unwrap(),
+            );
+            Gemm::new(&x, weights.t()).run(&mut out).unwrap();
+            let exact = input * blocks::decode(format, &bytes).iter().sum::<f64>();
+            assert!((values(&out)[0] / exact - 1.0).abs() < 1e-5, "{format}: {out} for {exact}");
         }
     }
 }

@@ -62,8 +62,11 @@ unsafe fn multiply<W: Words>(cpu: &Cpu, op: &QuantOp<'_>) -> Result<()> {
             }
             return share::<W, Rounded>(cpu, op);
         }
-        if const { W::HAS_FAST_DOTS[0] } && has_fast_dots && m == 1 && k >= split::SHORTEST {
-            return share::<W, Split>(cpu, op);
+        if const { W::HAS_FAST_DOTS[0] } && has_fast_dots && m == 1 && k >= split::SHORTEST[0] {
+            return share::<W, Split<8>>(cpu, op);
+        }
+        if const { W::RAISES_SIGNED_CODES } && !spec.is_e4m3 && m == 1 && k >= split::SHORTEST[1] {
+            return share::<W, Split<7>>(cpu, op);
         }
         if has_few_rows {
             return share::<W, Exact>(cpu, op);

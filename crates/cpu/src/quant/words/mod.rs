@@ -21,6 +21,8 @@ pub trait Words: Copy + 'static {
     /// For unsigned codes and for signed ones, whether dot products are so fast that they beat the GEMM on any number of
     /// rows. Those also take an input of −128.
     const HAS_FAST_DOTS: [bool; 2] = [false; 2];
+    /// Whether [`dot`](Self::dot) also takes codes of up to 255 with inputs from −64 to 64, and is then quicker than a signed one.
+    const RAISES_SIGNED_CODES: bool = false;
 
     /// Whether it has [`dots_of_two_rows`](Self::dots_of_two_rows). Its dot products take any signed bytes.
     const PAIRS_ROWS: bool = false;

@@ -77,6 +77,7 @@ pub struct Avx2(__m256i);
 impl Words for Avx2 {
     type Floats = F32x8;
     const HAS_FAST_DOTS: [bool; 2] = [true, false];
+    const RAISES_SIGNED_CODES: bool = true;
 
     #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
