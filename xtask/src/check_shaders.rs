@@ -137,7 +137,7 @@ mod tests {
         for broken in [
             "fn syntax( {}",
             "fn types() -> u32 { return 1.5f; }",
-            "fn unknown() { missing(); }",
+            "fn calls() { missing(); }",
             "fn invalid(x: vec2<u32>, y: vec3<u32>) { let z = x + y; }",
             "const TEMPLATE = {{ undefined_name }};",
         ] {

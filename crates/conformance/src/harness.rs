@@ -2,6 +2,7 @@
 
 use std::env;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Failed, Trial};
 
@@ -55,8 +56,10 @@ pub fn trials() -> Vec<Trial> {
         });
         let is_software =
             opened.as_ref().is_ok_and(|device| On { device: device.clone(), target }.is_software());
+        // A device compiles one shader at a time, so on a software adapter each running test has one to itself.
+        let idle = Arc::new(Mutex::new(Vec::new()));
         for case in cases().filter(|case| case.target.name == target.name) {
-            let (opened, scope) = (opened.clone(), case.check.scope);
+            let (opened, idle, scope) = (opened.clone(), idle.clone(), case.check.scope);
             // Large checks have a process each too, so that their memory is their own.
             let leaves = (scope == Scope::Alone || scope.is_large()) && alone.is_none();
             let trial = Trial::test(case.name(), move || {
@@ -64,7 +67,13 @@ pub fn trials() -> Vec<Trial> {
                 if leaves {
                     return run_alone(&case.name());
                 }
-                (case.check.run)(&On { device, target });
+                let spare = idle.lock()?.pop();
+                let on = On {
+                    device: if is_software { spare.map_or_else(target.open, Ok)? } else { device },
+                    target,
+                };
+                (case.check.run)(&on);
+                idle.lock()?.extend(is_software.then_some(on.device));
                 Ok(())
             });
             let is_too_long = (scope.is_large() && !is_set("ORTHANT_TEST_LARGE"))
