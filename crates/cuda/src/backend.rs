@@ -82,9 +82,9 @@ impl Backend for Cuda {
     }
 
     fn least_mixed_order(&self) -> usize {
-        // Until the products take most of the time, a card with fast `f64` gains nothing.
+        // With fast `f64`, the panels take most of the time in either precision.
         let has_fast_f64 = [80, 90, 100].contains(&self.card.capability);
-        self.card.sms.saturating_mul(if has_fast_f64 { 60 } else { 16 })
+        if has_fast_f64 { usize::MAX } else { self.card.sms.saturating_mul(16) }
     }
 
     fn is_lost(&self) -> bool {

@@ -13,9 +13,12 @@ checks! {
 
 /// A device so small that it turns to single precision at this order, unless it has no `f64` or is too slow.
 fn small_device(on: &On) -> Option<(Device, usize)> {
-    (on.device.supports(DType::F64) && !on.is_crawling()).then(|| match on.target.backend == Backend::Cpu {
-        true => (orthant::cpu::Builder::new().threads(1).build().unwrap(), 1024),
-        false => (on.target.backend.open_with_sms(4), 256),
+    (on.device.supports(DType::F64) && !on.is_crawling()).then(|| match on.target.backend {
+        Backend::Cpu => (orthant::cpu::Builder::new().threads(1).build().unwrap(), 1024),
+        #[cfg(feature = "cuda")]
+        Backend::Cuda => (crate::target::cuda_as(75, 4).unwrap(), 256),
+        #[cfg(feature = "wgpu")]
+        Backend::Wgpu => (Backend::Wgpu.open_with_sms(4), 256),
     })
 }
 

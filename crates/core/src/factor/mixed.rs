@@ -1,5 +1,6 @@
 //! Mixed-precision iterative refinement: a double-precision solve with single-precision factors, as in LAPACK's `dsgesv`.
 
+use crate::algorithms::probes;
 use crate::backend::Contents;
 use crate::{Along, DType, Error, Field, Gemm, Lu, MatRef, Matrix, Result, c32};
 
@@ -14,7 +15,11 @@ const ROWS_A_COLUMN: usize = 64;
 pub fn solve<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> Result<Option<Matrix<T>>> {
     let n = a.raw.rows();
     let fits = a.raw.cols() == n && b.raw.rows() == n && (1..=n / ROWS_A_COLUMN).contains(&b.raw.cols());
-    let pays = || fits && n >= LEAST_ORDER && n >= a.device.0.least_mixed_order();
+    let pays = || {
+        fits && (a.raw.batch() == 1 || a.raw.batch() == b.raw.batch())
+            && n >= LEAST_ORDER
+            && n >= a.device.0.least_mixed_order()
+    };
     let outcome = match T::DTYPE {
         DType::F64 if pays() => refine::<T, f32>(a, b),
         DType::C64 if pays() => refine::<T, c32>(a, b),
@@ -22,7 +27,7 @@ pub fn solve<T: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> Result<Option<Matr
     };
     match outcome {
         Ok(Some(_)) => log::debug!("refined a solve of order {n} from single precision"),
-        Err(Error::Numerical { .. } | Error::OutOfMemory { .. }) => return Ok(None),
+        Err(Error::OutOfMemory { .. }) => return Ok(None),
         _ => {}
     }
     outcome
@@ -60,28 +65,41 @@ fn backward_error<T: Field>(
         .fold(0.0, |most, error| if error.is_nan() { f64::INFINITY } else { most.max(error) }))
 }
 
+/// B with one more column, which is pseudo-random in the units of each equation. If A is singular, B may have a solution,
+/// but that column has none.
+fn with_probe<T: Field>(sizes: &Matrix<f32>, b: MatRef<'_, T>) -> Result<Matrix<T>> {
+    let [batch, n, cols] = b.raw.shape;
+    let units: Matrix<f64> = converted(sizes.expr().max(Along::Rows).to_matrix::<f32>()?.view())?;
+    let mut both = Matrix::allocate(sizes.device(), [batch, n, cols + 1].into(), Contents::Any)?;
+    both.block_mut(.., ..cols)?.copy_from(b)?;
+    both.block_mut(.., cols..)?.assign(probes(n, 1) * &units)?;
+    Ok(both)
+}
+
 /// It gives nothing if the error stalls above double precision's rounding.
 fn refine<T: Field, Single: Field>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> Result<Option<Matrix<T>>> {
-    // The factors' own check of their condition keeps a singular A with a consistent B from passing.
-    let (lu, sizes) = {
+    let (mut lu, sizes) = {
         let single: Matrix<Single> = converted(a)?;
-        (Lu::new(&single)?, single.expr().largest_part().to_matrix::<f32>()?)
+        (Lu::deferred(&single)?, single.expr().largest_part().to_matrix::<f32>()?)
     };
+    // The estimate would refuse matrices that refinement can solve. A singular one is found by the probe.
+    let (lu, cols) = (lu.allow_ill_conditioned(), b.raw.cols());
+    let b = with_probe(&sizes, b)?;
     let solve = |residual: &Matrix<T>| {
         let scale = column_sizes(residual)?;
         let scaled: Matrix<T> = (residual.expr() / &scale).to_matrix()?;
         let mut x: Matrix<T> = converted(lu.solve(&converted::<_, Single>(scaled.view())?)?.view())?;
         x.update(|x| x * &scale).map(|()| x)
     };
-    let mut x = solve(&b.to_matrix()?)?;
+    let mut x = solve(&b)?;
     let (mut residual, mut last) = (Matrix::zeros(a.device, x.shape())?, 1.0);
     loop {
-        Gemm::new(a, &x).alpha(-1.0).residual(b).run(&mut residual)?;
-        let error = backward_error(&sizes, b, [&x, &residual])?;
+        Gemm::new(a, &x).alpha(-1.0).residual(&b).run(&mut residual)?;
+        let error = backward_error(&sizes, b.view(), [&x, &residual])?;
         log::debug!("the backward error is {error:e}");
         if error <= f64::EPSILON || error * LEAST_GAIN > last {
             // The residual's own rounding can keep it at a few ε.
-            return Ok((error <= 8.0 * f64::EPSILON).then_some(x));
+            return (error <= 8.0 * f64::EPSILON).then(|| x.block(.., ..cols)?.to_matrix()).transpose();
         }
         let correction = solve(&residual)?;
         x.update(|x| x + &correction)?;
