@@ -114,8 +114,8 @@ fn weights_of(word: u32, scales: vec2<f32>) -> vec4<f32> {
     // A byte becomes a float by way of the low bits of a power of two, which is quicker than converting it.
     const ZEROS = vec2(0x1p23f, 0x1p15f).xyxy + {{ "128.0" if is_signed else "OFFSET" }};
     let bytes = vec2(word, word >> 16u).xxyy & vec2(0xffu, 0xff00u).xyxy;
-    // An instruction can hold only one constant, so the mask and this make one only if this is in a register.
-    let powers = vec2(unknown({{ "0x4b000080u" if is_signed else "0x4b000000u" }}), unknown({{ "0x47008000u" if is_signed else "0x47000000u" }}));
+    // An instruction holds only one constant, so masking and joining are one only if these are in registers. The sum puts them there.
+    let powers = {{ "vec2(0x4b000080u, 0x47008000u)" if is_signed else "vec2(0x4b000000u, 0x47000000u)" }} + unknown(0u);
     let codes = bitcast<Quad>(bytes ^ powers.xyxy) - ZEROS;
 {% endif %}
     return {{ "fma(codes, scales.xxxx, -scales.yyyy)" if has_min else "codes * scales.x" }};
