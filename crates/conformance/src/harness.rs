@@ -2,7 +2,6 @@
 
 use std::env;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Failed, Trial};
 
@@ -11,6 +10,9 @@ use crate::target::{Role, TARGETS, is_required};
 
 /// Names the one test that this process was started for.
 const ALONE: &str = "ORTHANT_TEST_ALONE";
+
+/// The modules whose tests compile the most shaders.
+const MANY_SHADERS: [&str; 3] = ["::kernels::", "::quant::products::", "::complex::"];
 
 /// A device compiles one kernel at a time, which would be most of the suite's time on a GPU.
 #[cfg(feature = "cuda")]
@@ -56,10 +58,8 @@ pub fn trials() -> Vec<Trial> {
         });
         let is_software =
             opened.as_ref().is_ok_and(|device| On { device: device.clone(), target }.is_software());
-        // A device compiles one shader at a time, so on a software adapter each running test has one to itself.
-        let idle = Arc::new(Mutex::new(Vec::new()));
         for case in cases().filter(|case| case.target.name == target.name) {
-            let (opened, idle, scope) = (opened.clone(), idle.clone(), case.check.scope);
+            let (opened, scope) = (opened.clone(), case.check.scope);
             // Large checks have a process each too, so that their memory is their own.
             let leaves = (scope == Scope::Alone || scope.is_large()) && alone.is_none();
             let trial = Trial::test(case.name(), move || {
@@ -67,20 +67,15 @@ pub fn trials() -> Vec<Trial> {
                 if leaves {
                     return run_alone(&case.name());
                 }
-                let spare = idle.lock()?.pop();
-                let on = On {
-                    device: if is_software { spare.map_or_else(target.open, Ok)? } else { device },
-                    target,
-                };
-                (case.check.run)(&on);
-                idle.lock()?.extend(is_software.then_some(on.device));
+                (case.check.run)(&On { device, target });
                 Ok(())
             });
             let is_too_long = (scope.is_large() && !is_set("ORTHANT_TEST_LARGE"))
                 || (leaves && is_set("ORTHANT_TEST_BRIEF"));
-            // A software adapter takes minutes to compile every variant, or every shader again for other options.
-            let is_slow =
-                is_software && (target.role != Role::Default || trial.name().contains("::kernels::"));
+            // A software adapter takes minutes to compile those, or every shader again for other options.
+            let is_slow = is_software
+                && (target.role != Role::Default
+                    || MANY_SHADERS.iter().any(|module| trial.name().contains(module)));
             let trial = if is_slow && !is_too_long { trial.with_kind("slow") } else { trial };
             trials.push(trial.with_ignored_flag(is_missing || is_too_long || is_slow));
         }
