@@ -25,6 +25,8 @@ SIX_DECIMALS = "it wants 6 decimals in single precision, which NumPy computes in
 ROUNDING = {
     "TestLstsq::test_rcond": "it wants a singular value that is exactly 0 to be computed as over eps / 2",
     "TestQR::test_mode_all_but_economic": SIX_DECIMALS,
+    "TestQR::test_stacked_inputs[float32-outer_size2-size2]": SIX_DECIMALS,
+    "TestQR::test_stacked_inputs[complex64-outer_size2-size2]": SIX_DECIMALS,
 }
 ROUNDING_CASES = {("TestLstsq", "csingle"): SIX_DECIMALS}
 
