@@ -1,72 +1,16 @@
-use minijinja::{Value, context};
-use orthant_core::backend::activation::{GELU_TANH, LN_2, TANH_SERIES};
-use orthant_core::backend::functions::{TWO_OVER_PI, series};
-use orthant_core::backend::panels::{INSTABILITY, Method, condition_limit, least_unknown, normwise_limit};
-use orthant_core::backend::program::{MOST_INPUTS, Op, SLOTS};
+//! The list of every shader's variants, and what each needs and binds.
+
+use orthant_core::backend::panels::Method;
+use orthant_core::backend::program::MOST_INPUTS;
 use orthant_core::backend::quant::Quant;
-use orthant_core::backend::spectral::{MOST_BORDER_ROWS, MOST_SWEEPS, least_squares};
-use orthant_core::backend::{Format, Real, Reduction, activation};
-use orthant_core::gpu::elementwise::{MERGING_THREADS, SOURCES};
+use orthant_core::backend::{Format, Real};
 use orthant_core::gpu::params::{Layout, Params};
 use orthant_core::gpu::quant::QuantGemv;
 use orthant_core::gpu::tiling;
-use orthant_core::gpu::tiling::{GEMV_THREADS, Major};
+use orthant_core::gpu::tiling::Major;
 
 use crate::params::*;
-use crate::{CooperativeTile, LayerKernel, Room, Shortcut, product};
-
-/// The threads in a workgroup of a kernel that gives each thread its own elements.
-pub const ELEMENTWISE_THREADS: usize = 256;
-
-/// The threads in a workgroup of [`Kernel::QuantPrepare`]: few, so that its little work is spread wide.
-pub const PREPARING_THREADS: usize = 32;
-/// The threads in a workgroup of [`Kernel::QuantDecode`].
-pub const DECODING_THREADS: usize = 64;
-
-/// The threads in a workgroup that interprets a program. Their slots fill the memory that WebGPU promises it.
-pub fn program_threads(real: Real) -> usize {
-    Room::Kib16.bytes() / (SLOTS * 16 * real.format().bytes())
-}
-
-/// The threads in a workgroup of [`Kernel::Jacobi`].
-pub const JACOBI_THREADS: usize = 32;
-/// The threads in a workgroup of [`Kernel::Secular`].
-pub const SECULAR_THREADS: usize = 64;
-
-/// The workgroup memory of each [`Kernel::Jacobi`]. With less, more workgroups run at once.
-pub const JACOBI_BYTES: [usize; 2] = [10 << 10, 16 << 10];
-
-/// The quads of columns that such a workgroup holds.
-pub fn jacobi_quads(real: Real, bytes: usize) -> usize {
-    (bytes - 1024) / (4 * real.format().bytes())
-}
-
-/// The largest order that [`Kernel::Condense`] holds.
-pub fn condensed_order(format: Format) -> usize {
-    match format.bytes() {
-        4 => 62,
-        8 => 43,
-        _ => 30,
-    }
-}
-
-/// The widths of [`Kernel::LuRows`]. Its workgroup's memory holds a row for each thread.
-pub fn row_widths(format: Format) -> &'static [usize] {
-    if format == Format::C64 { &[8, 16] } else { &[8, 16, 32] }
-}
-
-/// The elements in a quad: four reals, or two complex numbers.
-pub fn pack_len(format: Format) -> usize {
-    4 / format.parts()
-}
-
-/// The most rows, and the most columns, of [`Kernel::QrTiny`].
-pub const TINY_QR: usize = 8;
-
-/// The threads of [`Kernel::FactorTall`].
-pub const TALL_THREADS: usize = 256;
-/// The quads that each of them can hold, from the fewest.
-pub const TALL_QUADS: [usize; 2] = [16, 32];
+use crate::{CooperativeTile, JACOBI_BYTES, LayerKernel, Room, Shortcut, Strip, row_widths};
 
 /// One variant of a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,13 +83,17 @@ pub enum Kernel {
         /// The most rows, and the most columns.
         width: usize,
     },
-    /// Factors tall `f32` panels, in registers.
-    FactorTall {
+    /// Factors wide, tall `f32` panels, with a strip in each workgroup's registers.
+    FactorStrips {
         /// LU or QR.
         method: Method,
-        /// One of [`TALL_QUADS`].
-        quads: usize,
+        /// One of [`Strip::ALL`].
+        strip: Strip,
     },
+    /// Factors `f32` matrices of middling size, and Cholesky's panels, in registers.
+    FactorCyclic(Method),
+    /// Solves with some rows of a large `f32` triangle, and updates the others.
+    Chain,
     /// QR of tiny matrices, one to a thread.
     QrTiny(Real),
     /// Solves with small factors.
@@ -210,7 +158,14 @@ impl Kernel {
                 [Format::F32, Format::F16, Format::Bf16].map(|format| Self::SmallMatrices { format, majors }),
             );
         }
-        all.extend([Self::AlignedMap, Self::Sum, Self::Permutation, Self::QuantPrepare, Self::SortRows]);
+        all.extend([
+            Self::AlignedMap,
+            Self::Sum,
+            Self::Permutation,
+            Self::QuantPrepare,
+            Self::SortRows,
+            Self::Chain,
+        ]);
         all.extend(LayerKernel::all().map(Self::Layer));
         for kernel in QuantGemv::all() {
             all.push(Self::QuantGemv { kernel, subgroups: false });
@@ -220,8 +175,9 @@ impl Kernel {
             all.extend([false, true].map(|is_narrow| Self::QuantDecode { quant, is_narrow }));
         }
         for method in [Method::Lu, Method::Qr] {
-            all.extend(TALL_QUADS.map(|quads| Self::FactorTall { method, quads }));
+            all.extend(Strip::ALL.map(|strip| Self::FactorStrips { method, strip }));
         }
+        all.extend(Method::ALL.map(Self::FactorCyclic));
         for real in Real::ALL {
             all.push(Self::Finish(real));
             all.extend(Real::ALL.map(|to| Self::Copy { from: real, to }));
@@ -242,11 +198,15 @@ impl Kernel {
             );
         }
         for format in Format::SCALARS {
-            all.extend(
-                Method::ALL
-                    .into_iter()
-                    .flat_map(|method| Room::ALL.map(|room| Self::Factor { method, format, room })),
-            );
+            for method in Method::ALL {
+                // Larger squares go to `FactorCyclic`.
+                let rooms = if (method, format) == (Method::Cholesky, Format::F32) {
+                    &Room::ALL[..2]
+                } else {
+                    &Room::ALL
+                };
+                all.extend(rooms.iter().map(|&room| Self::Factor { method, format, room }));
+            }
             all.extend(row_widths(format).iter().map(|&width| Self::LuRows { format, width }));
             all.extend(
                 [Self::Solve, Self::Estimate, Self::Check, Self::Reflect, Self::Condense]
@@ -308,7 +268,9 @@ impl Kernel {
             | Self::SmallMatrices { .. }
             | Self::AlignedMap
             | Self::SortRows
-            | Self::FactorTall { .. }
+            | Self::FactorStrips { .. }
+            | Self::FactorCyclic(_)
+            | Self::Chain
             | Self::Layer(_)
             | Self::Sum
             | Self::Permutation
@@ -336,7 +298,6 @@ impl Kernel {
     pub fn workgroup_bytes(self) -> usize {
         match self {
             Self::Factor { room, .. } => room.bytes(),
-            Self::FactorTall { quads, .. } => quads << 10,
             Self::Cooperative { .. } | Self::Layer(LayerKernel::CooperativeAttention(_)) => {
                 Room::Kib32.bytes()
             }
@@ -370,7 +331,9 @@ impl Kernel {
             Self::QuantDecode { .. } => (DecodeParams::LAYOUT, 1, 2),
             Self::Copy { .. } => (CopyParams::LAYOUT, 1, 1),
             Self::Factor { .. } => (TileParams::LAYOUT, 4, 1),
-            Self::FactorTall { .. } => (TallParams::LAYOUT, 3, 0),
+            Self::FactorStrips { .. } => (StripParams::LAYOUT, 3, 0),
+            Self::FactorCyclic(_) => (CyclicParams::LAYOUT, 3, 1),
+            Self::Chain => (ChainParams::LAYOUT, 2, 2),
             Self::LuRows { .. } | Self::QrTiny(_) => (WholeParams::LAYOUT, 3, 1),
             Self::Solve(_) => (SolveParams::LAYOUT, 1, 5),
             Self::Estimate(_) => (EstimateParams::LAYOUT, 1, 3),
@@ -388,159 +351,5 @@ impl Kernel {
             Self::Gather(_) => (GatherParams::LAYOUT, 1, 2),
             Self::Scatter(_) => (ScatterParams::LAYOUT, 1, 2),
         }
-    }
-
-    pub(crate) fn template(self) -> (&'static str, Value) {
-        let real = self.real();
-        let (file, own) = match self {
-            Self::Product { kernel, shortcut } => product::template(kernel, shortcut),
-            Self::Cooperative { tile, majors } => product::cooperative_template(tile, majors),
-            Self::SmallMatrices { format, majors } => product::small_matrices_template(format, majors),
-            Self::Layer(kernel) => kernel.template(),
-            Self::ComplexCopy(_) => ("complex/copy.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::SortRows => ("gemm/sort_rows.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::QuantPrepare => ("quant/prepare.wgsl", context! { threads => PREPARING_THREADS }),
-            Self::QuantGemv { kernel: QuantGemv { quant, rows, is_rounded }, subgroups } => (
-                "quant/gemv.wgsl",
-                context! { rows, is_rounded, subgroups, round => rows.min(4), quad_output => false, threads => GEMV_THREADS, ..layout(quant) },
-            ),
-            Self::QuantDecode { quant, is_narrow } => {
-                ("quant/decode.wgsl", context! { is_narrow, threads => DECODING_THREADS, ..layout(quant) })
-            }
-            Self::Finish(_) => (
-                "gemm/finish_split_k.wgsl",
-                context! { quad_output => false, threads => ELEMENTWISE_THREADS },
-            ),
-            Self::Copy { from, to } => (
-                "copy.wgsl",
-                context! { source => from.format().name(), to => to.format().name(), threads => ELEMENTWISE_THREADS },
-            ),
-            Self::Factor { method, format, room } => (
-                match method {
-                    Method::Lu => "panels/lu.wgsl",
-                    Method::Cholesky => "panels/cholesky.wgsl",
-                    Method::Qr => "panels/qr.wgsl",
-                },
-                context! { threads => room.threads(), quads => room.quads(format), extra => if method == Method::Lu { "u32" } else { "Scalar" } },
-            ),
-            Self::LuRows { format: _, width } => {
-                ("panels/lu_rows.wgsl", context! { extra => "u32", width, threads => Room::Narrow.threads() })
-            }
-            Self::FactorTall { method, quads } => {
-                let (file, extra) = if method == Method::Lu {
-                    ("panels/lu_tall.wgsl", "u32")
-                } else {
-                    ("panels/qr_tall.wgsl", "Real")
-                };
-                (file, context! { extra, held => quads, threads => TALL_THREADS })
-            }
-            Self::QrTiny(_) => {
-                ("panels/qr_tiny.wgsl", context! { extra => "Real", threads => Room::Narrow.threads() })
-            }
-            Self::Solve(_) => ("panels/solve.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Estimate(_) => (
-                "panels/estimate.wgsl",
-                context! {
-                    threads => ELEMENTWISE_THREADS,
-                    least_unknown => format!("{:e}", least_unknown(real)),
-                    instability => INSTABILITY,
-                    condition_limit => condition_limit(real),
-                    normwise_limit => normwise_limit(real),
-                },
-            ),
-            Self::Check(_) => ("panels/check.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Swap(_) => ("panels/swap.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Permutation => ("panels/permutation.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Jacobi { real, bytes } => (
-                "spectral/jacobi.wgsl",
-                context! { threads => JACOBI_THREADS, quads => jacobi_quads(real, bytes), most_sweeps => MOST_SWEEPS },
-            ),
-            Self::Condense(_) => (
-                "spectral/condense.wgsl",
-                context! { order => condensed_order(self.scalar()), least_squares => format!("{:e}", least_squares(real)) },
-            ),
-            Self::Reflect(_) => (
-                "spectral/reflect.wgsl",
-                context! {
-                    threads => ELEMENTWISE_THREADS,
-                    most_border_rows => MOST_BORDER_ROWS,
-                    least_squares => format!("{:e}", least_squares(real)),
-                },
-            ),
-            Self::Secular(_) => ("spectral/secular.wgsl", context! { threads => SECULAR_THREADS }),
-            Self::Map(real) => ("elementwise/map.wgsl", program(real, program_threads(real), 2)),
-            Self::Reduce(real) => ("elementwise/reduce.wgsl", program(real, program_threads(real), 3)),
-            Self::AlignedMap => (
-                "elementwise/map.wgsl",
-                context! { aligned => true, maps => true, ..program(Real::F32, program_threads(Real::F32), 2) },
-            ),
-            Self::Sum => (
-                "elementwise/sum.wgsl",
-                context! { aligned => true, ..program(Real::F32, program_threads(Real::F32), 3) },
-            ),
-            Self::Merge(real) => ("elementwise/merge.wgsl", program(real, MERGING_THREADS, 3)),
-            Self::Gather(_) => ("elementwise/gather.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-            Self::Scatter(_) => ("elementwise/scatter.wgsl", context! { threads => ELEMENTWISE_THREADS }),
-        };
-        (file, context! { ..own, ..constants(self.scalar()) })
-    }
-}
-
-/// For a shader whose inputs are bound from `first_input` on.
-fn program(real: Real, threads: usize, first_input: usize) -> Value {
-    let series = series(real);
-    context! {
-        threads,
-        first_input,
-        aligned => false,
-        maps => false,
-        inputs => MOST_INPUTS,
-        slots => SLOTS,
-        ops => Op::NAMES.to_vec(),
-        sources => SOURCES.to_vec(),
-        reductions => Reduction::NAMES.to_vec(),
-        exp_limit => series.exp_limit,
-        atanh_series => series.atanh.to_vec(),
-        sine_series => series.sine.to_vec(),
-        cosine_series => series.cosine.to_vec(),
-        half_pi => series.half_pi.to_vec(),
-        angle_limit => series.angle_limit,
-        two_over_pi => TWO_OVER_PI.to_vec(),
-    }
-}
-
-fn layout(quant: Quant) -> Value {
-    let spec = quant.spec();
-    context! {
-        low_bits => spec.low_bits,
-        is_signed => spec.is_signed(),
-        unit => format!("{:?}", spec.unit),
-        is_e4m3 => spec.is_e4m3,
-        factors => format!("{:?}", spec.factors),
-        table => spec.table.map(|table| table.map(i8::cast_unsigned).to_vec()),
-        block_len => spec.block_len,
-        code_words => spec.code_words(),
-        scale_halves => spec.scale_halves(),
-        high_bits => spec.high_bits,
-        offset => spec.offset,
-        has_min => spec.has_min,
-        has_halves => spec.has_halves(),
-    }
-}
-
-fn constants(scalar: Format) -> Value {
-    let real = scalar.real();
-    let approximations = activation::approximations(real);
-    context! {
-        real => real.format().name(),
-        is_complex => scalar.is_complex(),
-        pack => pack_len(scalar),
-        gelu_tanh => GELU_TANH.to_vec(),
-        ln_2 => LN_2.to_vec(),
-        tanh_series => TANH_SERIES.to_vec(),
-        tanh_series_limit => approximations.tanh_series_limit,
-        exp_series => approximations.exp_series.to_vec(),
-        exp_floor => approximations.exp_floor,
-        normal_tail => approximations.normal_tail.to_vec(),
     }
 }

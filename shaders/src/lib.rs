@@ -9,13 +9,12 @@ mod layer;
 pub mod params;
 mod product;
 mod room;
+mod sizes;
+mod template;
 
 pub use compose::{Composer, Origin, Shader, TemplateError};
-pub use kernel::{
-    Bindings, DECODING_THREADS, ELEMENTWISE_THREADS, JACOBI_BYTES, JACOBI_THREADS, Kernel, PREPARING_THREADS,
-    SECULAR_THREADS, TALL_QUADS, TALL_THREADS, TINY_QR, condensed_order, jacobi_quads, pack_len,
-    program_threads, row_widths,
-};
+pub use kernel::{Bindings, Kernel};
 pub use layer::LayerKernel;
 pub use product::{CooperativeTile, Shortcut};
 pub use room::Room;
+pub use sizes::*;

@@ -4,6 +4,7 @@ use orthant::{DType, Error, Gemm, Layout, Lu, Matrix, Precision, QuantFormat, Tr
 use orthant_core::runtime::{Fault, block_on};
 
 use crate::devices::squared;
+use crate::factor::sweeps::{check_in, each_method};
 use crate::gemm::cases::exact_product;
 use crate::gemm::oracle::Product;
 use crate::logging::logged_by;
@@ -16,6 +17,7 @@ checks! {
         a_lost_device_gives_errors_and_never_zeros,
         aborted_work_is_an_error_and_never_older_values,
         f64_is_refused_without_support,
+        factors_that_span_buffers,
         only_the_output_is_large,
         subgroups_of_any_width,
     ],
@@ -83,6 +85,13 @@ fn f64_is_refused_without_support(_: &On) {
     let device = wgpu::Builder::new().no_optional_features().build().unwrap();
     assert!(!device.supports(DType::F64) && device.supports(DType::F16) && device.supports(DType::Bf16));
     assert!(matches!(Matrix::<f64>::zeros(&device, [1, 1]), Err(Error::Unsupported { .. })));
+}
+
+/// The buffers are just large enough for the widest panels and the longest links of a solve.
+fn factors_that_span_buffers(_: &On) {
+    let builder = wgpu::Builder::new().max_binding_size(270_000);
+    let device = wgpu::internals::with_sms(builder, 64).build().unwrap();
+    each_method([[1, 301, 301], [5, 130, 130]]).for_each(|problem| check_in(&device, false, problem));
 }
 
 fn only_the_output_is_large(_: &On) {

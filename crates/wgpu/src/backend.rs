@@ -26,8 +26,6 @@ pub struct WebGpu {
     pub decode_limits: DecodeLimits,
     /// The most that one of the recorder's workspaces holds.
     pub workspace_bytes: usize,
-    /// The most workgroup memory of a kernel.
-    pub workgroup_bytes: usize,
     /// As kernel choice sees them.
     pub sms: usize,
     limits: [Limits; 4],
@@ -47,7 +45,6 @@ impl WebGpu {
             panels: Pool::default(),
             decode_limits: gemm::decode_limits(&recorder),
             workspace_bytes: recorder.workspace_bytes,
-            workgroup_bytes: recorder.queue.adapter().workgroup_bytes,
             sms: recorder.gpu.sms,
             workspace: Pool::default(),
             recorder: Mutex::new(recorder),

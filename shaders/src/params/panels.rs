@@ -39,20 +39,68 @@ kernel_params! {
         method: u32,
     }
 
-    /// A dispatch has a workgroup for each matrix, in one row.
+    /// A dispatch has a workgroup for each strip of each matrix, in one row.
     #[derive(Pod, Zeroable)]
-    pub struct TallParams {
-        factors: Operand,
+    pub struct StripParams {
+        /// The panel's transpose.
+        columns: Operand,
         /// LU's pivots, or QR's T factor.
         extra: Operand,
         info: Operand,
         headroom: Scalar,
         rows: u32,
         cols: u32,
-        /// The power of two, from 2 to 8, that covers a row's quads.
-        lanes: u32,
+        /// The quads from one column to the next.
+        pitch: u32,
+        strips: u32,
+        /// The first column of the strip to factor. In the last dispatch, it is past the end.
+        next: u32,
         /// The panel's first row and column in its matrix.
         first: u32,
+    }
+
+    #[derive(Pod, Zeroable)]
+    pub struct CyclicParams {
+        /// The matrices, or the square at the top of a panel.
+        source: Operand,
+        factors: Operand,
+        info: Operand,
+        /// QR's T factors, or LU's permutation.
+        extra: Operand,
+        headroom: Scalar,
+        batch: u32,
+        /// Of this piece of the panel, which starts at its row `top`.
+        rows: u32,
+        cols: u32,
+        top: u32,
+        /// The column of the whole matrix at which the panel starts.
+        first: u32,
+        /// The workgroups for each matrix.
+        tiles: u32,
+        /// Whether these are whole matrices, whose info it replaces.
+        is_whole: u32,
+    }
+
+    /// A dispatch has its workgroups in one row.
+    #[derive(Pod, Zeroable)]
+    pub struct ChainParams {
+        /// All of B, less what earlier links subtracted.
+        rest: Operand,
+        /// This link's rows.
+        x: Operand,
+        square: Operand,
+        /// Some of the rows that are still to solve, in the square's columns.
+        beside: Operand,
+        sides: u32,
+        /// The workgroups for each right-hand side of each matrix.
+        workers: u32,
+        /// The square's first row, and its rows.
+        first: u32,
+        order: u32,
+        /// The same of `beside`.
+        top: u32,
+        rows: u32,
+        is_unit: u32,
     }
 
     #[derive(Pod, Zeroable)]

@@ -41,6 +41,24 @@ fn stage(at: u32, block: Block) {
 {% endfor %}
 }
 
+{% if real == "f32" and not quad_output %}
+// Stores a block of 4×4 from each thread. Elements go singly, so neighbouring threads take neighbouring ones.
+fn store_staged(start: u32, top: u32, left: u32, thread: u32) {
+    let row = thread / SIDE;
+    let col = thread % SIDE;
+{% for down in range(4) %}
+    if top + 4u * row + {{ down }}u < params.m {
+        let at = start + (top + 4u * row + {{ down }}u) * params.out.row_stride + left + col;
+{% for across in range(4) %}
+        if left + col + {{ across }}u * SIDE < params.n {
+            atomicStore(&out[at + {{ across }}u * SIDE], bitcast<u32>(staged[({{ down }}u * SIDE + row) * SIDE + col / 4u + {{ across }}u * SIDE / 4u][col % 4u]));
+        }
+{% endfor %}
+    }
+{% endfor %}
+}
+
+{% endif %}
 @compute @workgroup_size(SIDE * SIDE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -103,6 +121,23 @@ fn main(
 {% endfor %}
     }
 
+{% if real == "f32" and not quad_output %}
+    // With a short k, the general epilogue would take most of the time. This one is unrolled: a loop that chose among
+    // blocks of sums needs more than the 128 registers with which two workgroups share an SM.
+    let has_terms = (params.bias.format | params.activation | params.gate.format | params.residual.format | params.adds_old) != 0u;
+    if !has_terms && params.out.format == FULL && params.out.col_stride == 1u {
+        let start = matrix_start(params.out, tile.output);
+{% for down in range(reach) %}{% for col in range(reach) %}
+        workgroupBarrier();
+{% for row in range(4) %}
+        staged[({{ row }}u * SIDE + thread_row) * SIDE + thread_col] = params.alpha * sums_{{ 4 * down + row }}_{{ col }};
+{% endfor %}
+        workgroupBarrier();
+        store_staged(start, tile.top + {{ 4 * down }}u * SIDE, tile.left + {{ 4 * col }}u * SIDE, thread);
+{% endfor %}{% endfor %}
+        return;
+    }
+{% endif %}
     // A loop, so that the epilogue is compiled once.
     for (var i = 0u; i < {{ 4 * reach * reach }}u; i++) {
         var sums: Quad;

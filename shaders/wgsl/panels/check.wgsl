@@ -62,8 +62,12 @@ fn main(
     var findings = 0u;
     var is_sound = true;
     for (var square = thread_group % params.parts * params.group_threads + thread_rank; square < squares; square += params.parts * params.group_threads) {
-        let top = square / across * 4u;
-        let left = square % across * PACK;
+        // Neighbours go down bands of four squares, so that they share lines of memory in the mirror image too.
+        let band_top = square / (4u * across) * 4u;
+        let in_band = square - band_top * across;
+        let height = min(4u, (params.rows + 3u) / 4u - band_top);
+        let top = (band_top + in_band % height) * 4u;
+        let left = in_band / height * PACK;
         if i32(left - top) + 3 < params.lowest || i32(left - top) - 3 > params.highest {
             continue;
         }

@@ -77,3 +77,14 @@ fn divide(values: Quad, by: Divisor) -> Quad {
 fn is_dependent(ratios: Real, limit: Real) -> bool {
     return !is_finite(ratios) || ratios >= limit;
 }
+
+// `values[lane]`, for which a compiler might move a quad out of its registers.
+fn lane_of(values: Quad, lane: u32) -> Real {
+    let pair = select(values.xy, values.zw, lane >= 2u);
+    return select(pair.x, pair.y, lane % 2u == 1u);
+}
+
+// Magnitudes in `f32` have the order of their bits, so an atomic can find the largest.
+fn size_bits(sizes: Quad) -> u32 {
+    return bitcast<u32>(f32(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w))));
+}

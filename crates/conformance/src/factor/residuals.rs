@@ -360,9 +360,8 @@ impl<T: Real> Run<'_, T> {
         let is_read = |row: usize, col: usize| if row == col { !unit } else { (row > col) == is_lower };
         // With a unit diagonal, the rest must be small for the solution to stay in range.
         let shrunk = |a: &Host| {
-            a.map(|_, _, value| {
-                T::of(if unit { value / a.norm().max(f64::MIN_POSITIVE) } else { value }).get()
-            })
+            let divisor = if unit { a.norm().max(f64::MIN_POSITIVE) } else { 1.0 };
+            a.map(|_, _, value| T::of(value / divisor).get())
         };
         let run = Run { a: self.a.iter().map(shrunk).collect(), fails: self.fails.clone(), ..*self };
         let placed = run.place_a(is_read);

@@ -13,7 +13,7 @@ use crate::target::Role;
 
 checks! {
     Scope::All => [random_problems_have_small_residuals, every_kind_of_matrix_small_and_blocked, tall_and_wide],
-    Scope::Defaults => [every_kind_of_tall_panel],
+    Scope::Defaults => [every_kind_of_tall_panel, large_triangles_with_few_right_hand_sides],
     Scope::Roomy => [sizes_either_side_of_each_block, batches_of_every_size, many_right_hand_sides],
     Scope::Large => [large_matrices],
 }
@@ -113,13 +113,26 @@ fn tall_and_wide(on: &On) {
     );
 }
 
-/// WebGPU narrows these panels to fit its registers. A tree would take a QR with fewer columns.
+/// WebGPU factors these panels in strips. A tree would take a QR with fewer columns.
 fn every_kind_of_tall_panel(on: &On) {
     let heights = [400, 1030, 520, 2052, 700].into_iter().cycle();
     for (kind, rows) in on.thinned(4, Kind::ALL.into_iter().zip(heights)) {
         for (method, shape) in [(Method::Lu, [2, rows, 44]), (Method::Qr, [1, rows, 132])] {
             check_in(&on.device, false, Problem { kind, ..Problem::new(method, shape) });
         }
+    }
+}
+
+/// The GPUs solve these as a chain of squares, of which the last is whole or short.
+fn large_triangles_with_few_right_hand_sides(on: &On) {
+    let sizes = [(1, 257, 1), (2, 512, 2), (1, 601, 4)].into_iter().cycle();
+    let cases = [Arrangement::ROWS, Arrangement::COLUMNS]
+        .into_iter()
+        .flat_map(|a| TRIANGLES.map(|method| (method, a)));
+    for ((method, a), (batch, n, right_hand_sides)) in on.thinned(3, cases.zip(sizes)) {
+        let problem =
+            Problem { right_hand_sides, arrangements: [a; 3], ..Problem::new(method, [batch, n, n]) };
+        check_in(&on.device, false, problem);
     }
 }
 

@@ -180,10 +180,15 @@ fn every_factor_kernel(on: &On) {
                 [70, 8, 8],
                 [65, 7, 5],
                 [64, 3, 6],
+                [1, 200, 24],
+                [1, 300, 30],
                 [1, 540, 132],
             ]))
             .for_each(|problem| check_in(device, wants_f64, problem));
         }
+        // A tree's tiles, and then each length of strip. A batch has no tree.
+        each_method([[1, 1030, 20], [3, 1200, 9], [9, 4100, 9]])
+            .for_each(|problem| check_in(device, false, problem));
     });
 }
 

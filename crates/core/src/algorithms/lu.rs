@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check, complex, gemm, halves, solve, subtraction};
+use super::{check, complex, factor_or_halve, gemm, solve, subtraction};
 use crate::Result;
 use crate::backend::panels::{Blocks, CheckOp, FactorOp, Method, PanelOp, SolveOp, SwapOp, System};
 use crate::backend::{Backend, Band, Format, View};
@@ -51,18 +51,18 @@ impl Lu<'_> {
     }
 
     fn factor_within(&self, on: &dyn Backend, cols: Range<usize>, step: &Range<usize>) -> Result<()> {
-        if let Some([left, right]) = halves(&cols, self.blocks.panel_for(self.a.rows() - cols.start)) {
-            self.factor_within(on, left.clone(), step)?;
-            self.eliminate(on, left, right.clone())?;
-            return self.factor_within(on, right, step);
-        }
-        on.factor_panel(&PanelOp {
+        let op = PanelOp {
             method: Method::Lu,
             panel: self.a.block(cols.start..self.a.rows(), cols.clone()),
             first: cols.start,
             extra: Some(self.pivots.columns(cols.clone())),
             info: self.op.info,
-        })?;
+        };
+        if let Some([left, right]) = factor_or_halve(on, &op, self.blocks)? {
+            self.factor_within(on, left.clone(), step)?;
+            self.eliminate(on, left, right.clone())?;
+            return self.factor_within(on, right, step);
+        }
         self.swap(on, cols.clone(), step.clone(), cols)
     }
 

@@ -35,7 +35,7 @@ pub use rcond::rcond;
 pub use solve::{solve, solve_reflecting, write_last, write_solution};
 
 use crate::Result;
-use crate::backend::panels::{FactorOp, Method};
+use crate::backend::panels::{Blocks, FactorOp, Method, PanelOp};
 use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View, chunks};
 
 /// Runs `op`.
@@ -102,6 +102,15 @@ fn share(threads: &dyn ThreadPool, workers: usize, len: usize, size: usize, run:
 fn halves(range: &Range<usize>, unit: usize) -> Option<[Range<usize>; 2]> {
     let middle = range.start + range.len().div_ceil(2 * unit) * unit;
     (middle < range.end).then_some([range.start..middle, middle..range.end])
+}
+
+/// Runs `op` if the backend takes so wide a panel, or else gives the columns of its halves.
+fn factor_or_halve(on: &dyn Backend, op: &PanelOp<'_>, blocks: Blocks) -> Result<Option<[Range<usize>; 2]>> {
+    match (on.try_factor_panel(op), halves(&(op.first..op.first + op.panel.cols()), blocks.panel)) {
+        (Some(outcome), _) => outcome.map(|()| None),
+        (None, None) => on.factor_panel(op).map(|()| None),
+        (None, both) => Ok(both),
+    }
 }
 
 /// `out −= a·b`.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::sweep::{Steps, sweep};
-use super::{check_r, gemm, halves, solve, subtraction, triangles};
+use super::{check_r, factor_or_halve, gemm, solve, subtraction, triangles};
 use crate::Result;
 use crate::backend::panels::{Blocks, FactorOp, Method, PanelOp, SolveOp, System};
 use crate::backend::{Backend, GemmOp, Input, View};
@@ -82,7 +82,11 @@ impl<'a> Qr<'a> {
 
 impl Steps for Qr<'_> {
     fn factor(&self, on: &dyn Backend, cols: Range<usize>) -> Result<()> {
-        if let Some([left, right]) = halves(&cols, self.blocks.panel_for(self.a.rows() - cols.start)) {
+        let from = |top: usize| self.a.block(top..self.a.rows(), cols.clone());
+        let extra = Some(self.t_factors(&cols, &cols));
+        let op =
+            PanelOp { method: Method::Qr, panel: from(cols.start), first: cols.start, extra, info: None };
+        if let Some([left, right]) = factor_or_halve(on, &op, self.blocks)? {
             self.factor(on, left.clone())?;
             self.update(on, left.clone(), right.clone())?;
             self.factor(on, right.clone())?;
@@ -92,15 +96,6 @@ impl Steps for Qr<'_> {
                 &GemmOp::scaled(1.0, later.adjoint(), earlier, 0.0, self.t_factors(&right, &left)),
             );
         }
-        let from = |top: usize| self.a.block(top..self.a.rows(), cols.clone());
-        let extra = Some(self.t_factors(&cols, &cols));
-        on.factor_panel(&PanelOp {
-            method: Method::Qr,
-            panel: from(cols.start),
-            first: cols.start,
-            extra,
-            info: None,
-        })?;
         let above = self.within_step(&cols).start;
         if above == 0 && cols.end == self.a.cols() {
             return Ok(());

@@ -105,7 +105,7 @@ impl Limits {
             }
             Method::Lu | Method::Qr => widest(&[32, 16, 8], 2),
         };
-        Blocks { panel: panel.unwrap_or(4), step, has_tall_panels: false, panel_len: None }
+        Blocks { panel: panel.unwrap_or(4), step, has_tall_panels: false }
     }
 
     /// See [`PanelOps::tree_tile_rows`](crate::backend::PanelOps::tree_tile_rows).

@@ -94,7 +94,7 @@ impl PanelOps for Cpu {
             Method::Cholesky => (TRIANGLE_ROWS, step),
             Method::Qr => (16, step.min(128)),
         };
-        Blocks { panel, step, has_tall_panels: false, panel_len: None }
+        Blocks { panel, step, has_tall_panels: false }
     }
 
     fn tree_tile_rows(&self, format: Format, cols: usize) -> Option<usize> {

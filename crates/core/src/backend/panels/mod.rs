@@ -44,22 +44,12 @@ impl Method {
 /// How a backend likes one factorization to be cut up.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocks {
-    /// The most columns of a [`PanelOp`].
+    /// The most columns that [`PanelOps::factor_panel`] is given.
     pub panel: usize,
     /// The columns that are factored before the rest of the matrix is updated. A multiple of `panel`.
     pub step: usize,
     /// Whether Cholesky's panels include the rows below their top square, which else need a solve.
     pub has_tall_panels: bool,
-    /// The most elements of the backend's quickest panels of LU and QR, if it has such a limit.
-    pub panel_len: Option<usize>,
-}
-
-impl Blocks {
-    /// The most columns of a panel with `rows`: as few as 8, if that brings it within [`panel_len`](Self::panel_len).
-    pub fn panel_for(&self, rows: usize) -> usize {
-        let fitting = self.panel_len.map(|len| len / rows).filter(|&cols| cols >= 8);
-        fitting.map_or(self.panel, |cols| self.panel.min(1 << cols.ilog2()))
-    }
 }
 
 /// A backend's share of the factorizations. A method that starts with `try` declines by returning nothing.
@@ -85,6 +75,11 @@ pub trait PanelOps {
 
     /// Runs all of `op`, if a kernel suits it. Expressions would take several passes, and a fifth of Cholesky's time.
     fn try_check(&self, op: &CheckOp<'_>) -> Option<Result<()>>;
+
+    /// Factors a panel of LU or QR in place, if kernels suit it. It may be as wide as a step, and is halved if it is declined.
+    fn try_factor_panel(&self, _op: &PanelOp<'_>) -> Option<Result<()>> {
+        None
+    }
 
     /// Factors a panel in place.
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()>;
