@@ -73,6 +73,10 @@ fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Re
 
 /// Whether `--quick` leaves a kernel to its twin in the other 16-bit type. The two types take turns.
 fn has_twin_compiled(kernel: Kernel) -> bool {
+    if let Kernel::Unfused(unfused) = kernel {
+        // Nearly all of its code is in the whole kernel, so one layout is enough.
+        return has_twin_compiled(unfused.whole()) || !format!("{unfused:?}").contains("[K, Mn]");
+    }
     let Kernel::Pipelined(PipelinedKernel { inputs, majors: [a, b], .. }) = kernel else { return false };
     inputs == if a == b { Inputs::F16 } else { Inputs::Bf16 }
 }

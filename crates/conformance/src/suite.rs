@@ -166,6 +166,8 @@ const MODULES: &[&[Check]] = &[
     #[cfg(feature = "cuda")]
     crate::kernels::hopper::CHECKS,
     #[cfg(feature = "cuda")]
+    crate::kernels::ozaki::CHECKS,
+    #[cfg(feature = "cuda")]
     crate::kernels::pipelined::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::unaligned::CHECKS,

@@ -82,9 +82,8 @@ impl Backend for Cuda {
     }
 
     fn least_mixed_order(&self) -> usize {
-        // With fast `f64`, the panels take most of the time in either precision.
-        let has_fast_f64 = [80, 90, 100].contains(&self.card.capability);
-        if has_fast_f64 { usize::MAX } else { self.card.sms.saturating_mul(16) }
+        // With fast `f64`, only a large matrix spends much of its time outside the panels.
+        self.card.sms.saturating_mul(if self.card.has_fast_f64() { 60 } else { 16 })
     }
 
     fn is_lost(&self) -> bool {

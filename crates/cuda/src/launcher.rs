@@ -28,6 +28,12 @@ pub enum Slot {
     B,
     /// The ranges of split factors.
     Ranges,
+    /// The scales of an `f64` product's operands.
+    Exponents,
+    /// The residues of its sums.
+    Residues,
+    /// How far a graph of tasks has come.
+    Progress,
     /// The sums of the split-K slices, or a reduction's partial states.
     SplitK,
     /// A panel that is too tall for shared memory.

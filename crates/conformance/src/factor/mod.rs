@@ -7,7 +7,7 @@ pub mod host;
 pub mod mixed;
 pub mod rcond;
 pub mod refusals;
-mod residuals;
+pub mod residuals;
 pub mod sweeps;
 pub mod symmetry;
 

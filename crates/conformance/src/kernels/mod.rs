@@ -7,6 +7,8 @@ pub mod cuda;
 #[cfg(feature = "cuda")]
 pub mod hopper;
 #[cfg(feature = "cuda")]
+pub mod ozaki;
+#[cfg(feature = "cuda")]
 pub mod pipelined;
 #[cfg(feature = "cuda")]
 pub mod unaligned;
@@ -30,7 +32,11 @@ const COLUMNS: Arrangement = Arrangement::COLUMNS;
 /// Runs `work`, and fails unless this thread launched each of `kernels` in it.
 fn assert_launches(kernels: impl Iterator<Item = String>, work: impl FnOnce()) {
     let lines = logged_by(work);
-    let launched: HashSet<_> = lines.iter().filter_map(|line| Some(line.split_once(" in ")?.0)).collect();
+    let names = lines.iter().filter_map(|line| Some(line.split_once(" in ")?.0));
+    // A GEMM that has no use for its whole epilogue is launched without it.
+    let whole =
+        |name| str::strip_prefix(name, "Unfused(").and_then(|name| name.strip_suffix(')')).unwrap_or(name);
+    let launched: HashSet<_> = names.map(whole).collect();
     let (reached, missed): (Vec<_>, Vec<_>) = kernels.partition(|kernel| launched.contains(kernel.as_str()));
     assert!(missed.is_empty() && !reached.is_empty(), "these kernels were never launched: {missed:#?}");
 }
@@ -50,7 +56,10 @@ fn complex_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
 }
 
 fn factor_kernels(kernels: Vec<impl Debug>) -> impl Iterator<Item = String> {
-    named(kernels, &["Factor", "LuRows", "Qr", "Chain", "Solve", "Estimate", "Check", "Swap", "Permutation"])
+    named(
+        kernels,
+        &["Factor", "LuRows", "Qr", "Chain", "Triangle", "Solve", "Estimate", "Check", "Swap", "Permutation"],
+    )
 }
 
 const SPECTRAL_KERNELS: &[&str] = &["Jacobi", "Border", "Reflect", "Condense", "Secular"];

@@ -38,11 +38,14 @@ pub(super) fn capability() -> u32 {
     cuda::internals::capability().unwrap()
 }
 
+pub(super) fn cards_kernels() -> Vec<cuda::internals::Kernel> {
+    cuda::internals::Kernel::all().into_iter().filter(|kernel| kernel.runs_on(capability())).collect()
+}
+
 /// Fails unless `run` launches each kernel of this card whose name `is_wanted`. It is given a device for each of `capabilities`.
 pub(super) fn assert_reaches(is_wanted: impl Fn(&str) -> bool, capabilities: &[u32], run: impl Fn(&Device)) {
-    let mut kernels = cuda::internals::Kernel::all();
-    kernels.retain(|kernel| kernel.runs_on(capability()));
-    let wanted: Vec<_> = named(kernels, &["Pipelined", "Split"]).filter(|name| is_wanted(name)).collect();
+    let wanted: Vec<_> =
+        named(cards_kernels(), &["Pipelined", "Split"]).filter(|name| is_wanted(name)).collect();
     let run_on_each = || capabilities.iter().for_each(|&capability| run(&cuda_as(capability, 4).unwrap()));
     // Other cards lack Hopper's kernels, but must get the same products right.
     if wanted.is_empty() && capability() != 90 {
@@ -53,7 +56,7 @@ pub(super) fn assert_reaches(is_wanted: impl Fn(&str) -> bool, capabilities: &[u
 }
 
 /// Each size with each pair of `arrangements`, and with one pair that must be copied.
-fn check_each(
+pub(super) fn check_each(
     device: &Device,
     dtype: DType,
     precision: Precision,

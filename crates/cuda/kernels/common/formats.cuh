@@ -11,6 +11,13 @@ using f64 = double;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
+// What tensor cores sum in, unless it is f64.
+#if IS_INTEGER
+using Accumulator = i32;
+#else
+using Accumulator = f32;
+#endif
+
 #define INLINE __device__ __forceinline__
 // A macro's value as a string.
 #define TEXT(name) QUOTED(name)
@@ -18,6 +25,10 @@ struct bf16 { u16 bits; };
 #define OFFSET_OF(type, field) __INTADDR__(&static_cast<type*>(nullptr)->field)
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
+
+// `value`, which a whole warp shares. Knowing that, the compiler keeps it, and what is counted under a
+// branch on it, in the warp's own registers, from which TMA and `wgmma` take their operands.
+INLINE u32 uniform(u32 value) { return __shfl_sync(WHOLE_WARP, value, 0); }
 
 // The first thing that a kernel does. From `sm_90` on it may start while the one before it is still
 // running, which hides the time of its launch; here it waits for that one's results.

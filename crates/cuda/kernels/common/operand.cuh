@@ -11,7 +11,17 @@ enum Major { K_MAJOR, MN_MAJOR, STRIDED };
 constexpr Format format_of(f16) { return F16; }
 constexpr Format format_of(bf16) { return BF16; }
 
+// A product's unfused variant has no terms and no activation, and stores at most one 16-bit format.
+#ifdef UNFUSED_FORMAT
+constexpr bool IS_UNFUSED = true;
+constexpr bool may_meet(Format format) { return format == UNFUSED_FORMAT; }
+#else
+constexpr bool IS_UNFUSED = false;
+constexpr bool may_meet(Format) { return true; }
+#endif
+
 struct Operand : OperandFields {
+    INLINE bool has_halves(Format half) const { return may_meet(half) && format == half; }
     INLINE u32 matrix_for(u32 output) const { return group == 1 ? output : (output + phase) / group; }
     INLINE i64 place(u32 output, int row, int col) const { return matrix_for(output) * batch_stride + row * row_stride + col * col_stride; }
 
@@ -44,8 +54,8 @@ template <class T> INLINE void store_four(T* first, const Operand& to, int count
 template <class Real, class Use> INLINE auto with_element(const Operand& operand, u32 output, int row, int col, Use use) {
     const i64 place = operand.place(output, row, col);
     if constexpr (sizeof(Real) == 4) {
-        if (operand.format == F16) return use(static_cast<f16*>(operand.start) + place);
-        if (operand.format == BF16) return use(static_cast<bf16*>(operand.start) + place);
+        if (operand.has_halves(F16)) return use(static_cast<f16*>(operand.start) + place);
+        if (operand.has_halves(BF16)) return use(static_cast<bf16*>(operand.start) + place);
     }
     return use(static_cast<Real*>(operand.start) + place);
 }

@@ -1,18 +1,9 @@
-// Hopper's mbarriers and TMA, which feed `wgmma`.
+// Hopper's TMA, and the pipelines through which it feeds `wgmma`.
 #pragma once
-#include "common/async.cuh"
+#include "common/mbarrier.cuh"
 #include "common/operand.cuh"
 
-struct Barrier {
-    u64 state;
-
-    INLINE void start(u32 arrivals) { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory"); }
-
-    // Arrives, and keeps the phase open until that many bytes have been copied in.
-    INLINE void expect(u32 bytes) {
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes) : "memory");
-    }
-
+struct Barrier : Mbarrier {
     // A whole warp calls it, and arrives once in each block of the cluster.
     INLINE void release() {
         const u32 rank = threadIdx.x % 32;
@@ -24,19 +15,7 @@ struct Barrier {
                          ::"r"(shared_address(this)), "r"(rank) : "memory");
         }
     }
-
-    // Waits for the end of a phase of this parity. After many seconds, an error is better than a hung card.
-    INLINE void wait(u32 parity) {
-        asm volatile("{\n.reg .pred done;\n.reg .u32 tries;\nmov.u32 tries, 0;\n"
-                     "AGAIN:\nmbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n@done bra DONE;\n"
-                     "add.u32 tries, tries, 1;\nsetp.eq.u32 done, tries, 0x1000000;\n@done trap;\nbra AGAIN;\nDONE:\n}"
-                     ::"r"(shared_address(this)), "r"(parity) : "memory");
-    }
 };
-
-// `value`, which a whole warp shares. Knowing that, the compiler keeps it, and what is counted under a
-// branch on it, in the warp's own registers, from which TMA and `wgmma` take their operands.
-INLINE u32 uniform(u32 value) { return __shfl_sync(WHOLE_WARP, value, 0); }
 
 // A whole warp calls it, and it is true for one lane.
 INLINE bool is_elected() {

@@ -6,7 +6,12 @@
 #define PRODUCT_WIDTH WIDTH
 #endif
 
-#define SUMS_8(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3]), "+f"(sums[at + 4]), "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
+#if IS_INTEGER
+#define SUM "+r"
+#else
+#define SUM "+f"
+#endif
+#define SUMS_8(at) SUM(sums[at]), SUM(sums[at + 1]), SUM(sums[at + 2]), SUM(sums[at + 3]), SUM(sums[at + 4]), SUM(sums[at + 5]), SUM(sums[at + 6]), SUM(sums[at + 7])
 #define SUMS_16(at) SUMS_8(at), SUMS_8(at + 8)
 #define SUMS_32(at) SUMS_16(at), SUMS_16(at + 16)
 #define TEN(tens) ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens "8, %" #tens "9"
@@ -18,15 +23,18 @@
 #define NAMES_96 NAMES_80 TEN(8) ", %90, %91, %92, %93, %94, %95"
 #define NAMES_112 NAMES_96 ", %96, %97, %98, %99" TEN(10) ", %110, %111"
 #define NAMES_128 NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#if IS_TF32
+#if IS_INTEGER
+#define SHAPE "k32.s32.s8.s8"
+#define MODIFIERS(a, b)
+#elif IS_TF32
 #define SHAPE "k8.f32.tf32.tf32"
-#define TRANSPOSES(a, b)
+#define MODIFIERS(a, b) ", 1, 1"
 #else
 #define SHAPE "k16.f32." TEXT(INPUT) "." TEXT(INPUT)
-#define TRANSPOSES(a, b) ", %" #a ", %" #b
+#define MODIFIERS(a, b) ", 1, 1, %" #a ", %" #b
 #endif
 #define WGMMA(names, left, right, adds, rest) \
-    "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(PRODUCT_WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds, 1, 1" rest ";\n}"
+    "{\n.reg .pred adds;\nsetp.ne.u32 adds, %" #adds ", 0;\nwgmma.mma_async.sync.aligned.m64n" TEXT(PRODUCT_WIDTH) SHAPE " {" names "}, " left ", %" #right ", adds" rest ";\n}"
 // `emit` is given the sums' names, the numbers of the next seven operands, and the sums.
 #if PRODUCT_WIDTH == 256
 #define WITH_SUMS(emit) emit(NAMES_128, 128, 129, 130, 131, 132, 133, 134, SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96))
@@ -47,23 +55,23 @@
 #endif
 
 // Starts a product, which replaces `sums` unless it `adds`.
-template <Major LEFT, Major RIGHT> INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
+template <Major LEFT, Major RIGHT> INLINE void wgmma_async(Accumulator (&sums)[PRODUCT_WIDTH / 2], u64 a, u64 b, bool adds) {
 #define FROM_SHARED(names, i0, i1, i2, i3, i4, i5, i6, ...) \
-    asm volatile(WGMMA(names, "%" #i0, i1, i2, TRANSPOSES(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == MN_MAJOR)), "n"(int(RIGHT == MN_MAJOR)))
+    asm volatile(WGMMA(names, "%" #i0, i1, i2, MODIFIERS(i3, i4)) : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(LEFT == MN_MAJOR)), "n"(int(RIGHT == MN_MAJOR)))
     WITH_SUMS(FROM_SHARED);
 }
 
 // The same, with a fragment of 16-bit elements on the left.
-template <Major RIGHT> INLINE void wgmma_async(f32 (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
+template <Major RIGHT> INLINE void wgmma_async(Accumulator (&sums)[PRODUCT_WIDTH / 2], const u32 (&a)[4], u64 b, bool adds) {
 #define FROM_REGISTERS(names, i0, i1, i2, i3, i4, i5, i6, ...) \
-    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", %" #i6) : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)), "n"(int(RIGHT == MN_MAJOR)))
+    asm volatile(WGMMA(names, "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}", i4, i5, ", 1, 1, %" #i6) : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)), "n"(int(RIGHT == MN_MAJOR)))
     WITH_SUMS(FROM_REGISTERS);
 }
 
 // Keeps the compiler from moving its own uses of `sums` across this point.
-INLINE void fence_sums(f32 (&sums)[PRODUCT_WIDTH / 2]) {
+INLINE void fence_sums(Accumulator (&sums)[PRODUCT_WIDTH / 2]) {
 #pragma unroll
-    for (int i = 0; i < PRODUCT_WIDTH / 2; i++) asm volatile("" : "+f"(sums[i])::"memory");
+    for (int i = 0; i < PRODUCT_WIDTH / 2; i++) asm volatile("" : SUM(sums[i])::"memory");
 }
 
 INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

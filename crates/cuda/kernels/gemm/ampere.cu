@@ -1,4 +1,5 @@
 // The tensor-core GEMM of every card but Hopper: f16, bf16, tf32, and f32 as three PLANES of bf16, by `mma.sync`.
+// IS_INTEGER is for the residues of f64, whose pairs of bytes pass for 16-bit elements.
 // IS_NARROW is for `sm_75`, which has only f16, in instructions of half the depth, and no `cp.async`.
 //
 // A block computes HEIGHT×WIDTH outputs, with two rows of warps. Its STAGES are those of `swizzled.cuh`. A warp loads
@@ -8,6 +9,7 @@
 // towards zero, so each step's sum is added to the total by an ordinary addition.
 #include "gemm/fragments.cuh"
 #include "gemm/swizzled.cuh"
+#include "ozaki/store.cuh"
 
 constexpr int WARPS_ACROSS = THREADS / 64, WARP_HEIGHT = HEIGHT / 2, WARP_WIDTH = WIDTH / WARPS_ACROSS;
 // A warp's patches, as `fragments.cuh` has them.
@@ -17,10 +19,10 @@ constexpr int A_BYTES = PLANES * Swizzled<A_MAJOR, HEIGHT>::BYTES, STAGE_BYTES =
 constexpr u32 LAST_STAGE = (STAGES - 1) * STAGE_BYTES;
 static_assert(STEPS % 2 == 0 && STAGES >= 2 && STAGES * STAGE_BYTES <= SHARED_BYTES && THREADS / 32 * PATCH_BYTES <= SHARED_BYTES);
 
-using Sums = f32[ACROSS][16 * DOWN];
+using Sums = Accumulator[ACROSS][16 * DOWN];
 
 // The four sums of rows `16·down` and columns `8·across` on.
-INLINE f32* fragment_of(Sums& sums, int down, int across) { return sums[across / 4] + 16 * down + across % 4 * 4; }
+INLINE Accumulator* fragment_of(Sums& sums, int down, int across) { return sums[across / 4] + 16 * down + across % 4 * 4; }
 
 struct Fragments {
     u32 a[PLANES][DOWN][4], b[PLANES][2 * ACROSS][4];
@@ -41,15 +43,15 @@ struct Fragments {
         for (int i = 0; i < DOWN * 4 * ACROSS; i++) {
             // To and fro, so that each product shares a fragment with the last.
             const int across = i / DOWN, down = across % 2 == 0 ? i % DOWN : DOWN - 1 - i % DOWN;
-            auto product = [&](f32* to, int a_plane, int b_plane) {
+            auto product = [&](Accumulator* to, int a_plane, int b_plane) {
                 const u32* const pair = b[b_plane][across / 2] + across % 2 * 2;
                 multiply(to, a[a_plane][down], pair[0], pair[1]);
             };
-            f32* const total = fragment_of(sums, down, across);
+            Accumulator* const total = fragment_of(sums, down, across);
             if constexpr (PLANES == 1) {
                 product(total, 0, 0);
             } else {
-                f32 part[4] = {};
+                Accumulator part[4] = {};
 #pragma unroll
                 for (int order = 2; order >= 0; order--) {
 #pragma unroll
@@ -134,7 +136,7 @@ template <class T> INLINE void store_halves(const GemmParams& p, u32 output, u32
         __syncwarp();
 #pragma unroll
         for (int i = 0; i < 2 * CHUNKS; i++) {
-            const f32* const pair = fragment_of(sums, down, i / 2) + i % 2 * 2;
+            const Accumulator* const pair = fragment_of(sums, down, i / 2) + i % 2 * 2;
             *reinterpret_cast<u32*>(smem + (lane / 4 + i % 2 * 8) * PITCH + i / 2 * 16 + lane % 4 * 4) = Nearest<T>::pair(alpha * pair[0], alpha * pair[1]);
         }
         __syncwarp();
@@ -151,11 +153,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) ampere(cons
     const TilePlace tile(p, blockIdx.x, HEIGHT, WIDTH);
     follow_last_kernel();
     if (!tile.is_needed || is_skipped(p)) return;
-    prefetch_terms(p, tile.output, tile.top, tile.left, HEIGHT, WIDTH, threadIdx.x, THREADS);
+    if constexpr (!IS_INTEGER) prefetch_terms(p, tile.output, tile.top, tile.left, HEIGHT, WIDTH, threadIdx.x, THREADS);
     const u32 warp = threadIdx.x / 32, top = warp / WARPS_ACROSS * WARP_HEIGHT, left = warp % WARPS_ACROSS * WARP_WIDTH;
     Sums sums = {};
     sum_tile(arguments, tile, top, left, stages, sums);
 
+#if IS_INTEGER
+    static_assert(WARP_WIDTH == 64);
+    const ResidueWriter writer(p, tile.output);
+#pragma unroll
+    for (int down = 0; down < DOWN; down++) writer.write(tile.top + top + 16 * down, tile.left + left, [&](int i) { return fragment_of(sums, down, i); });
+#else
     char* const patch = stages + warp * PATCH_BYTES;
 #if PLANES == 1 && !IS_TF32
     if (p.out.format == format_of(Stored{}) && has_eights(p) && only_scales_sums(p)) return store_halves<Stored>(p, tile.output, tile.top + top, tile.left + left, sums, patch);
@@ -167,4 +175,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) ampere(cons
 #pragma unroll
         for (int i = 0; i < 16 * DOWN; i++) sums[0][i] = sums[ACROSS - 1][i];
     }
+#endif
 }

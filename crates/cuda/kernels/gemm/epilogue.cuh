@@ -9,8 +9,13 @@ using Quad = Four<Real>;
 
 INLINE bool is_skipped(const GemmParams& p) { return p.ranges != nullptr && can_split(p.ranges) != bool(p.is_split); }
 
+INLINE bool is_present(const Operand& term) { return !IS_UNFUSED && term.format != ABSENT; }
+
+// Whether a term, or the output, is in the sums' type.
+INLINE bool is_full(const Operand& term) { return sizeof(Real) == 8 || !(may_meet(F16) || may_meet(BF16)) || term.format == FULL; }
+
 INLINE bool only_scales_sums(const GemmParams& p) {
-    return p.beta == 0 && p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT;
+    return p.beta == 0 && (IS_UNFUSED || (p.activation == NONE && (p.bias.format | p.gate.format | p.residual.format) == ABSENT));
 }
 
 // Whether a 16-bit output's rows are whole, aligned runs of 16 bytes.
@@ -60,11 +65,11 @@ INLINE void finish(const GemmParams& p, u32 output, u32 row, u32 col, Quad value
         return is_used ? load<Real>(operand, output, row, col, count) : Quad{neutral, neutral, neutral, neutral};
     };
     // All the loads start before any is used. Adding −0 changes nothing, not even a zero's sign.
-    const Quad old = term(p.out, p.beta != 0, 0), bias = term(p.bias, p.bias.format != ABSENT, -0.0);
-    const Quad gate = term(p.gate, p.gate.format != ABSENT, 1), residual = term(p.residual, p.residual.format != ABSENT, -0.0);
+    const Quad old = term(p.out, p.beta != 0, 0), bias = term(p.bias, is_present(p.bias), -0.0);
+    const Quad gate = term(p.gate, is_present(p.gate), 1), residual = term(p.residual, is_present(p.residual), -0.0);
 #pragma unroll
     for (int i = 0; i < 4; i++) values[i] = Real(p.alpha) * values[i] + Real(p.beta) * old[i] + bias[i];
-    activate(p.activation, values.at);
+    if constexpr (!IS_UNFUSED) activate(p.activation, values.at);
 #pragma unroll
     for (int i = 0; i < 4; i++) values[i] = values[i] * gate[i] + residual[i];
     store(p.out, output, row, col, count, values);

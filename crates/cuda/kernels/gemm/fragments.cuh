@@ -23,7 +23,7 @@ struct Term {
         const i64 place = from.place(output, row, col);
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            if (sizeof(Real) == 8 || from.format == FULL) {
+            if (is_full(from)) {
                 held[i] = *reinterpret_cast<const Quad*>(static_cast<const Real*>(from.start) + place + 4 * i * from.row_stride);
             } else {
                 const float2 bits = *reinterpret_cast<const float2*>(static_cast<const u16*>(from.start) + place + 4 * i * from.row_stride);
@@ -39,8 +39,8 @@ struct Term {
             for (int i = 0; i < 16; i++) use(i, value(held[i / 4], i % 4));
         };
         auto bits = [](const Quad& quad, int i) { return u16(__float_as_uint(quad[i / 2]) >> i % 2 * 16); };
-        if (sizeof(Real) == 8 || from.format == FULL) return each([](const Quad& quad, int i) { return quad[i]; });
-        if (from.format == F16) return each([&](const Quad& quad, int i) { return widen(f16{bits(quad, i)}); });
+        if (is_full(from)) return each([](const Quad& quad, int i) { return quad[i]; });
+        if (!may_meet(BF16) || from.has_halves(F16)) return each([&](const Quad& quad, int i) { return widen(f16{bits(quad, i)}); });
         each([&](const Quad& quad, int i) { return widen(bf16{bits(quad, i)}); });
     }
 };
@@ -55,12 +55,12 @@ struct Terms {
 
     INLINE void fetch_added(const GemmParams& p, u32 output, u32 row, u32 col) {
         if (p.beta != 0) added.fetch(p.out, output, row, col);
-        else if (HAS_TERMS && p.bias.format != ABSENT) added.fetch(p.bias, output, row, col);
+        else if (HAS_TERMS && is_present(p.bias)) added.fetch(p.bias, output, row, col);
     }
 
     INLINE void fetch_others(const GemmParams& p, u32 output, u32 row, u32 col) {
-        if (HAS_TERMS && p.gate.format != ABSENT) gate.fetch(p.gate, output, row, col);
-        if (HAS_TERMS && p.residual.format != ABSENT) residual.fetch(p.residual, output, row, col);
+        if (HAS_TERMS && is_present(p.gate)) gate.fetch(p.gate, output, row, col);
+        if (HAS_TERMS && is_present(p.residual)) residual.fetch(p.residual, output, row, col);
     }
 };
 
@@ -75,12 +75,12 @@ INLINE void finish_whole_patch(const GemmParams& p, u32 output, u32 row, u32 col
         for (int j = 0; j < 4; j++) values[4 * i + j] = Real(p.alpha) * sums[j];
     }
     const Real weight = p.beta != 0 ? p.beta : 1;
-    if (p.beta != 0 || p.bias.format != ABSENT) added.get(p.beta != 0 ? p.out : p.bias, [&](int i, Real value) { values[i] += weight * value; });
+    if (p.beta != 0 || is_present(p.bias)) added.get(p.beta != 0 ? p.out : p.bias, [&](int i, Real value) { values[i] += weight * value; });
     if (is_whole) terms.fetch_added(p, output, next.x, next.y);
     if constexpr (HAS_TERMS) {
-        activate(p.activation, values);
-        if (p.gate.format != ABSENT) gate.get(p.gate, [&](int i, Real value) { values[i] *= value; });
-        if (p.residual.format != ABSENT) residual.get(p.residual, [&](int i, Real value) { values[i] += value; });
+        if constexpr (!IS_UNFUSED) activate(p.activation, values);
+        if (is_present(p.gate)) gate.get(p.gate, [&](int i, Real value) { values[i] *= value; });
+        if (is_present(p.residual)) residual.get(p.residual, [&](int i, Real value) { values[i] += value; });
         if (is_whole) terms.fetch_others(p, output, next.x, next.y);
     }
     with_element<Real>(p.out, output, row, col, [&]<class T>(T* first) {
@@ -154,6 +154,6 @@ INLINE void prefetch_terms(const GemmParams& p, u32 output, u32 top, u32 left, u
         }
     };
     if (p.beta != 0) prefetch(p.out);
-    if (p.gate.format != ABSENT) prefetch(p.gate);
-    if (p.residual.format != ABSENT) prefetch(p.residual);
+    if (is_present(p.gate)) prefetch(p.gate);
+    if (is_present(p.residual)) prefetch(p.residual);
 }

@@ -1,4 +1,5 @@
-// The tensor-core GEMM for Hopper: f16, bf16, tf32, and f32 as three PLANES of bf16.
+// The tensor-core GEMM for Hopper: f16, bf16, tf32, f32 as three PLANES of bf16, and with IS_INTEGER the
+// residues of f64, whose pairs of bytes pass for 16-bit elements.
 //
 // A block is persistent, and takes many tiles of HEIGHT×WIDTH. One warp fills a multistage pipeline by TMA, with
 // 128 bytes of k in each of its STAGES, and runs ahead into the next tile. A warpgroup for each 64 rows multiplies
@@ -13,6 +14,7 @@
 // through the pipeline, a part to a stage. With a cluster reduction, a block has one tile.
 #include "gemm/halves.cuh"
 #include "gemm/cluster_reduction.cuh"
+#include "ozaki/store.cuh"
 
 constexpr int DEPTH = IS_TF32 ? 32 : 64;
 constexpr int WARPS = HEIGHT / 16;
@@ -116,14 +118,14 @@ INLINE void produce(const HopperParams& arguments, SharedStorage& smem) {
 }
 
 // Starts the product of one plane of A and one of B over a stage.
-INLINE void multiply_planes(f32 (&sums)[WIDTH / 2], u32 stage, u32 box, int a_plane, int b_plane, bool adds) {
+INLINE void multiply_planes(Accumulator (&sums)[WIDTH / 2], u32 stage, u32 box, int a_plane, int b_plane, bool adds) {
     const u32 a = stage + a_plane * (A_BYTES + B_BYTES) + box * BOX_BYTES;
     const u32 b = stage + b_plane * (A_BYTES + B_BYTES) + A_BYTES;
 #pragma unroll
     for (int quarter = 0; quarter < 4; quarter++) wgmma_async<A_MAJOR, B_MAJOR>(sums, matrix_descriptor<A_MAJOR>(a, quarter), matrix_descriptor<B_MAJOR>(b, quarter), adds || quarter > 0);
 }
 
-INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, SharedStorage& smem, PipelineState<STAGES>& state) {
+INLINE void sum_tile(Accumulator (&sums)[WIDTH / 2], u32 depth, SharedStorage& smem, PipelineState<STAGES>& state) {
     const u32 box = HEIGHT == 64 ? 0 : uniform(threadIdx.x / 128);
     const u32 stages = uniform(shared_address(smem.stages));
     state = {uniform(state.stage), uniform(state.parity)}, depth = uniform(depth);
@@ -149,7 +151,7 @@ INLINE void sum_tile(f32 (&sums)[WIDTH / 2], u32 depth, SharedStorage& smem, Pip
         fence_sums(sums);
         smem.empty[last_stage].release();
     } else {
-        f32 part[WIDTH / 2];
+        Accumulator part[WIDTH / 2];
 #pragma unroll
         for (int i = 0; i < WIDTH / 2; i++) sums[i] = 0;
 #pragma unroll 1
@@ -189,9 +191,15 @@ INLINE void reduce_in_cluster(const GemmParams& p, const TilePlace& tile, const 
 // Sums a warp's rows of a tile, and finishes them.
 INLINE void compute(const GemmParams& p, const TilePlace& tile, SharedStorage& smem, PipelineState<STAGES>& state) {
     const u32 output = tile.output, top = tile.top + blockIdx.x % CLUSTER * HEIGHT + uniform(threadIdx.x / 32) * 16, left = tile.left;
-    char* const patch = smem.patches[threadIdx.x / 32];
-    f32 sums[WIDTH / 2];
-#if FUSES_HALVES
+    [[maybe_unused]] char* const patch = smem.patches[threadIdx.x / 32];
+    Accumulator sums[WIDTH / 2];
+#if IS_INTEGER
+    const ResidueWriter writer(p, output);
+    writer.prefetch(top, left, WIDTH);
+    sum_tile(sums, p.k, smem, state);
+#pragma unroll
+    for (int col = 0; col < WIDTH; col += 64) writer.write(top, left + col, [&](int i) { return sums + col / 2 + 4 * i; });
+#elif FUSES_HALVES
     fetch_bias(p, output, left, patch);
     sum_tile(sums, KSlice(p, output).depth, smem, state);
     finish_halves<INPUT>(p, output, top, left, sums, patch, [&](auto use) {
@@ -203,7 +211,7 @@ INLINE void compute(const GemmParams& p, const TilePlace& tile, SharedStorage& s
         state.advance();
     });
 #else
-    const bool stores_halves = PLANES == 1 && !IS_TF32 && p.out.format != FULL && has_eights(p) && only_scales_sums(p);
+    const bool stores_halves = PLANES == 1 && !IS_TF32 && !is_full(p.out) && has_eights(p) && only_scales_sums(p);
     const bool reduces_in_cluster = CAN_REDUCE_IN_CLUSTER && p.reduces_in_cluster;
     if (!reduces_in_cluster) prefetch_terms(p, output, top, left, 16, WIDTH, threadIdx.x % 32, 32);
     sum_tile(sums, KSlice(p, output).depth, smem, state);
@@ -211,7 +219,7 @@ INLINE void compute(const GemmParams& p, const TilePlace& tile, SharedStorage& s
         reduce_in_cluster(p, tile, sums, smem);
     } else if (!stores_halves) {
         finish_fragments<0, 32>(p, output, top, left, sums, reinterpret_cast<f32*>(patch));
-    } else if (p.out.format == F16) {
+    } else if (!may_meet(BF16) || p.out.has_halves(F16)) {
         store_halves<f16>(p, output, top, left, sums, patch);
     } else {
         store_halves<bf16>(p, output, top, left, sums, patch);

@@ -13,19 +13,6 @@ static_assert(THREADS / 32 * PATCH_BYTES <= SHARED_BYTES);
 
 #if IS_F64
 using Held = f64;
-
-INLINE void multiply(f64* sums, const f64 (&a)[4], f64 b0, f64 b1) {
-#if IS_NARROW
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1]) : "d"(a[i]), "d"(i < 2 ? b0 : b1));
-    }
-#else
-    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3]) : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b0), "d"(b1));
-#endif
-}
 #else
 using Held = u32;
 #endif
@@ -53,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) mma(const _
     extern __shared__ Stage stages[];
     follow_last_kernel();
     const TilePlace tile(p, blockIdx.x, HEIGHT, WIDTH);
-    if (!tile.is_needed) return;
+    if (!tile.is_needed || is_skipped(p)) return;
     prefetch_terms(p, tile.output, tile.top, tile.left, HEIGHT, WIDTH, threadIdx.x, THREADS);
     const int warp = threadIdx.x / 32, top = warp / (WIDTH / 32) * WARP_HEIGHT, left = warp % (WIDTH / 32) * 32;
     const Misalignments misalignments = misalignments_of_b(p, tile);

@@ -1,4 +1,4 @@
-// Whether an f32 product may be summed from its inputs' bf16 parts.
+// Whether an f32 product may be summed from its inputs' bf16 parts, or an f64 one from their residues.
 //
 // The pass that splits an operand notes the range of its magnitudes. The product is then queued twice,
 // split and whole, and each launch looks at the ranges and returns at once unless it is the right one.
@@ -7,6 +7,9 @@
 
 // With products between these, no sum comes near overflow, and no product of parts that matters underflows.
 constexpr int HIGHEST_SPLIT_EXPONENT = 96, LOWEST_SPLIT_EXPONENT = -100;
+
+// As a NaN would.
+INLINE void forbid_splitting(Range* ranges) { ranges->largest = 0x7fc00000; }
 
 INLINE bool can_split(const Range* ranges) {
     int highest = 0, lowest = 0;

@@ -5,6 +5,7 @@
 // brings one 4×4 block a stage, fetched before the arithmetic and stored after it, transposed in
 // registers if need be. It assumes nothing about sizes.
 #include "gemm/blocks.cuh"
+#include "gemm/fragments.cuh"
 
 constexpr int QUADS = EDGE / 4;
 // Threads along an edge, and quads that a thread takes along each.
@@ -51,6 +52,24 @@ INLINE void finish_plain(const GemmParams& p, u32 output, int top, int left, Sum
             for (int j = 0; j < 4; j++) values[j] = Real(p.alpha) * values[j] + Real(p.beta) * old[i / REACH][i % REACH][j];
             quad(i / REACH, i % REACH) = values;
         }
+    }
+}
+
+// With only alpha, in any strides. Each 16×32 of a warp's sums pass through `smem`, so that stores coalesce.
+INLINE void store_by_rows(const GemmParams& p, u32 output, u32 top, u32 left, Sums& sums, Quad* smem) {
+    static_assert(EDGE < 128 || THREADS / 32 * PATCH_BYTES <= 4 * OPERAND_QUADS * sizeof(Quad));
+    const u32 lane = threadIdx.x % 32;
+    Real* const patch = reinterpret_cast<Real*>(smem) + threadIdx.x / 32 * 16 * PATCH_PITCH;
+    __syncthreads();
+#pragma unroll 1
+    for (int part = 0; part < REACH * REACH; part++) {
+        __syncwarp();
+#pragma unroll
+        for (int i = 0; i < 4 * REACH * REACH; i++) {
+            if (i / 4 == part) *reinterpret_cast<Quad*>(patch + (lane / 8 * 4 + i % 4) * PATCH_PITCH + lane % 8 * 4) = sums[i / 4 / REACH * 4 + i % 4][i / 4 % REACH];
+        }
+        __syncwarp();
+        store_patch(p, output, top + part / REACH * 4 * SIDE, left + part % REACH * 4 * SIDE + lane, patch + lane);
     }
 }
 
@@ -108,6 +127,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) tiled(const
 
     const u32 row = top + 4 * thread_row, col = left + 4 * thread_col;
     if (p.is_plain && top + EDGE <= p.m && left + EDGE <= p.n) return finish_plain(p, output, row, col, sums);
+    if (EDGE == 128 && only_scales_sums(p)) return store_by_rows(p, output, top + thread_row / 4 * 16, left + thread_col / 8 * 32, sums, staged[0][0]);
     // A loop over a copy in local memory, so that the epilogue is compiled once.
     Quad waiting[4 * REACH * REACH];
 #pragma unroll

@@ -37,7 +37,7 @@ template <int ACROSS> INLINE void eliminate(Scalar (&held)[SQUARES], Square* squ
     for (int step = 0; step < min(EDGE, size - EDGE * ACROSS); step++) {
         if (col / 2 == step / 2) {
             const Pivot pivot(shuffled(real_part(held[square_at(ACROSS, ACROSS)]), step % 2 * EDGE + step));
-            if (!pivot.is_sound) atomicMax(&status, pivot.failure(EDGE * ACROSS + step));
+            if (!pivot.is_sound()) atomicMax(&status, pivot.failure(EDGE * ACROSS + step));
 #pragma unroll
             for (int down = ACROSS; down < DOWN; down++) {
                 const Scalar element = down == ACROSS && row == step ? pivot.root : pivot.divide(held[square_at(down, ACROSS)]);

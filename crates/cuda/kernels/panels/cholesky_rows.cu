@@ -63,7 +63,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, WIDTH >= 64 || WIDTH * siz
 #pragma unroll 1
     for (int step = 0; step < p.cols; step++) {
         const Pivot pivot(diagonal);
-        if (!pivot.is_sound) thread_group.status = max(thread_group.status, pivot.failure(p.first + step));
+        if (!pivot.is_sound()) thread_group.status = max(thread_group.status, pivot.failure(p.first + step));
         const Scalar quotient = pivot.divide(row[0]), element = thread_rank == step ? pivot.root : quotient;
         // The conjugate of the column from below the diagonal, after the next diagonal element as it stands.
         Scalar* const lead = reinterpret_cast<Scalar*>(thread_group.own + step % 2 * PACKS);

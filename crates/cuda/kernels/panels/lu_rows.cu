@@ -2,7 +2,8 @@
 //
 // Rows stay with their threads, which only swap their positions. Each step, every warp puts its best
 // row in a slot, and after one barrier all pick the best slot. A panel taller than a block has one
-// more such round, in which the slots are filled from the blocks' messages.
+// more such round, in which the slots are filled from the blocks' messages, in a cluster or through the mailbox.
+#include "panels/cluster.cuh"
 #include "panels/mailbox.cuh"
 #include "panels/rows.cuh"
 
@@ -14,7 +15,8 @@ struct Slot {
 struct Elimination {
     ThreadGroup thread_group;
     Scalar row[WIDTH];
-    u32 position, swaps = 0;
+    // `swapped` is the row that was the pivot of the step at which this one was finished.
+    u32 position, swapped, swaps = 0;
     int step = 0;
     // NaN once the row has an element that is not finite.
     Real poison = 0;
@@ -22,13 +24,28 @@ struct Elimination {
     INLINE void keep(int col, Scalar value) { thread_group.finished()[col] = value, poison = poisoned(poison, value); }
 
     INLINE int warps() const { return (thread_group.p.group_threads + 31) / 32; }
-    // Two sets alternate for the warps' rows, and the third is for the blocks'.
+    // Two sets alternate for the warps' rows, and the blocks' follow them.
     INLINE Slot* slots(int set) const { return reinterpret_cast<Slot*>(thread_group.own) + set * warps(); }
 
     INLINE const Slot* best_slot(const Slot* set, int count) const {
         if (count == 1) return set;
         const Candidate own = thread_group.thread_rank % 32 < count ? set[thread_group.thread_rank % 32].candidate : NO_CANDIDATE;
         return set + __ffs(__ballot_sync(WHOLE_WARP, own.row == best_of_lanes(own, 32).row)) - 1;
+    }
+
+    INLINE ClusterRounds& cluster() const { return *reinterpret_cast<ClusterRounds*>(slots(2) + 2 * thread_group.p.tiles); }
+
+    INLINE const Slot* best_of_cluster(const Slot* own) const {
+        const u32 tiles = thread_group.p.tiles;
+        Slot* const set = slots(2) + step % 2 * tiles;
+#pragma unroll 1
+        for (u32 other = threadIdx.x / 32; other < tiles; other += warps()) {
+            for (u32 pack = threadIdx.x % 32; pack <= PACKS; pack += 32) {
+                cluster().send(step, other, reinterpret_cast<Pack*>(set + thread_group.index) + pack, reinterpret_cast<const Pack*>(own)[pack]);
+            }
+        }
+        cluster().receive(step, tiles * sizeof(Slot));
+        return best_slot(set, tiles);
     }
 
     INLINE const Slot* best_of_blocks(const Slot* own) const {
@@ -74,14 +91,14 @@ struct Elimination {
             if (thread_group.thread_rank % 32 == 0) own->candidate = best;
             thread_group.sync();
             const Slot* lead = best_slot(slots(step % 2), warps());
-            if (WIDTH == 32 && p.tiles > 1) lead = best_of_blocks(lead);
+            if (WIDTH == 32 && p.tiles > 1) lead = p.is_cluster ? best_of_cluster(lead) : best_of_blocks(lead);
 
             const u32 pivot_row = lead->candidate.row;
             const Scalar pivot = lead->values[0].at[0];
             position = position == pivot_row ? step : position == step ? pivot_row : position;
             swaps += pivot_row != step;
             if (pivot == 0) thread_group.status = max(thread_group.status, failure_at(p.first + step));
-            if (!p.is_whole && position == step && !thread_group.is_spare) *p.extra.at<u32>(thread_group.matrix, 0, step) = p.first + pivot_row;
+            if (position == step) swapped = pivot_row;
             const bool is_below = position > step && pivot != 0;
             const Scalar multiplier = is_below ? Divisor(pivot).divide(row[0]) : 0;
             keep(step, is_below ? multiplier : row[0]);
@@ -92,7 +109,10 @@ struct Elimination {
 };
 
 INLINE void factor_rows(const RowsParams& p) {
-    Elimination lu = {ThreadGroup(p, (p.tiles > 1 ? 3 : 2) * ((p.group_threads + 31) / 32) * (PACKS + 1))};
+    const int warps = (p.group_threads + 31) / 32, blocks_slots = p.tiles == 1 ? 0 : p.is_cluster ? 2 * p.tiles + 1 : warps;
+    Elimination lu = {ThreadGroup(p, (2 * warps + blocks_slots) * (PACKS + 1))};
+    if (WIDTH == 32 && p.tiles > 1 && p.is_cluster) lu.cluster().start();
+    follow_last_kernel();
     ThreadGroup& thread_group = lu.thread_group;
     const u32 top = thread_group.index * p.group_threads;
     thread_group.load<false>(lu.row, [&](int thread_rank) { return top + thread_rank; });
@@ -107,13 +127,13 @@ INLINE void factor_rows(const RowsParams& p) {
     }
     if (p.is_whole && lu.poison != 0 && lu.position < p.rows) thread_group.status = NOT_FINITE;
     if (p.is_whole && lu.position < p.rows && !thread_group.is_spare) *p.extra.at<u32>(thread_group.matrix, lu.position, 0) = thread_group.thread_rank;
+    if (!p.is_whole && lu.position < lu.step && !thread_group.is_spare) *p.extra.at<u32>(thread_group.matrix, 0, lu.position) = p.first + lu.swapped;
     reinterpret_cast<u32&>(thread_group.finished()[WIDTH]) = lu.position;
     thread_group.store<false>([&](int thread_rank) { return reinterpret_cast<u32&>(thread_group.staged[thread_rank * PITCH + WIDTH]); });
     thread_group.write_info(thread_group.index == 0, lu.swaps);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) factor(const __grid_constant__ RowsParams p) {
-    follow_last_kernel();
     if (!p.is_whole || p.group_threads != WIDTH) return factor_rows(p);
     // A batch of small matrices is bound by its instructions, and these constants fold a quarter of them away.
     RowsParams known = p;

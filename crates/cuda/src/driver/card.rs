@@ -23,6 +23,20 @@ pub struct Card {
 }
 
 impl Card {
+    /// Whether its `f64` runs at half the rate of `f32`, and not at a 64th.
+    pub fn has_fast_f64(&self) -> bool {
+        [80, 90, 100].contains(&self.capability)
+    }
+
+    /// The most blocks of a cluster. A card with over 120 SMs has 16 in at least one of its eight groups of them.
+    pub fn largest_cluster(&self) -> usize {
+        match self.sms {
+            _ if self.capability != 90 => 1,
+            121.. => 16,
+            sms => sms.min(8),
+        }
+    }
+
     /// Takes on the limits of an `older` capability.
     pub fn impose(&mut self, older: u32) {
         let (own, limits) = (Limits::of(self.capability), Limits::of(older));

@@ -72,6 +72,10 @@ impl Function {
             call!(context, cuFuncGetAttribute(&mut declared, static_bytes, function.handle))?;
             let rest = context.card().shared_bytes as i32 - declared;
             call!(context, cuFuncSetAttribute(function.handle, most_dynamic_bytes, rest))?;
+            if context.card().capability == 90 {
+                let large_clusters = FunctionAttribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+                call!(context, cuFuncSetAttribute(function.handle, large_clusters, 1))?;
+            }
             if let Some(percent) = context.card().carve_out {
                 let carve_out = FunctionAttribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
                 call!(context, cuFuncSetAttribute(function.handle, carve_out, percent as i32))?;

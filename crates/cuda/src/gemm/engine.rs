@@ -106,9 +106,10 @@ pub fn engine_and_inputs(op: &GemmOp<'_>, card: &Card, has_unaligned_b: bool) ->
         Format::F32 if may_round => (Engine::Ampere, Inputs::Tf32),
         // Below these sizes, a pass that splits costs more than it saves.
         Format::F32 if may_split && !has_unaligned_b && reuse >= 160 && work >= 5e8 => (best, Inputs::Split),
-        Format::F64 if capability == 80 && thinnest > 4 => (Engine::Mma, Inputs::NarrowF64),
         // The other cards have few f64 units of either kind.
-        Format::F64 if [90, 100].contains(&capability) && thinnest > 4 => (Engine::Mma, Inputs::F64),
+        Format::F64 if card.has_fast_f64() && thinnest > 4 => {
+            (Engine::Mma, if capability == 80 { Inputs::NarrowF64 } else { Inputs::F64 })
+        }
         Format::F32 | Format::F64 | Format::U32 | Format::C32 | Format::C64 => return None,
     })
 }

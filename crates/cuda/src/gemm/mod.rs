@@ -4,6 +4,7 @@ mod cost;
 mod engine;
 mod maps;
 mod ordinary;
+pub mod ozaki;
 pub mod params;
 mod pipelined;
 mod plan;
@@ -13,6 +14,7 @@ mod repack;
 mod schedule;
 pub mod select;
 pub mod tiles;
+pub mod unfused;
 pub mod variants;
 
 use orthant_core::backend::{Allocation, GemmOp, View};
@@ -27,6 +29,14 @@ use crate::launcher::{Launcher, Slot};
 
 impl Launcher {
     pub fn gemm(&mut self, op: &GemmOp<'_>) -> Result<()> {
+        if ozaki::pays(op, &self.card) {
+            return (0..op.out.batch())
+                .try_for_each(|matrix| self.run_ozaki(&op.batches(matrix..matrix + 1)));
+        }
+        self.run_scheduled(op, Guard::default())
+    }
+
+    fn run_scheduled(&mut self, op: &GemmOp<'_>, guard: Guard) -> Result<()> {
         let Schedule { pieces, repacked_bytes } = Schedule::new(op, &self.card, &mut self.known_plans);
         // Taken whole, so that it doesn't grow from piece to piece.
         for (slot, bytes) in
@@ -35,12 +45,8 @@ impl Launcher {
             self.workspace(slot, bytes)?;
         }
         pieces.iter().try_for_each(|(piece, route)| match route {
-            Route::Ordinary { launch, copies_a } => {
-                self.run_ordinary(piece, launch, *copies_a, Guard::default())
-            }
-            Route::Pipelined { plan, fallback } => {
-                self.run_pipelined(piece, plan, fallback.as_ref(), Guard::default())
-            }
+            Route::Ordinary { launch, copies_a } => self.run_ordinary(piece, launch, *copies_a, guard),
+            Route::Pipelined { plan, fallback } => self.run_pipelined(piece, plan, fallback.as_ref(), guard),
         })
     }
 

@@ -4,6 +4,7 @@ use orthant_core::backend::{Allocation, GemmOp, View};
 use orthant_core::gpu::tiling::Launch;
 
 use super::params::{GemmParams, Guard};
+use super::unfused::variant_for;
 use crate::Result;
 use crate::kernel::Kernel;
 use crate::launcher::{Launcher, Slot};
@@ -28,6 +29,7 @@ impl Launcher {
 
     pub(super) fn launch_ordinary(&mut self, op: &GemmOp<'_>, launch: &Launch, guard: Guard) -> Result<()> {
         let Launch { kernel, workgroups, split_k, k_per_slice, group_threads, thread_stride } = *launch;
+        let kernel = variant_for(Kernel::Product(kernel), op, split_k > 1);
         self.with_split_k(op, (split_k, k_per_slice), guard, |launcher, params| {
             let params = GemmParams {
                 group_threads: group_threads as i32,
@@ -35,7 +37,7 @@ impl Launcher {
                 ..params
             };
             // SAFETY: the kernel was chosen for these views.
-            unsafe { launcher.launch(Kernel::Product(kernel), workgroups, &params) }
+            unsafe { launcher.launch(kernel, workgroups, &params) }
         })
     }
 }

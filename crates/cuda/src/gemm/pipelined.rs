@@ -7,6 +7,7 @@ use super::params::{AmpereParams, GemmParams, Guard, HopperParams, Maps, Range};
 use super::plan::{self, Plan};
 use super::repack::{as_stored, repacked_bytes};
 use super::schedule::stored_operands;
+use super::unfused::variant_for;
 use super::variants::Engine;
 use crate::Result;
 use crate::driver::TensorMap;
@@ -17,6 +18,10 @@ use crate::launcher::{Launcher, Slot};
 const BOX_ROWS: usize = 64;
 /// An operand whose elements are each used no more often than this keeps a kernel waiting for memory.
 const STREAMING_USES: usize = 256;
+
+fn variant(plan: &Plan, op: &GemmOp<'_>) -> Kernel {
+    variant_for(Kernel::Pipelined(plan.kernel), op, plan.split_k > 1 && !plan.reduces_in_cluster)
+}
 
 impl Launcher {
     pub(super) fn run_pipelined(
@@ -29,10 +34,9 @@ impl Launcher {
         let (stored, inputs) = (stored_operands(op, plan), plan.kernel.inputs);
         if let Some(fallback) = fallback {
             // At their first use, these compile side by side.
-            self.prepare(&[Kernel::Split, Kernel::Pipelined(plan.kernel), Kernel::Product(fallback.kernel)])?;
-            let ranges = self.workspace(Slot::Ranges, 2 * size_of::<Range>())?;
-            guard = Guard { ranges: ranges.address(), is_split: true, ..guard };
-            self.clear(ranges)?;
+            let plain = variant_for(Kernel::Product(fallback.kernel), op, fallback.split_k > 1);
+            self.prepare(&[Kernel::Split, variant(plan, op), plain])?;
+            guard = Guard { ranges: self.guard_for_splitting()?.ranges, is_split: true, ..guard };
         }
         let [a_workspace, b_workspace] = [(0, Slot::A), (1, Slot::B)].map(|(side, slot)| {
             plan.repacks[side]
@@ -51,7 +55,14 @@ impl Launcher {
             .map_or(Ok(()), |fallback| self.launch_ordinary(op, fallback, Guard { is_split: false, ..guard }))
     }
 
-    fn launch_pipelined(
+    /// The guard of a split product, whose ranges have seen no value yet.
+    pub(super) fn guard_for_splitting(&mut self) -> Result<Guard> {
+        let ranges = self.workspace(Slot::Ranges, 2 * size_of::<Range>())?;
+        let guard = Guard { ranges: ranges.address(), is_split: true, ..Guard::default() };
+        self.clear(ranges).map(|()| guard)
+    }
+
+    pub(super) fn launch_pipelined(
         &mut self,
         op: &GemmOp<'_>,
         plan: &Plan,
@@ -70,11 +81,11 @@ impl Launcher {
                     stored.map(|Input { view, .. }| view.strides[0] as i64 * view.batch() as i64);
                 let arguments = AmpereParams { gemm: params, a_plane_stride, b_plane_stride };
                 // SAFETY: the kernel was planned for these views.
-                return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &arguments) };
+                return unsafe { launcher.launch_grid(variant(plan, op), &grid, &arguments) };
             }
             if kernel.engine != Engine::Hopper {
                 // SAFETY: as above.
-                return unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &params) };
+                return unsafe { launcher.launch_grid(variant(plan, op), &grid, &params) };
             }
             let term_map = |term: Option<View<'_>>| {
                 term.filter(|_| kernel.fuses_halves)
@@ -103,7 +114,7 @@ impl Launcher {
                 tiles: tiles as u32,
             };
             // SAFETY: as above.
-            unsafe { launcher.launch_grid(Kernel::Pipelined(kernel), &grid, &arguments) }
+            unsafe { launcher.launch_grid(variant(plan, op), &grid, &arguments) }
         };
         if reduces_in_cluster {
             launch(

@@ -177,7 +177,8 @@ impl Plan {
     fn in_clusters(self, dimensions: [usize; 4], card: &Card) -> Option<Self> {
         let room = match self.split_k {
             2 => card.sms * self.kernel.tile.blocks_per_sm,
-            3..=8 => card.sms * 3 / 4,
+            // Each of up to eight groups of SMs may have some left over.
+            size @ 3..=8 => card.sms.saturating_sub(8 * (size - 1)).max(card.sms * 3 / 4),
             _ => return None,
         };
         let can_reduce_in_cluster = card.capability == 90 && self.kernel.can_reduce_in_cluster();

@@ -84,6 +84,8 @@ pub fn tiles(engine: Engine, inputs: Inputs, majors: [Major; 2], has_unaligned_b
             const { &[alone(128, 256), alone(128, 128), sharing(3, 64, 64)] }
         }
         (Engine::Ampere, Inputs::Tf32) => const { &[sharing(2, 128, 128), sharing(3, 64, 64)] },
+        (Engine::Ampere, Inputs::Residues) => const { &[sharing(2, 128, 128)] },
+        (Engine::Hopper, Inputs::Residues) => const { &[paired(128, 256)] },
         (Engine::Ampere, Inputs::Split) => const { &[alone(128, 128)] },
         (Engine::Hopper, Inputs::Split) => const { &[paired(128, 128)] },
         (Engine::Hopper, Inputs::F16 | Inputs::Bf16 | Inputs::Tf32) => hopper_tiles(majors),

@@ -40,6 +40,8 @@ pub enum Inputs {
     F64,
     /// `f64`, 8 rows to an instruction, which is all that `sm_80` has.
     NarrowF64,
+    /// The residues of `f64`, in signed bytes. Each pair of them passes for a `bf16`.
+    Residues,
 }
 
 impl Inputs {
@@ -47,7 +49,7 @@ impl Inputs {
     pub fn format(self) -> Format {
         match self {
             Self::F16 | Self::NarrowF16 => Format::F16,
-            Self::Bf16 | Self::Split => Format::Bf16,
+            Self::Bf16 | Self::Split | Self::Residues => Format::Bf16,
             Self::F32 | Self::Tf32 => Format::F32,
             Self::F64 | Self::NarrowF64 => Format::F64,
         }
@@ -61,7 +63,7 @@ impl Inputs {
     /// An SM's multiply-adds in a clock, on Hopper.
     pub fn peak(self) -> f64 {
         match self {
-            Self::F16 | Self::NarrowF16 | Self::Bf16 => 2048.0,
+            Self::F16 | Self::NarrowF16 | Self::Bf16 | Self::Residues => 2048.0,
             Self::Tf32 => 1024.0,
             Self::Split => 2048.0 / 6.0,
             Self::F32 | Self::F64 | Self::NarrowF64 => 128.0,
@@ -118,6 +120,7 @@ impl PipelinedKernel {
                 Inputs::Split,
                 Inputs::F64,
                 Inputs::NarrowF64,
+                Inputs::Residues,
             ] {
                 let pairs = Major::ALL.into_iter().flat_map(|a| Major::ALL.map(|b| [a, b]));
                 let ways = pairs.flat_map(|majors| [(majors, false), (majors, true)]).filter(
@@ -235,6 +238,7 @@ impl PipelinedKernel {
 /// Whether a kernel can read A, which is `side` 0, or B in this `major`. `wgmma` transposes only 16-bit types.
 pub fn reads(engine: Engine, inputs: Inputs, has_unaligned_b: bool, side: usize, major: Major) -> bool {
     match engine {
+        _ if inputs == Inputs::Residues => major == Major::K,
         Engine::Ampere => true,
         Engine::Mma | Engine::Splitting if !has_unaligned_b => true,
         // These have few rows, so a copy of A costs little.

@@ -11,7 +11,9 @@ use orthant_core::gpu::tiling;
 
 pub(crate) use self::files::FILES;
 pub(crate) use self::recipe::Recipe;
+use crate::gemm::ozaki::OzakiPass;
 use crate::gemm::quant_hopper::QuantHopper;
+use crate::gemm::unfused::Unfused;
 use crate::gemm::variants::PipelinedKernel;
 use crate::layers::LayerKernel;
 use crate::panels::{CyclicKernel, RowKernel};
@@ -29,8 +31,12 @@ pub enum Kernel {
     Product(tiling::Kernel),
     /// A GEMM that is fed by asynchronous copies.
     Pipelined(PipelinedKernel),
+    /// Either of those, with less of an epilogue.
+    Unfused(Unfused),
     /// Splits `f32` into `bf16`s.
     Split,
+    /// Takes `f64` to residues, or back.
+    Ozaki(OzakiPass),
     /// Lays A out for the next, and may round it.
     QuantPrepare,
     /// A GEMV on quantised weights.
@@ -65,6 +71,10 @@ pub enum Kernel {
     FactorRows(RowKernel),
     /// Factors by Cholesky matrices whose rows are too long for that.
     FactorCyclic(CyclicKernel),
+    /// Factors a wide panel by Cholesky, as a graph of tasks.
+    FactorGraph(Format),
+    /// Factors a panel by QR, in registers.
+    QrPanel(Format),
     /// Factors small matrices, or panels, in shared memory.
     FactorTile {
         /// LU or QR.
@@ -78,6 +88,8 @@ pub enum Kernel {
     QrColumns(Real),
     /// Solves with one large triangle.
     Chain(Format),
+    /// Solves with one small triangle, for many right-hand sides.
+    Triangle(Format),
     /// Solves with small factors.
     Solve(Format),
     /// Estimates the condition of small factors.
@@ -127,7 +139,9 @@ impl Kernel {
             let tiles = [Method::Lu, Method::Qr]
                 .map(|method| [false, true].map(|spilled| Self::FactorTile { method, format, spilled }));
             let steps = [
+                Self::QrPanel,
                 Self::Chain,
+                Self::Triangle,
                 Self::Solve,
                 Self::Estimate,
                 Self::Check,
@@ -154,11 +168,12 @@ impl Kernel {
             ]
             .map(|step| step(real))
         });
-        tiling::Kernel::all()
-            .into_iter()
-            .map(Self::Product)
-            .chain(Real::ALL.map(Self::Finish))
+        let products = tiling::Kernel::all().into_iter().map(Self::Product);
+        products
             .chain(PipelinedKernel::all().into_iter().map(Self::Pipelined))
+            .flat_map(|kernel| [Some(kernel), Unfused::of(kernel).map(Self::Unfused)])
+            .flatten()
+            .chain(Real::ALL.map(Self::Finish))
             .chain([
                 Self::Permutation,
                 Self::Sum,
@@ -168,6 +183,8 @@ impl Kernel {
                 Self::QuantPrepare,
                 Self::QuantPermute,
             ])
+            .chain(OzakiPass::ALL.map(Self::Ozaki))
+            .chain([Format::F32, Format::F64, Format::C32].map(Self::FactorGraph))
             .chain(QuantHopper::all().map(Self::QuantHopper))
             .chain(QuantGemv::all().map(Self::QuantGemv))
             .chain(
@@ -194,7 +211,9 @@ impl Kernel {
                     || matches!(kernel.inputs, Inputs::F64 | Inputs::NarrowF64);
                 (kernel.stages().1, if needs_neighbours { kernel.tile.blocks_per_sm } else { 1 })
             }
+            Self::Unfused(kernel) => kernel.whole().footprint(),
             Self::QuantHopper(kernel) => (kernel.shared_bytes(), 1),
+            Self::FactorGraph(format) => (crate::panels::graph::shared_bytes(format), 1),
             _ => (0, 1),
         }
     }
@@ -202,9 +221,11 @@ impl Kernel {
     /// Whether a card of `capability` has its instructions, and the memory that it was made for.
     #[cfg(feature = "internals")]
     pub fn runs_on(self, capability: u32) -> bool {
+        use crate::driver::{Card, Limits};
         use crate::gemm::variants::{Engine, Inputs};
 
         match self {
+            Self::Unfused(kernel) => kernel.whole().runs_on(capability),
             Self::QuantPermute
             | Self::QuantHopper(_)
             | Self::Layer(LayerKernel::AttentionHopper(_))
@@ -217,7 +238,16 @@ impl Kernel {
             }
             Self::Pipelined(PipelinedKernel { inputs: Inputs::F64, .. }) => [90, 100].contains(&capability),
             Self::Pipelined(PipelinedKernel { inputs: Inputs::NarrowF16, .. }) => true,
+            Self::FactorGraph(format) => {
+                let shared_bytes = Limits::of(capability).block_bytes;
+                crate::panels::graph::takes(
+                    &Card { capability, shared_bytes, sms: 1, ..Card::default() },
+                    format,
+                    1,
+                )
+            }
             Self::Layer(LayerKernel::AttentionMma { .. })
+            | Self::Ozaki(_)
             | Self::Pipelined(_)
             | Self::QuantDecode { is_narrow: true, .. } => capability >= 80,
             _ => true,

@@ -23,10 +23,10 @@ use crate::gemm::quant_hopper::QuantHopper;
 use crate::gemm::select::{MOST_SORTED_CHOICES, SORTING_THREADS};
 use crate::gemm::variants::{Engine, Inputs, PipelinedKernel};
 use crate::panels::params::{
-    ChainParams, CheckParams, ColumnsParams, CyclicParams, EstimateParams, PermutationParams, RowsParams,
-    SolveParams, SwapParams, TileParams,
+    ChainParams, CheckParams, ColumnsParams, CyclicParams, EstimateParams, GraphParams, PermutationParams,
+    RowsParams, SolveParams, SwapParams, TileParams, TriangleParams,
 };
-use crate::panels::{CyclicKernel, RowKernel, columns};
+use crate::panels::{CyclicKernel, RowKernel, columns, graph, qr, triangle};
 use crate::params::Operand;
 use crate::spectral::{
     CONDENSING_THREADS, CondenseParams, JACOBI_THREADS, JacobiParams, REFLECTING_THREADS, ReflectParams,
@@ -46,7 +46,7 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
         self.definitions.push((name, value.to_string()));
         self
     }
@@ -117,6 +117,8 @@ impl Kernel {
         };
         match self {
             Self::Layer(kernel) => kernel.recipe(),
+            Self::Unfused(kernel) => kernel.recipe(),
+            Self::Ozaki(pass) => pass.recipe(),
             Self::ComplexCopy(real) => of_scalar(
                 "complex/copy.cu",
                 "copy",
@@ -198,6 +200,7 @@ impl Kernel {
                 let (format, (stages, shared_bytes)) = (inputs.format(), kernel.stages());
                 let input = match inputs {
                     Inputs::Tf32 => "tf32",
+                    Inputs::Residues => "s8",
                     Inputs::F32 if engine == Engine::Splitting => "bf16",
                     _ => format.name(),
                 };
@@ -266,6 +269,7 @@ impl Kernel {
                 };
                 recipe.definitions.extend(own.into_iter().chain(definitions! {
                     INPUT = input,
+                    IS_INTEGER = inputs == Inputs::Residues,
                     B_IS_UNALIGNED = has_unaligned_b,
                     HEIGHT = tile.height,
                     WIDTH = tile.width,
@@ -296,12 +300,28 @@ impl Kernel {
                 format,
             )
             .with("DOWN", down),
+            Self::FactorGraph(format) => {
+                of_scalar("panels/cholesky_tiles.cu", "factor", GraphParams::LAYOUT, graph::THREADS, format)
+                    .with("IS_F64", format == Format::F64)
+                    .with("SHARED_BYTES", graph::shared_bytes(format))
+            }
+            Self::QrPanel(format) => {
+                of_scalar("panels/qr_panel.cu", "factor", RowsParams::LAYOUT, qr::threads(format), format)
+            }
             Self::QrColumns(real) => {
                 of_real("panels/qr_columns.cu", "factor", ColumnsParams::LAYOUT, columns::threads(64), real)
             }
             Self::Chain(format) => {
                 of_scalar("panels/chain.cu", "chain", ChainParams::LAYOUT, ELEMENTWISE_THREADS, format)
             }
+            Self::Triangle(format) => of_scalar(
+                "panels/triangle.cu",
+                "triangle",
+                TriangleParams::LAYOUT,
+                ELEMENTWISE_THREADS,
+                format,
+            )
+            .with("MOST_ROWS", triangle::MOST_ROWS),
             Self::Solve(format) => {
                 of_scalar("panels/solve.cu", "solve", SolveParams::LAYOUT, GROUP_THREADS, format)
             }

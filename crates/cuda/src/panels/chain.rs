@@ -1,9 +1,10 @@
 //! Launches the kernel that solves with one large triangle and a few right-hand sides.
 
 use orthant_core::backend::Format;
-use orthant_core::backend::panels::{SolveOp, System};
+use orthant_core::backend::panels::SolveOp;
 
 use super::params::ChainParams;
+use super::triangle::as_lower;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
 use crate::kernel::{ELEMENTWISE_THREADS, Kernel};
@@ -34,10 +35,7 @@ pub fn takes(op: &SolveOp<'_>, card: &Card) -> bool {
 
 impl Launcher {
     pub fn solve_chained(&mut self, op: &SolveOp<'_>) -> Result<()> {
-        let (triangle, x, is_unit) = match op.system {
-            System::Upper { unit } => (op.factors.view.reversed(1).reversed(2), op.x.reversed(1), unit),
-            system => (op.factors.view, op.x, system == System::Lower { unit: true }),
-        };
+        let (triangle, x, is_unit) = as_lower(op);
         let (mailbox, tag) = self.mailbox_for(1)?;
         let params = ChainParams {
             triangle: triangle.into(),

@@ -1,10 +1,10 @@
-//! The memory through which the blocks of a tall panel, or of a chained solve, pass messages.
+//! How the blocks of a tall panel, or of a chained solve, pass messages: in a cluster, or through global memory.
 
 use orthant_core::backend::Contents;
 
 use super::chain::CHAIN_MESSAGE_BYTES;
 use crate::Result;
-use crate::driver::DeviceBuffer;
+use crate::driver::{Card, DeviceBuffer, Start};
 use crate::launcher::Launcher;
 
 /// `MESSAGE_LEN` in `panels/mailbox.cuh`, in the words of a `c64`.
@@ -12,6 +12,50 @@ const MESSAGE_BYTES: usize = 36 * 32;
 
 /// The tags under this are for graphs, which use the same ones at each replay, and so clear the messages first.
 const FIRST_TAG: u32 = 1024;
+
+/// The blocks that share a panel, with a thread for each of its rows. They agree on each step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PanelBlocks {
+    pub count: usize,
+    pub threads: usize,
+    pub is_cluster: bool,
+}
+
+impl PanelBlocks {
+    /// For blocks of up to `most_threads`, if those that must run at once fit the card. Up to `lone_rows`, one block is
+    /// quicker than a cluster.
+    pub fn plan(
+        card: &Card,
+        [batch, rows]: [usize; 2],
+        lone_rows: usize,
+        most_threads: usize,
+    ) -> Option<Self> {
+        let largest = card.largest_cluster();
+        let is_cluster = rows > lone_rows.min(most_threads) && rows <= largest * most_threads;
+        // Smaller blocks take their steps sooner, but more of them take longer to agree.
+        let wanted = if is_cluster && batch <= 4 {
+            (rows / 8).clamp(128, 256).max(rows.div_ceil(largest))
+        } else {
+            rows
+        };
+        let threads = wanted.next_power_of_two().clamp(32, most_threads);
+        let count = rows.div_ceil(threads);
+        let plan = Self { count, threads, is_cluster: is_cluster && count > 1 };
+        (!plan.uses_mailbox() || batch * count <= card.sms).then_some(plan)
+    }
+
+    pub fn uses_mailbox(&self) -> bool {
+        self.count > 1 && !self.is_cluster
+    }
+
+    pub fn start(&self) -> Start {
+        match self.count {
+            1 => Start::ProgrammaticDependent,
+            count if self.is_cluster => Start::InClusters(count),
+            _ => Start::Cooperative,
+        }
+    }
+}
 
 /// No other tag is used twice, so old messages do no harm.
 #[derive(Debug)]

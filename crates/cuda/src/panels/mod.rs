@@ -5,11 +5,14 @@ mod check;
 pub mod columns;
 mod cyclic;
 mod exchange;
+pub mod graph;
 pub mod params;
+pub mod qr;
 mod rows;
 mod solve;
 mod swap;
 mod tile;
+pub mod triangle;
 
 use orthant_core::backend::panels::{
     Blocks, CheckOp, EstimateOp, FactorOp, Method, PanelOp, SolveOp, SwapOp,
@@ -34,7 +37,11 @@ impl PanelOps for Cuda {
     fn blocks(&self, method: Method, format: Format, shape: [usize; 3]) -> Blocks {
         let blocks = self.limits(format).blocks(method, shape);
         let fits_card = |cols| shape[1] <= self.card.sms * self.limits(format).tile_rows(cols);
+        let fits_registers = qr::plan(&self.card, format, [shape[0], shape[1], blocks.panel]).is_some();
         match method {
+            Method::Cholesky if graph::takes(&self.card, format, shape[0]) => {
+                graph::blocks(&self.card, format, shape)
+            }
             Method::Cholesky => {
                 let fits = |cols: &usize| {
                     Rows::plan(&self.card, method, format, [shape[0], 1 << 20, *cols]).is_some()
@@ -44,7 +51,9 @@ impl PanelOps for Cuda {
                 Blocks { panel: if is_wide { 64 } else { 32 }, has_tall_panels: true, ..blocks }
             }
             // A narrower panel that fits the card's shared memory beats one that is spilled.
-            Method::Qr if !fits_card(blocks.panel) && fits_card(16) => Blocks { panel: 16, ..blocks },
+            Method::Qr if !fits_registers && !fits_card(blocks.panel) && fits_card(16) => {
+                Blocks { panel: 16, ..blocks }
+            }
             Method::Lu | Method::Qr => blocks,
         }
     }
@@ -55,6 +64,7 @@ impl PanelOps for Cuda {
 
     fn triangle_rows(&self, format: Format, shape: [usize; 3]) -> usize {
         chain::most_rows(&self.card, format, shape)
+            .or_else(|| triangle::most_rows(&self.card, format, shape))
             .unwrap_or_else(|| self.limits(format).triangle_rows(shape))
     }
 
@@ -87,6 +97,9 @@ impl PanelOps for Cuda {
         if chain::takes(op, &self.card) {
             return Some(self.launcher().and_then(|mut launcher| launcher.solve_chained(op)));
         }
+        if triangle::takes(op, &self.card) {
+            return Some(self.launcher().and_then(|mut launcher| launcher.solve_triangle(op)));
+        }
         self.limits(op.x.format).solvers(op).map(|solvers| self.launcher()?.solve(op, solvers))
     }
 
@@ -100,6 +113,14 @@ impl PanelOps for Cuda {
 
     fn factor_panel(&self, op: &PanelOp<'_>) -> Result<()> {
         let format = op.panel.format;
+        if op.method == Method::Cholesky && graph::takes(&self.card, format, op.panel.batch()) {
+            return self.launcher()?.factor_graph(op);
+        }
+        if op.method == Method::Qr
+            && let Some(blocks) = qr::plan(&self.card, format, op.panel.shape)
+        {
+            return self.launcher()?.factor_qr_panel(op, blocks);
+        }
         match Rows::plan(&self.card, op.method, format, op.panel.shape) {
             Some(rows) => self.launcher()?.factor_panel_rows(op, rows),
             None => self.launcher()?.factor_panel(op, &self.limits(format)),

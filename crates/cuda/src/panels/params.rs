@@ -54,6 +54,18 @@ kernel_params! {
         method: u32,
     }
 
+    pub struct GraphParams {
+        panel: Operand,
+        info: Operand,
+        /// How many tasks have been taken, and then how many each row of tiles has finished.
+        progress: Pointer<u32>,
+        batch: u32,
+        rows: u32,
+        cols: u32,
+        tiles_down: u32,
+        first: u32,
+    }
+
     pub struct PermutationParams {
         pivots: Operand,
         permutation: Operand,
@@ -80,6 +92,8 @@ kernel_params! {
         /// Whether these are whole matrices, whose info it replaces.
         is_whole: u32,
         checks_symmetry: u32,
+        /// Whether the blocks of a panel are a cluster, and have no mailbox.
+        is_cluster: u32,
     }
 
     pub struct SolveParams {
@@ -110,12 +124,25 @@ kernel_params! {
     pub struct SwapParams {
         matrices: Operand,
         pivots: Operand,
+        /// The columns of a block.
+        lanes: u32,
         /// Without the skipped ones.
         cols: u32,
         skipped_start: u32,
         skipped_len: u32,
         first: u32,
         count: u32,
+    }
+
+    pub struct TriangleParams {
+        triangle: Operand,
+        x: Operand,
+        n: u32,
+        cols: u32,
+        pitch: u32,
+        /// The right-hand sides of a block.
+        width: u32,
+        is_unit: u32,
     }
 
     pub struct TileParams {

@@ -4,6 +4,7 @@
 use orthant_core::backend::panels::{FactorOp, Method, PanelOp};
 use orthant_core::backend::{Format, View};
 
+use super::exchange::PanelBlocks;
 use super::params::RowsParams;
 use crate::Result;
 use crate::driver::{Card, Grid, Start};
@@ -52,6 +53,7 @@ pub struct Rows {
     kernel: RowKernel,
     group_threads: usize,
     tiles: usize,
+    is_cluster: bool,
 }
 
 impl Rows {
@@ -62,6 +64,14 @@ impl Rows {
         format: Format,
         [batch, rows, cols]: [usize; 3],
     ) -> Option<Self> {
+        if method == Method::Lu && (17..=32).contains(&cols) {
+            let kernel = RowKernel { method, format, width: 32 };
+            if let Some(PanelBlocks { count, threads, is_cluster: true }) =
+                PanelBlocks::plan(card, [batch, rows], GROUP_THREADS, kernel.threads())
+            {
+                return Some(Self { kernel, group_threads: threads, tiles: count, is_cluster: true });
+            }
+        }
         let fitting = |kernel: RowKernel, group_threads: usize| {
             let tiles = match method {
                 Method::Cholesky if rows > group_threads => {
@@ -69,7 +79,7 @@ impl Rows {
                 }
                 Method::Lu | Method::Cholesky | Method::Qr => rows.div_ceil(group_threads),
             };
-            let plan = Self { kernel, group_threads, tiles };
+            let plan = Self { kernel, group_threads, tiles, is_cluster: false };
             let can_agree =
                 method == Method::Cholesky || tiles == 1 || (kernel.width == 32 && batch * tiles <= card.sms);
             (can_agree && plan.grid(batch).shared_bytes < card.shared_bytes).then_some(plan)
@@ -96,12 +106,13 @@ impl Rows {
     }
 
     fn grid(&self, batch: usize) -> Grid {
-        let Self { kernel: RowKernel { method, format, width }, group_threads, tiles } = *self;
+        let Self { kernel: RowKernel { method, format, width }, group_threads, tiles, is_cluster } = *self;
         // The tiniest matrices come in the largest batches, where starting a block is much of its time.
         let threads =
             group_threads.max(if group_threads <= 8 && batch >= 4096 { 256 } else { SHARED_BLOCK_THREADS });
         let row_bytes = width * format.bytes();
         let own_bytes = match method {
+            Method::Lu if is_cluster => (2 * group_threads / 32 + 2 * tiles + 1) * (row_bytes + 16),
             Method::Lu => (if tiles > 1 { 3 } else { 2 }) * group_threads.div_ceil(32) * (row_bytes + 16),
             Method::Cholesky | Method::Qr => 2 * row_bytes,
         };
@@ -109,10 +120,9 @@ impl Rows {
             blocks: (batch * tiles).div_ceil(threads / group_threads),
             threads,
             shared_bytes: threads / group_threads * own_bytes + threads * (row_bytes + 16),
-            start: if method == Method::Lu && tiles > 1 {
-                Start::Cooperative
-            } else {
-                Start::ProgrammaticDependent
+            start: match method {
+                Method::Lu => PanelBlocks { count: tiles, threads, is_cluster }.start(),
+                Method::Cholesky | Method::Qr => Start::ProgrammaticDependent,
             },
         }
     }
@@ -130,8 +140,11 @@ impl Launcher {
 
     pub fn factor_panel_rows(&mut self, op: &PanelOp<'_>, rows: Rows) -> Result<()> {
         let PanelOp { method, panel, first, extra, info } = *op;
-        let (exchange, tag) =
-            if method == Method::Lu && !rows.is_alone() { self.mailbox_for(panel.cols())? } else { (0, 0) };
+        let (exchange, tag) = if method == Method::Lu && !rows.is_alone() && !rows.is_cluster {
+            self.mailbox_for(panel.cols())?
+        } else {
+            (0, 0)
+        };
         self.launch_rows(
             rows,
             panel,
@@ -157,6 +170,7 @@ impl Launcher {
             cols: matrices.cols() as u32,
             tiles: rows.tiles as u32,
             group_threads: rows.group_threads as u32,
+            is_cluster: rows.is_cluster.into(),
             ..params
         };
         // SAFETY: the thread groups were planned for these views.

@@ -12,7 +12,11 @@ impl Launcher {
     pub fn swap_rows(&mut self, op: &SwapOp<'_>) -> Result<()> {
         let SwapOp { matrices, skipped, pivots, first } = op.clone();
         let cols = matrices.cols() - skipped.len();
+        // Narrower blocks take more swaps in a round, which matters until memory is busy.
+        let narrowest = if matrices.batch() * cols <= 64 * self.card.sms { 8 } else { 32 };
+        let lanes = (1024 / pivots.cols().next_power_of_two()).clamp(narrowest, 32);
         let params = SwapParams {
+            lanes: lanes as u32,
             matrices: matrices.into(),
             pivots: pivots.into(),
             cols: cols as u32,
@@ -23,7 +27,11 @@ impl Launcher {
         };
         // SAFETY: these are the kernel's parameters, and each pivot names a row.
         unsafe {
-            self.launch(Kernel::Swap(matrices.format.real()), matrices.batch() * cols.div_ceil(32), &params)
+            self.launch(
+                Kernel::Swap(matrices.format.real()),
+                matrices.batch() * cols.div_ceil(lanes),
+                &params,
+            )
         }
     }
 
