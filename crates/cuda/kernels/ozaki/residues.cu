@@ -31,7 +31,7 @@ template <int PLANE> INLINE void write_planes(const u64 (&biased)[STEPS], char* 
     if constexpr (PLANE + 1 < COUNT) write_planes<PLANE + 1>(biased, to + plane_stride, plane_stride);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2) residues(const __grid_constant__ ResiduesParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4) residues(const __grid_constant__ ResiduesParams p) {
     const u32 across = (p.k + 127) / 128, down = gridDim.x / across;
     const bool along_k = p.from.col_stride == 1;
     const u32 row = (along_k ? blockIdx.x / across : blockIdx.x % down) * ROWS + threadIdx.x / 8;
