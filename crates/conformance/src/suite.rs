@@ -66,7 +66,7 @@ pub enum Scope {
     /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
     Large,
     /// Both of those.
-    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     LargeOnly(Backend),
 }
 

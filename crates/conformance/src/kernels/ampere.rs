@@ -3,7 +3,7 @@
 use orthant::cuda::internals::{self, Engine, Inputs, Kernel, PipelinedKernel};
 
 use super::assert_launches;
-use super::hopper::product_for;
+use super::hopper::{product_for, variants};
 use super::pipelined::{capability, with_an_epilogue};
 use crate::suite::{On, Scope, checks};
 use crate::target::{Backend, cuda_builder_as};
@@ -23,7 +23,7 @@ fn check_tile(kernel: PipelinedKernel, imposed: u32) {
         (1, [height - 5, 3001, width - 7]),
         (1, [1, 515, 8200]),
     ];
-    assert_launches([format!("{:?}", Kernel::Pipelined(kernel))].into_iter(), || {
+    assert_launches(variants(kernel), || {
         for (turn, (batch, size)) in sizes.into_iter().enumerate() {
             with_an_epilogue(product_for(&kernel, batch, size), turn).check(&device);
         }

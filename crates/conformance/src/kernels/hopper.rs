@@ -54,11 +54,13 @@ pub(super) fn product_for(kernel: &PipelinedKernel, batch: usize, size: [usize; 
 fn check_on(kernel: PipelinedKernel, products: &[Product]) {
     let device = device_for(&kernel, 2);
     let run = || products.iter().for_each(|product| product.check(&device));
-    if capability() == 90 {
-        assert_launches([format!("{:?}", Kernel::Pipelined(kernel))].into_iter(), run)
-    } else {
-        run()
-    }
+    if capability() == 90 { assert_launches(variants(kernel), run) } else { run() }
+}
+
+/// The names of `kernel`, and of its unfused variant if it has one.
+pub(super) fn variants(kernel: PipelinedKernel) -> impl Iterator<Item = String> {
+    let whole = format!("{:?}", Kernel::Pipelined(kernel));
+    (!kernel.fuses_halves).then(|| format!("Unfused({whole})")).into_iter().chain([whole])
 }
 
 /// The last tiles end near their start in one product, and near their end in the other.
@@ -67,7 +69,7 @@ fn every_tile(inputs: Inputs) {
         let (height, width) = (kernel.tile.height * kernel.tile.cluster, kernel.tile.width);
         let plain = product_for(&kernel, 1, [height + 37, SHORT_K, 3 * width + 24]);
         let other = product_for(&kernel, 2, [height - 3, SHORT_K, 2 * width - 7]);
-        check_on(kernel, &[plain, with_an_epilogue(other, 1 + index % 3)]);
+        check_on(kernel, &[plain, with_an_epilogue(other, 2), with_an_epilogue(other, 1 + index % 2 * 2)]);
     }
 }
 

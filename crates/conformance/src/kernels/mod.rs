@@ -36,7 +36,7 @@ fn assert_launches(kernels: impl Iterator<Item = String>, work: impl FnOnce()) {
     // A GEMM that has no use for its whole epilogue is launched without it.
     let whole =
         |name| str::strip_prefix(name, "Unfused(").and_then(|name| name.strip_suffix(')')).unwrap_or(name);
-    let launched: HashSet<_> = names.map(whole).collect();
+    let launched: HashSet<_> = names.flat_map(|name| [name, whole(name)]).collect();
     let (reached, missed): (Vec<_>, Vec<_>) = kernels.partition(|kernel| launched.contains(kernel.as_str()));
     assert!(missed.is_empty() && !reached.is_empty(), "these kernels were never launched: {missed:#?}");
 }

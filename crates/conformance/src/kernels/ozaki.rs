@@ -1,6 +1,6 @@
 //! `f64` products from 8-bit residues: small ones under a GeForce card's plans, and large ones under the card's own.
 
-use orthant::{DType, Device, Matrix, Precision, matmul};
+use orthant::{DType, Device, Gemm, Matrix, Precision, matmul};
 
 use super::pipelined::{capability, cards_kernels, check_each};
 use super::{COLUMNS, ROWS, assert_launches, named};
@@ -13,6 +13,7 @@ checks! {
         any_layout_and_epilogue, sums_of_integers_are_rounded_once, random_sums_are_as_accurate_as_a_plain_loop,
         uneven_rows_keep_the_bound_of_a_plain_loop, the_updates_of_factorizations,
     ],
+    Scope::LargeOnly(Backend::Cuda) => [no_piece_of_the_plain_product_runs_as_well],
 }
 
 /// Each with an order and a depth at which it uses residues. The depths have two blocks.
@@ -50,6 +51,18 @@ fn any_layout_and_epilogue(_: &On) {
     let sizes = [(2, [301, 333, 311]), (1, [4400, 130, 129]), (1, [130, 129, 4481]), (1, [129, 4360, 131])];
     let device = cuda_as(89, 4).unwrap();
     check_each(&device, DType::F64, Precision::Full, &sizes, [ROWS.aligned(), COLUMNS.aligned()]);
+}
+
+/// On Hopper, the plain product is cut until its last row is left for a GEMV.
+fn no_piece_of_the_plain_product_runs_as_well(on: &On) {
+    let [m, k, n] = [1281, 65_441, 4096];
+    let [a, b, mut out] = [[m, k], [k, n], [m, n]].map(|shape| {
+        let mut ones = Matrix::<f64>::zeros(&on.device, shape).unwrap();
+        ones.assign(1.0).unwrap();
+        ones
+    });
+    Gemm::new(&a, &b).beta(1.0).run(&mut out).unwrap();
+    assert_eq!(out.to_vec().unwrap().into_iter().position(|sum| sum != (k + 1) as f64), None);
 }
 
 /// They subtract in place, on a second stream, and Cholesky's need only a triangle.

@@ -38,6 +38,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemv(const __grid_constant
     const Rows columns(p.b, matrix_of_b(p, quotient(output, p.split_k)), col, p.n, slice.begin);
 
     follow_last_kernel();
+    if (is_skipped(p)) return;
 
     Quad sums[ROWS] = {};
 #pragma unroll 1

@@ -3,13 +3,13 @@
 //
 // A row's norm is scaled to between ½ and 1 times √(0.49·P), so by Cauchy and Schwarz no sum is too large for its
 // residues. Rounding then moves a sum by at most √k·2^-53.5·‖a‖·‖b‖, which must be small beside k·ε·|a|·|b|. If |a| and
-// |b| each lie within 43° of a vector of ones, then |a|·|b| ≥ 0.06·‖a‖·‖b‖, and that holds for k ≥ 32. Normal random
-// values lie at 37°. Any other row, like a sparse or a graded one, leaves the whole product to the plain kernel.
+// |b| each have a squared cosine of at least ½ + δ with a vector of ones, then |a|·|b| ≥ 2δ·‖a‖·‖b‖, so δ = 0.2/√k is
+// enough. Normal random values have 0.64. Any other row, like a sparse or a graded one, leaves the whole product to the
+// plain kernel.
 #include "gemm/ranges.cuh"
 #include "ozaki/moduli.cuh"
 
 constexpr int ROWS = THREADS / 32;
-constexpr f64 LEAST_SQUARED_COSINE = 0.53;
 
 extern "C" __global__ void __launch_bounds__(THREADS) scale(const __grid_constant__ ScaleParams p) {
     __shared__ f64 shared[2][ROWS][33];
@@ -34,6 +34,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) scale(const __grid_constan
     for (int i = 0; i < 32; i++) sizes += shared[0][threadIdx.x][i], squares += shared[1][threadIdx.x][i];
     // Within this range no square that matters was lost, and the product of two scales is a normal number.
     const bool is_in_range = squares > 0x1p-800 && squares < 0x1p800;
-    if (sizes != 0 && !(is_in_range && sizes * sizes >= LEAST_SQUARED_COSINE * p.k * squares)) forbid_splitting(p.ranges);
+    if (sizes != 0 && !(is_in_range && sizes * sizes >= (0.5 * p.k + 0.2f * sqrtf(p.k)) * squares)) forbid_splitting(p.ranges);
     p.exponents[(is_a ? 0 : p.m) + top + threadIdx.x] = is_in_range ? ilogb(0.49 * PRODUCT / squares) >> 1 : 0;
 }
