@@ -66,7 +66,7 @@ pub enum Scope {
     /// Like `Defaults`, and only if `ORTHANT_TEST_LARGE` is set.
     Large,
     /// Both of those.
-    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     LargeOnly(Backend),
 }
 
@@ -165,6 +165,8 @@ const MODULES: &[&[Check]] = &[
     crate::kernels::cuda::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::hopper::CHECKS,
+    #[cfg(feature = "cuda")]
+    crate::kernels::ozaki::CHECKS,
     #[cfg(feature = "cuda")]
     crate::kernels::pipelined::CHECKS,
     #[cfg(feature = "cuda")]

@@ -122,8 +122,8 @@ fn main(
     }
 
 {% if real == "f32" and not quad_output %}
-    // With a short k, the general epilogue would take most of the time. This one is unrolled: a loop that chose among
-    // blocks of sums needs more than the 128 registers with which two workgroups share an SM.
+    // With a short k, the general epilogue would take most of the time. This one is unrolled, so that it
+    // holds no second copy of any sums in registers.
     let has_terms = (params.bias.format | params.activation | params.gate.format | params.residual.format | params.adds_old) != 0u;
     if !has_terms && params.out.format == FULL && params.out.col_stride == 1u {
         let start = matrix_start(params.out, tile.output);
