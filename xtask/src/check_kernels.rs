@@ -7,6 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use orthant_cuda::internals::{Inputs, Kernel, Limits, Nvrtc, PipelinedKernel, Target};
 use rayon::prelude::*;
 
+use crate::saved::save;
+
 /// The bytes that a thread may spill. Beyond an epilogue's few, they are in an inner loop.
 const MOST_SPILLED: usize = 512;
 
@@ -52,10 +54,7 @@ fn check(nvrtc: Nvrtc, kernel: Kernel, capability: u32, options: &Options) -> Re
         compiled.log
     );
     if let Some(folder) = &options.save {
-        let words: Vec<_> =
-            name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let path = folder.join(format!("{}-{capability}.cubin", words.join("-")));
-        std::fs::write(&path, &compiled.cubin).with_context(|| format!("can't write {}", path.display()))?;
+        save(folder, &format!("{name} {capability}"), "cubin", &compiled.cubin)?;
     }
     let [registers, spills, stack, shared] =
         ["registers", "bytes spill stores", "bytes stack frame", "bytes smem"]

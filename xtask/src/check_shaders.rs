@@ -1,11 +1,26 @@
 //! Composes, validates and translates every WGSL variant, with no GPU.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Span, TypeInner, back};
 use orthant_core::gpu::params::Layout;
 use orthant_shaders::{Composer, Kernel, Shader};
 use rayon::prelude::*;
+
+use crate::saved::save;
+
+/// Direct3D 12 allows no more workgroup memory, so it never gets the variants that use more.
+const DIRECT3D_WORKGROUP_BYTES: usize = 32 << 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A folder to write the SPIR-V, MSL and HLSL to, for each platform's own compiler
+    #[arg(long)]
+    save: Option<PathBuf>,
+}
 
 /// An error that starts with the template line behind `span`.
 fn located(shader: &Shader, span: Option<Span>, fault: impl Into<anyhow::Error>) -> anyhow::Error {
@@ -63,38 +78,65 @@ fn compare_layouts(module: &Module, layout: &'static Layout) -> Result<()> {
     Ok(())
 }
 
-fn translate(module: &Module, info: &ModuleInfo, kernel: Kernel) -> Result<()> {
+/// naga writes a helper once for each name of a type, such as `vec2<f32>` and an alias of it, and DXC refuses that.
+fn check_definitions(hlsl: &str) -> Result<()> {
+    let (mut heads, mut seen) =
+        (hlsl.lines().filter(|line| !line.starts_with(' ') && line.ends_with(") {")), HashSet::new());
+    match heads.find(|head| !seen.insert(*head)) {
+        Some(head) => {
+            bail!("its HLSL has `{head}` twice; spell that type one way, or construct it from its parts")
+        }
+        None => Ok(()),
+    }
+}
+
+/// Each translation, after its file's extension.
+fn translate(module: &Module, info: &ModuleInfo, kernel: Kernel) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let options = back::spv::Options { lang_version: (1, 3), ..Default::default() };
-    back::spv::write_vec(module, info, &options, None).context("to SPIR-V")?;
+    let words = back::spv::write_vec(module, info, &options, None).context("to SPIR-V")?;
+    let mut translations = vec![("spv", words.into_iter().flat_map(u32::to_le_bytes).collect())];
     if kernel.needs_f64() || kernel.needs_cooperative_matrices() {
-        return Ok(());
+        return Ok(translations);
     }
     let lang_version = if kernel.needs_small_matrices() { (2, 3) } else { (2, 1) };
     let options = back::msl::Options { lang_version, ..Default::default() };
-    back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
-    // The backend asks for DXC, whose least shader model this is.
-    if !kernel.needs_small_matrices() {
-        let options =
-            back::hlsl::Options { shader_model: back::hlsl::ShaderModel::V6_0, ..Default::default() };
-        back::hlsl::Writer::new(&mut String::new(), &options, &Default::default())
+    let (msl, _) = back::msl::write_string(module, info, &options, &Default::default()).context("to MSL")?;
+    translations.push(("metal", msl.into_bytes()));
+    if !kernel.needs_small_matrices() && kernel.workgroup_bytes() <= DIRECT3D_WORKGROUP_BYTES {
+        // The backend asks for DXC, whose least shader model this is, and by default for none of these checks.
+        let options = back::hlsl::Options {
+            shader_model: back::hlsl::ShaderModel::V6_0,
+            zero_initialize_workgroup_memory: false,
+            restrict_indexing: false,
+            force_loop_bounding: false,
+            special_constants_binding: Some(back::hlsl::BindTarget { space: 1, ..Default::default() }),
+            ..Default::default()
+        };
+        let mut hlsl = String::new();
+        back::hlsl::Writer::new(&mut hlsl, &options, &Default::default())
             .write(module, info, None)
             .context("to HLSL")?;
+        check_definitions(&hlsl)?;
+        translations.push(("hlsl", hlsl.into_bytes()));
     }
-    Ok(())
+    Ok(translations)
 }
 
-fn check(composer: &Composer, kernel: Kernel) -> Result<()> {
+fn check(composer: &Composer, kernel: Kernel, options: &Options) -> Result<()> {
+    let name = format!("{kernel:?}");
     let checks = || {
         let (module, info) = validate(&composer.compose(kernel)?, kernel)?;
         compare_layouts(&module, kernel.params())?;
-        translate(&module, &info, kernel)
+        let translations = translate(&module, &info, kernel)?;
+        let Some(folder) = &options.save else { return Ok(()) };
+        translations.iter().try_for_each(|(extension, contents)| save(folder, &name, extension, contents))
     };
-    checks().with_context(|| format!("{kernel:?}"))
+    checks().with_context(|| name.clone())
 }
 
-pub fn run() -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     let (composer, kernels) = (Composer::default(), Kernel::all());
-    kernels.par_iter().try_for_each(|&kernel| check(&composer, kernel))?;
+    kernels.par_iter().try_for_each(|&kernel| check(&composer, kernel, options))?;
     println!("{} shader variants are valid, and translate", kernels.len());
     Ok(())
 }
@@ -114,7 +156,8 @@ mod tests {
             }
             lines.join("\n")
         });
-        check(&composer, Kernel::all()[0]).map_or_else(|fault| format!("{fault:#}"), |()| "valid".into())
+        check(&composer, Kernel::all()[0], &Options { save: None })
+            .map_or_else(|fault| format!("{fault:#}"), |()| "valid".into())
     }
 
     #[test]
@@ -129,6 +172,14 @@ mod tests {
         };
         assert_eq!(compare("f32"), Ok(()));
         assert_eq!(compare("f64").unwrap_err(), "Misplaced.scale is at byte 4 in Rust, and at 8 in WGSL");
+    }
+
+    #[test]
+    fn a_helper_that_hlsl_would_get_twice_is_found() {
+        let report = report(
+            "alias Two = vec2<f32>; fn twice() -> f32 { var a = Two(); var b = vec2<f32>(); return a.x + b.x; }",
+        );
+        assert!(report.contains("ZeroValuefloat2() {` twice"), "{report}");
     }
 
     #[test]

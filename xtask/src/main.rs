@@ -6,6 +6,7 @@ mod check_packages;
 mod check_shaders;
 mod compare;
 mod gpu_bundle;
+mod saved;
 mod site;
 mod test_web;
 mod web;
@@ -16,7 +17,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Validates every WGSL variant, and translates it to SPIR-V, MSL and HLSL. Needs no GPU
-    CheckShaders,
+    CheckShaders(check_shaders::Options),
     /// Compiles every CUDA variant with NVRTC, and reports registers and spills. Needs no GPU
     CheckKernels(check_kernels::Options),
     /// Builds and runs programs outside the checkout, from the packages and from git. Needs a WebGPU adapter
@@ -34,7 +35,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::CheckShaders => check_shaders::run(),
+        Task::CheckShaders(options) => check_shaders::run(&options),
         Task::CheckKernels(options) => check_kernels::run(&options),
         Task::CheckPackages => check_packages::run(),
         Task::GpuBundle => gpu_bundle::run(),

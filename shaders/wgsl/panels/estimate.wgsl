@@ -44,11 +44,11 @@ fn bounded(value: Real) -> Real {
 
 // The sum of the terms and the largest of the values, over the rows of the triangle.
 fn totals(term: Real, value: Real) -> vec2<Real> {
-    var all = select(vec2<Real>(), vec2(term, bounded(value)), row < params.n);
+    var all = select(vec2<Real>(0.0), vec2(term, bounded(value)), row < params.n);
     for (var apart = 1u; apart < params.group_threads; apart *= 8u) {
         passed[passed_at(row)] = Quad(all, all);
         workgroupBarrier();
-        all = vec2<Real>();
+        all = vec2<Real>(0.0);
         for (var other = 0u; other < min(8u * apart, params.group_threads); other += apart) {
             let theirs = passed[passed_at((row & ~(8u * apart - 1u)) + other)];
             all = vec2(all.x + theirs.x, max(all.y, theirs.y));
