@@ -8,7 +8,7 @@ use orthant_core::with_stored_type;
 
 use crate::memory::address;
 use crate::rows;
-use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
+use crate::simd::{Float, MOST_LANES, Simd, prefetch};
 
 const TILE: usize = 32;
 
@@ -113,7 +113,7 @@ unsafe fn transpose_squares<V: Simd>(from: View<'_>, to: View<'_>) {
                                     prefetch(column.wrapping_add(2 * V::LANES));
                                     *line = V::load_from(column, rows.len());
                                 }
-                                transpose(&mut square);
+                                Simd::transpose(&mut square);
                                 for (i, line) in square.iter().enumerate().take(V::LANES) {
                                     if i < rows.len() {
                                         line.store_to(to.offset(i as isize * to_step), cols);

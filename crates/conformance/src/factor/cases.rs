@@ -6,6 +6,7 @@ use super::host::Host;
 use super::{Real, in_each_real};
 use crate::placed::{matrix, values};
 use crate::suite::{On, Scope, checks};
+use crate::target::Backend;
 
 checks! {
     Scope::All => [
@@ -18,6 +19,7 @@ checks! {
         rank_deficient_least_squares_is_an_error,
         equal_rows_give_an_exact_zero_pivot,
     ],
+    Scope::Only(Backend::Cpu) => [lu_finds_a_value_that_is_not_finite_in_any_place],
 }
 
 fn from_fn<T: Real>(device: &Device, n: usize, value: impl FnMut(usize, usize) -> f64) -> Matrix<T> {
@@ -109,6 +111,18 @@ fn a_value_that_is_not_finite_is_a_status(on: &On) {
         }
     }
     in_each_real!(on, check(&on.device));
+}
+
+/// The kernel for small matrices looks only where such a value must have spread.
+fn lu_finds_a_value_that_is_not_finite_in_any_place(on: &On) {
+    for ([m, n], bad) in [([6, 6], f64::INFINITY), ([9, 5], f64::NAN), ([5, 9], f64::NAN)] {
+        let value = |at: usize| match at % (m * n) {
+            place if place == at / (m * n) => bad,
+            place => f64::from(place / n == place % n && place > 0),
+        };
+        let a = matrix::<f32>(&on.device, [m * n, m, n], (0..m * n * m * n).map(value));
+        assert_eq!(Lu::deferred(&a).unwrap().status().wait().unwrap(), vec![Status::NotFinite; m * n]);
+    }
 }
 
 fn an_overflow_in_the_factors_is_a_status(on: &On) {

@@ -4,8 +4,6 @@
 mod numbers;
 pub mod panel;
 pub mod reflect;
-pub mod substitute;
-pub mod symmetry;
 
 use orthant_core::backend::complex::Shuffle;
 use orthant_core::backend::{ComplexOps, MemoryOps, View};

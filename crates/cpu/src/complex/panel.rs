@@ -1,38 +1,40 @@
-//! Right-looking LU, Cholesky and QR of a complex panel.
+//! LU, Cholesky and QR of a complex panel. LU is left-looking, and the others are right-looking.
 //!
 //! It is copied to scratch, where each column is its real parts and then its imaginary ones. Each of those ends in a
-//! vector of zeros, so that whole vectors can run down it from any row.
+//! group of vectors of zeros, so that whole groups can run down it from any row.
 
-use orthant_core::backend::Stored;
 use orthant_core::backend::panels::{Method, PanelOp, failure_at};
 
 use super::numbers::{Complex, Divisor};
-use crate::Result;
-use crate::memory::{Scratch, address};
+use crate::memory::{Scratch, address, strided_view};
 use crate::panels::info;
 use crate::simd::{Float, Simd};
+use crate::{Result, copy};
+
+/// The vectors of each part that LU keeps in registers.
+const GROUP: usize = 4;
 
 /// # Safety
 /// `V` can run, and fits the format. The op is checked.
 pub unsafe fn run<V: Simd>(op: &PanelOp<'_>) -> Result<()> {
     let PanelOp { method, panel, first, extra, info } = *op;
     let [batch, rows, cols] = panel.shape;
-    let pitch = ((rows.div_ceil(V::LANES) + 1) | 1) * V::LANES;
+    let pitch = ((rows.div_ceil(V::LANES) + GROUP) | 1) * V::LANES;
     let scratch = Scratch::take(2 * cols * pitch * size_of::<V::Real>())?;
     let columns = Columns::<V> { start: scratch.at(0), pitch, rows, cols };
+    let copied = strided_view(columns.start, [1, rows, 2 * cols], [0, 1, pitch]);
     // SAFETY: the caller's promise. The scratch holds every column, with its zeros.
     unsafe {
         V::enable(
             #[inline(always)]
             || {
                 for matrix in 0..batch {
-                    let element =
-                        |row: usize, col: usize| address::<Complex<V::Real>>(&panel, [matrix, row, col]);
+                    let own = panel.batches(matrix..matrix + 1).interleaved().expect("factors are row-major");
+                    copy::run::<V>(own, copied);
                     for col in 0..cols {
-                        columns.store(rows, col, Complex::splat(Complex::ZERO));
-                    }
-                    for row in 0..rows {
-                        (0..cols).for_each(|col| columns.set(row, col, *element(row, col)));
+                        for vector in 0..GROUP {
+                            columns.store(rows + vector * V::LANES, col, Complex::splat(Complex::ZERO));
+                        }
                     }
                     let fail = |step: usize, is_finite: bool| {
                         let status = failure_at(first + step) + u32::from(!is_finite);
@@ -41,12 +43,13 @@ pub unsafe fn run<V: Simd>(op: &PanelOp<'_>) -> Result<()> {
                     for step in 0..cols {
                         match (method, &extra) {
                             (Method::Lu, Some(pivots)) => {
+                                columns.catch_up(step);
                                 let row = columns.pivot_row(step);
                                 *address::<u32>(pivots, [matrix, 0, step]) = (first + row) as u32;
                                 if let Some(info) = info.filter(|_| row != step) {
                                     *address::<u32>(&info, [matrix, 0, 1]) ^= 1;
                                 }
-                                columns.eliminate(step, row, fail);
+                                columns.divide_by_pivot(step, row, fail);
                             }
                             (Method::Qr, Some(t_factor)) => {
                                 columns.reflect(step, |col| address(t_factor, [matrix, step, col]));
@@ -55,9 +58,7 @@ pub unsafe fn run<V: Simd>(op: &PanelOp<'_>) -> Result<()> {
                             (Method::Lu | Method::Qr, None) => unreachable!("their panels have an extra"),
                         }
                     }
-                    for row in 0..rows {
-                        (0..cols).for_each(|col| *element(row, col) = columns.get(row, col));
-                    }
+                    copy::run::<V>(copied, own);
                 }
             },
         );
@@ -126,24 +127,70 @@ impl<V: Simd> Columns<V> {
         }
     }
 
+    /// Applies the earlier steps of LU to column `col`.
     #[inline(always)]
-    unsafe fn pivot_row(&self, step: usize) -> usize {
-        let (half, mut best) = (V::Real::nearest(0.5), (step, V::Real::ZERO, V::Real::ZERO));
-        for row in step..self.rows {
-            // SAFETY: the caller's promise.
-            let Complex { re, im } = unsafe { self.get(row, step) };
-            // Sums that overflow are told apart by their halves.
-            let size = re.abs() + im.abs();
-            if size >= best.1 && (size > best.1 || re.abs() * half + im.abs() * half > best.2) {
-                best = (row, size, re.abs() * half + im.abs() * half);
+    #[expect(clippy::needless_range_loop, reason = "constant bounds keep the sums in registers")]
+    unsafe fn catch_up(&self, col: usize) {
+        // SAFETY: the caller's promise, and the zeros.
+        unsafe {
+            for step in 0..col {
+                let share = self.get(step, col);
+                for row in step + 1..col {
+                    self.set(row, col, self.get(row, col) - self.get(row, step) * share);
+                }
+            }
+            for top in (col..self.rows).step_by(GROUP * V::LANES) {
+                let mut sums = [Complex::<V>::splat(Complex::ZERO); GROUP];
+                for i in 0..GROUP {
+                    sums[i] = self.load(top + i * V::LANES, col);
+                }
+                for step in 0..col {
+                    let share = self.get(step, col);
+                    for i in 0..GROUP {
+                        sums[i] = sums[i].minus_product(self.load(top + i * V::LANES, step), share);
+                    }
+                }
+                for i in 0..GROUP {
+                    self.store(top + i * V::LANES, col, sums[i]);
+                }
             }
         }
-        best.0
     }
 
-    /// A step of LU, with its pivot in `pivot_row`.
+    /// The first row of the largest `|re| + |im|`, from the diagonal down.
     #[inline(always)]
-    unsafe fn eliminate(&self, step: usize, pivot_row: usize, fail: impl Fn(usize, bool)) {
+    unsafe fn pivot_row(&self, step: usize) -> usize {
+        let (mut size, mut pivot) = (V::Real::ZERO, step);
+        // Sums that overflow are told apart by their halves.
+        for scale in [1.0, 0.5] {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (mut sizes, mut tops) = (V::splat(V::Real::ZERO), V::splat(V::Real::holding(step)));
+                let scale = sizes.constant(scale);
+                for top in self.vectors(step) {
+                    let Complex { re, im } = self.load(top, step);
+                    let own = re.abs().mul_add(scale, im.abs() * scale);
+                    (tops, sizes) =
+                        (sizes.if_below(own, V::splat(V::Real::holding(top)), tops), sizes.max(own));
+                }
+                let (sizes, tops) = (sizes.lanes(), tops.lanes());
+                for lane in 0..V::LANES {
+                    let row = tops[lane].held() + lane;
+                    if lane == 0 || sizes[lane] > size || (sizes[lane] == size && row < pivot) {
+                        (size, pivot) = (sizes[lane], row);
+                    }
+                }
+            }
+            if size.is_finite() {
+                break;
+            }
+        }
+        pivot
+    }
+
+    /// Ends a step of LU, with its pivot in `pivot_row`.
+    #[inline(always)]
+    unsafe fn divide_by_pivot(&self, step: usize, pivot_row: usize, fail: impl Fn(usize, bool)) {
         // SAFETY: the caller's promise.
         unsafe {
             for col in 0..self.cols {
@@ -157,9 +204,6 @@ impl<V: Simd> Columns<V> {
             let pivot = Divisor::new(self.get(step, step));
             for row in self.vectors(step + 1) {
                 self.store(row, step, self.load(row, step).divided(&pivot));
-            }
-            for col in step + 1..self.cols {
-                self.subtract(step + 1, col, step, self.get(step, col));
             }
         }
     }

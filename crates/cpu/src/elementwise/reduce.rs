@@ -15,7 +15,7 @@ use crate::Result;
 use crate::backend::Cpu;
 use crate::memory::{Scratch, address, dense_view};
 use crate::rows::for_each_vector;
-use crate::simd::{Float, MOST_LANES, Simd, functions, transpose};
+use crate::simd::{Float, MOST_LANES, Simd, functions};
 
 /// The tiles of a block, and so the longest chain of additions.
 const BLOCK_TILES: usize = 256;
@@ -292,7 +292,7 @@ unsafe fn fold_rows<V: Simd, const HOW: u8>(
             for (index, row) in square.iter_mut().enumerate().take(V::LANES) {
                 *row = V::load(values.add((first + index).min(rows - 1) * pitch));
             }
-            transpose(&mut square);
+            Simd::transpose(&mut square);
             let mut apart = V::LANES / 2;
             while apart > 0 {
                 for col in 0..apart {

@@ -7,7 +7,7 @@ use orthant_core::backend::{Stored, View, chunks};
 
 use crate::memory::address;
 use crate::rows::{self, for_each_vector};
-use crate::simd::{Float, MOST_LANES, Simd, for_format, prefetch, transpose};
+use crate::simd::{Float, MOST_LANES, Simd, for_format, prefetch};
 
 /// Packs the only matrix of `from` as row-major panels of `width` columns, one after another.
 ///
@@ -81,7 +81,7 @@ unsafe fn transpose_columns<V: Simd, T: Stored>(from: &View<'_>, width: usize, t
                                 prefetch(column.wrapping_offset(V::LANES as isize * step));
                                 square[i] = V::load_from(column, count);
                             }
-                            transpose(&mut square);
+                            Simd::transpose(&mut square);
                             for i in 0..V::LANES {
                                 if i < count {
                                     square[i].store(to.add((row + i) * width));

@@ -4,6 +4,7 @@ mod columns;
 mod finite;
 pub mod info;
 pub mod interleaved;
+pub mod number;
 mod panel;
 mod substitute;
 mod swap;
@@ -16,11 +17,12 @@ use orthant_core::backend::panels::{
 };
 use orthant_core::backend::{Format, PanelOps, ThreadPool, View};
 
+use self::number::Number;
 use crate::Result;
 use crate::backend::Cpu;
 use crate::complex::{self, Complex};
 use crate::memory::{CACHE_LINE, Scratch};
-use crate::simd::{MOST_LANES, Simd, with_simd};
+use crate::simd::{MOST_LANES, with_simd};
 
 /// The rows of a triangle that is solved with no GEMM.
 pub const TRIANGLE_ROWS: usize = 32;
@@ -65,10 +67,8 @@ impl Cpu {
     fn substitute(&self, op: &SolveOp<'_>) {
         let ([batch, _, cols], workers) = (op.x.shape, self.workers(op.work()));
         let run = |op: &SolveOp<'_>| {
-            // SAFETY: the views are checked, and `with_simd` names a type that `isa` can run.
-            with_simd!(self.isa, op.x.format.real(), V => unsafe {
-                if op.x.format.is_complex() { complex::substitute::run::<V>(op) } else { substitute::run::<V>(op) }
-            })
+            // SAFETY: the views are checked, and `with_number` names a type that `isa` can run.
+            with_number!(self.isa, op.x.format, N => unsafe { substitute::run::<N>(op) })
         };
         match batch {
             1 if workers == 1 => run(op),
@@ -82,12 +82,21 @@ impl Cpu {
 
 // Each `unsafe` block below hands checked views to a kernel, with a vector type that `isa` can run.
 impl PanelOps for Cpu {
-    fn blocks(&self, method: Method, _: Format, [_, m, n]: [usize; 3]) -> Blocks {
+    fn blocks(&self, method: Method, _: Format, [batch, m, n]: [usize; 3]) -> Blocks {
         let step = match m.min(n) {
             ..=320 => 32,
             321..=1280 => 64,
             1281..=3072 => 128,
             _ => 256,
+        };
+        // One thread factors each step, so with many it must be narrow enough for them not to wait.
+        let step = match step {
+            128.. if batch == 1 => {
+                let steps_a_thread = if method == Method::Qr { 4 } else { 2 };
+                let most = m.min(n) / (steps_a_thread * self.threads.up_to(usize::MAX));
+                step.min(1 << most.max(64).ilog2())
+            }
+            _ => step,
         };
         let (panel, step) = match method {
             Method::Lu => (16, step),
@@ -145,12 +154,10 @@ impl PanelOps for Cpu {
         (op.matrices.has_contiguous_rows() && !(op.matrices.is_conjugated && op.to.is_some())).then(|| {
             self.threads.for_each_part(&op.matrices, &|part| {
                 // SAFETY: see above.
-                with_simd!(self.isa, op.matrices.format.real(), V => unsafe {
-                    finite::run::<V>(op, &part);
-                    match (op.checks_symmetry, op.matrices.format.is_complex()) {
-                        (true, true) => complex::symmetry::add_findings::<<V as Simd>::Real>(op, &part),
-                        (true, false) => symmetry::add_findings::<V>(op, &part),
-                        (false, _) => {}
+                with_number!(self.isa, op.matrices.format, N => unsafe {
+                    finite::run::<<N as Number>::V>(op, &part);
+                    if op.checks_symmetry {
+                        symmetry::add_findings::<N>(op, &part);
                     }
                 });
             });

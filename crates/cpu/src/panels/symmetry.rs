@@ -6,8 +6,9 @@ use orthant_core::backend::panels::{ASYMMETRY, CheckOp, DRIFT, NOT_SYMMETRIC, fi
 use orthant_core::backend::{Part, Stored, View};
 
 use super::info::{add_failure, words};
+use super::number::{Lane, Number};
 use crate::memory::address;
-use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
+use crate::simd::{Float, MOST_LANES, Simd, prefetch};
 
 /// Sums that are zero unless a lane's pairs had the finding of that name.
 #[derive(Clone, Copy)]
@@ -55,54 +56,27 @@ impl<V: Simd> Findings<V> {
 /// Adds the findings of `part` to the second word of each info.
 ///
 /// # Safety
-/// `V` can run and fits the format, rows are contiguous, and `part` is within the matrices.
-#[expect(clippy::needless_range_loop, reason = "constant bounds keep the square in registers")]
-pub unsafe fn add_findings<V: Simd>(op: &CheckOp<'_>, [matrices, rows, cols]: &Part) {
-    let a = &op.matrices;
+/// `N` can run and fits the format, rows are contiguous, and `part` is within the matrices.
+pub unsafe fn add_findings<N: Number>(op: &CheckOp<'_>, [matrices, rows, cols]: &Part) {
+    let (a, lanes) = (&op.matrices, N::V::LANES);
     // SAFETY: the caller's promise; a square is cut to the part, and its mirror image is in the matrix too.
     unsafe {
-        V::enable(
+        N::V::enable(
             #[inline(always)]
             || {
-                let zero = V::splat(V::Real::ZERO);
-                let numbers: [V::Real; MOST_LANES] =
-                    std::array::from_fn(|lane| V::Real::nearest(lane as f64));
-                let numbers = V::load(numbers.as_ptr());
+                let zero = N::V::splat(Float::ZERO);
                 for matrix in matrices.clone() {
                     let mut found = Findings::none(zero);
-                    for top in rows.clone().step_by(V::LANES) {
-                        let height = V::LANES.min(rows.end - top);
+                    for top in rows.clone().step_by(lanes) {
+                        let height = lanes.min(rows.end - top);
                         let row_roots =
-                            (roots::<V>(a, matrix, top, height) * zero.constant(ASYMMETRY)).lanes();
-                        for left in (cols.start..cols.end.min(top + height)).step_by(V::LANES) {
-                            let (width, mut mirror) = (V::LANES.min(cols.end - left), [zero; MOST_LANES]);
-                            for i in 0..V::LANES {
-                                if i < width {
-                                    // Each row of a mirror image is a line of its own, which no hardware prefetcher would guess.
-                                    prefetch(
-                                        address::<V::Real>(a, [matrix, left + i, top])
-                                            .wrapping_offset(2 * V::LANES as isize * a.strides[1]),
-                                    );
-                                    mirror[i] =
-                                        V::load_from(address::<V::Real>(a, [matrix, left + i, top]), height);
-                                }
-                            }
-                            transpose(&mut mirror);
-                            let col_roots = roots::<V>(a, matrix, left, width);
-                            for i in 0..V::LANES {
-                                if i < height {
-                                    let own =
-                                        V::load_from(address::<V::Real>(a, [matrix, top + i, left]), width);
-                                    let diagonal = zero.constant((top + i) as f64 - left as f64);
-                                    found.add(
-                                        numbers.if_below(diagonal, own, zero),
-                                        numbers.if_below(diagonal, mirror[i], zero),
-                                        own.abs().mul_add(
-                                            zero.constant(DRIFT),
-                                            V::splat(row_roots[i]) * col_roots,
-                                        ),
-                                    );
-                                }
+                            (roots::<N::V>(a, matrix, top, height) * zero.constant(ASYMMETRY)).lanes();
+                        for left in (cols.start..cols.end.min(top + height)).step_by(lanes) {
+                            let (corner, width) = ([matrix, top, left], lanes.min(cols.end - left));
+                            if [height, width] == [lanes; 2] {
+                                add_square::<N>(&mut found, a, corner, [N::V::LANES; 2], &row_roots);
+                            } else {
+                                add_square::<N>(&mut found, a, corner, [height, width], &row_roots);
                             }
                         }
                     }
@@ -114,7 +88,64 @@ pub unsafe fn add_findings<V: Simd>(op: &CheckOp<'_>, [matrices, rows, cols]: &P
     }
 }
 
-/// The roots of `count` magnitudes on the diagonal.
+/// As for `add_findings`. `row_roots` have been scaled to tolerances.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds keep the square in registers")]
+unsafe fn add_square<N: Number>(
+    found: &mut Findings<N::V>,
+    a: &View<'_>,
+    [matrix, top, left]: [usize; 3],
+    [height, width]: [usize; 2],
+    row_roots: &[Lane<N>; MOST_LANES],
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (lanes, zero) = (N::V::LANES, N::V::splat(Float::ZERO));
+        let numbers: [Lane<N>; MOST_LANES] = std::array::from_fn(|lane| Stored::nearest(lane as f64));
+        let (numbers, col_roots) = (N::V::load(numbers.as_ptr()), roots::<N::V>(a, matrix, left, width));
+        // A complex mirror image is two real squares, whose transposes have each row's two parts in turn.
+        for square in 0..N::PARTS {
+            let mut mirror = [zero; MOST_LANES];
+            for i in 0..lanes {
+                if i < width {
+                    let run = address::<Lane<N>>(a, [matrix, left + i, top]);
+                    // Each row of a mirror image is a line of its own, which no hardware prefetcher would guess.
+                    let ahead = (2 * N::PARTS * lanes) as isize * a.strides[1];
+                    prefetch(run.wrapping_add(square * lanes).wrapping_offset(ahead));
+                    mirror[i] = N::vector_of_run(run, height, square);
+                }
+            }
+            Simd::transpose(&mut mirror);
+            for i in 0..lanes / N::PARTS {
+                let row = square * lanes / N::PARTS + i;
+                if row < height {
+                    let own = N::load_run(address(a, [matrix, top + row, left]), width);
+                    let diagonal = zero.constant((top + row) as f64 - left as f64);
+                    let tolerance = own
+                        .largest_part()
+                        .mul_add(zero.constant(DRIFT), N::V::splat(row_roots[row]) * col_roots);
+                    found.add(
+                        numbers.if_below(diagonal, own.re(), zero),
+                        numbers.if_below(diagonal, mirror[N::PARTS * i], zero),
+                        tolerance,
+                    );
+                    let Some(im) = own.im() else { continue };
+                    found.add(
+                        numbers.if_below(diagonal, im, zero),
+                        numbers.if_below(diagonal, zero - mirror[N::PARTS * i + 1], zero),
+                        tolerance,
+                    );
+                    if left + width > top {
+                        let distance = (numbers - diagonal).abs();
+                        found.add_diagonal(own.re(), distance.if_below(zero.constant(0.5), im, zero));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The roots of the magnitudes of `count` real parts on the diagonal.
 #[inline(always)]
 unsafe fn roots<V: Simd>(a: &View<'_>, matrix: usize, first: usize, count: usize) -> V {
     let mut diagonal = [V::Real::ZERO; MOST_LANES];

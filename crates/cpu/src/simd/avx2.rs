@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use orthant_core::backend::{Format, Stored};
 
-use super::{Simd, operators};
+use super::{MOST_LANES, Simd, operators};
 
 /// A mask of the first `count` 32-bit words. The processor must have AVX2.
 #[inline(always)]
@@ -21,7 +21,7 @@ operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_m
 
 impl Simd for F32x8 {
     type Real = f32;
-    type Half = Self;
+    type Half = F32x4;
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
 
@@ -81,11 +81,7 @@ impl Simd for F32x8 {
     #[inline(always)]
     fn sum(self) -> f32 {
         // SAFETY: `self` proves the instruction set.
-        unsafe {
-            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
-            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
-            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
-        }
+        unsafe { F32x4(_mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0))).sum() }
     }
 
     #[inline(always)]
@@ -94,6 +90,27 @@ impl Simd for F32x8 {
         unsafe {
             let (even, odd) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
             [Self(_mm256_permute2f128_ps::<0x20>(even, odd)), Self(_mm256_permute2f128_ps::<0x31>(even, odd))]
+        }
+    }
+
+    /// Each perfect shuffle would cross the halves of a vector, which this does once.
+    #[inline(always)]
+    fn transpose(square: &mut [Self; MOST_LANES]) {
+        // SAFETY: the vectors prove the instruction set.
+        unsafe {
+            for _ in 0..2 {
+                let before = *square;
+                for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+                    let (x, y) = (before[from].0, before[from + 2].0);
+                    (square[to], square[to + 1]) =
+                        (Self(_mm256_unpacklo_ps(x, y)), Self(_mm256_unpackhi_ps(x, y)));
+                }
+            }
+            for i in 0..4 {
+                let (x, y) = (square[i].0, square[i + 4].0);
+                square[i] = Self(_mm256_permute2f128_ps::<0x20>(x, y));
+                square[i + 4] = Self(_mm256_permute2f128_ps::<0x31>(x, y));
+            }
         }
     }
 
@@ -127,6 +144,76 @@ impl Simd for F32x8 {
                 _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words)),
             );
         }
+    }
+}
+
+/// For rows of four, which a wider vector would need slow masks for.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct F32x4(__m128);
+
+operators!(F32x4: Add add _mm_add_ps, Sub sub _mm_sub_ps, Mul mul _mm_mul_ps, Div div _mm_div_ps);
+
+impl Simd for F32x4 {
+    type Real = f32;
+    type Half = Self;
+    const LANES: usize = 4;
+    const REGISTERS: usize = 16;
+
+    #[target_feature(enable = "avx2,fma,f16c")]
+    unsafe fn enable<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    #[inline(always)]
+    unsafe fn splat(value: f32) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(_mm_set1_ps(value)) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm_fmadd_ps(self.0, factor.0, addend.0)) }
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm_andnot_ps(_mm_set1_ps(-0.0), self.0)) }
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm_sqrt_ps(self.0)) }
+    }
+
+    #[inline(always)]
+    fn if_below(self, limit: Self, then: Self, otherwise: Self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm_blendv_ps(otherwise.0, then.0, _mm_cmplt_ps(self.0, limit.0))) }
+    }
+
+    #[inline(always)]
+    fn mantissa_as_exponent(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self(_mm_castsi128_ps(_mm_slli_epi32::<23>(_mm_castps_si128(self.0)))) }
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let two = _mm_add_ps(self.0, _mm_movehl_ps(self.0, self.0));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+    }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { [Self(_mm_unpacklo_ps(self.0, other.0)), Self(_mm_unpackhi_ps(self.0, other.0))] }
     }
 }
 
@@ -210,6 +297,21 @@ impl Simd for F64x4 {
         unsafe {
             let (even, odd) = (_mm256_unpacklo_pd(self.0, other.0), _mm256_unpackhi_pd(self.0, other.0));
             [Self(_mm256_permute2f128_pd::<0x20>(even, odd)), Self(_mm256_permute2f128_pd::<0x31>(even, odd))]
+        }
+    }
+
+    /// As for [`F32x8`].
+    #[inline(always)]
+    fn transpose(square: &mut [Self; MOST_LANES]) {
+        let (a, b, c, d) = (square[0].0, square[1].0, square[2].0, square[3].0);
+        // SAFETY: the vectors prove the instruction set.
+        unsafe {
+            let even = (_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d));
+            let odd = (_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d));
+            for (i, (x, y)) in [even, odd].into_iter().enumerate() {
+                square[i] = Self(_mm256_permute2f128_pd::<0x20>(x, y));
+                square[i + 2] = Self(_mm256_permute2f128_pd::<0x31>(x, y));
+            }
         }
     }
 }

@@ -231,6 +231,17 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
         }
     }
 
+    /// Transposes the square in the first `LANES` vectors, by log₂(`LANES`) perfect shuffles.
+    #[inline(always)]
+    fn transpose(square: &mut [Self; MOST_LANES]) {
+        for _ in 0..Self::LANES.ilog2() {
+            let before = *square;
+            for i in 0..Self::LANES / 2 {
+                [square[2 * i], square[2 * i + 1]] = before[i].interleave(before[i + Self::LANES / 2]);
+            }
+        }
+    }
+
     /// The larger in each lane, or `self` if either is a NaN.
     #[inline(always)]
     fn max(self, other: Self) -> Self {
@@ -262,17 +273,6 @@ pub trait Simd: Arithmetic + Send + Sync + 'static {
     fn constant(self, value: f64) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe { Self::splat(Stored::nearest(value)) }
-    }
-}
-
-/// Transposes the square in the first `LANES` vectors, by log₂(`LANES`) perfect shuffles.
-#[inline(always)]
-pub fn transpose<V: Simd>(square: &mut [V; MOST_LANES]) {
-    for _ in 0..V::LANES.ilog2() {
-        let before = *square;
-        for i in 0..V::LANES / 2 {
-            [square[2 * i], square[2 * i + 1]] = before[i].interleave(before[i + V::LANES / 2]);
-        }
     }
 }
 

@@ -140,8 +140,12 @@ impl<'a> Product<'a> {
             return self.on.gemm(&whole);
         }
         let least = if self.on.is_host() { HOST_STRIP_COLUMNS } else { STRIP_COLUMNS };
-        chunks(n.min(m), least.max(n.div_ceil(8).next_multiple_of(least.min(128))))
-            .try_for_each(|cols| self.on.gemm(&whole.block(cols.start..m, 2 * cols.start..2 * cols.end)))
+        chunks(n.min(m), least.max(n.div_ceil(8).next_multiple_of(least.min(128)))).try_for_each(|cols| {
+            // This band holds the strip's triangle, and leaves out half of the rest. A GPU's tiles are too large to gain.
+            let needed = Band { highest: cols.len() as i64, ..Band::ALL };
+            let strip = whole.block(cols.start..m, 2 * cols.start..2 * cols.end);
+            self.on.gemm(&if self.on.is_host() { GemmOp { needed, ..strip } } else { strip })
+        })
     }
 
     fn by_4m(&self) -> Result<()> {

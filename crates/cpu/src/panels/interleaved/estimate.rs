@@ -8,11 +8,11 @@ use orthant_core::backend::panels::{
 };
 use orthant_core::backend::{Band, Input, Stored, chunks};
 
-use super::number::{Lane, Number};
 use super::solve::{reflect, substitute};
 use super::transfer::prefetch_row;
 use super::{LARGEST, Lanes, Strided};
 use crate::panels::info::words;
+use crate::panels::number::{Lane, Number};
 use crate::simd::{Float, MOST_LANES, Simd};
 
 /// The factors, the probes, their solutions, the diagonal of the T factors, and three columns of work.

@@ -1,4 +1,4 @@
-//! LU, Cholesky and QR of a vector of matrices.
+//! The factorizations of a vector of matrices, with the kernels of Cholesky and QR.
 
 use std::sync::atomic::Ordering;
 
@@ -7,46 +7,53 @@ use orthant_core::backend::panels::{
 };
 use orthant_core::backend::{Band, Stored, chunks};
 
-use super::number::{Lane, Number};
-use super::transfer::prefetch_row;
+use super::lu::lu;
+use super::transfer::{Ahead, prefetch_row};
 use super::{LARGEST, Lanes};
 use crate::memory::address;
 use crate::panels::info::words;
+use crate::panels::number::{Lane, Number};
 use crate::panels::symmetry::Findings;
 use crate::simd::{Float, MOST_LANES, Simd};
 
 /// What each lane's info will hold.
 #[derive(Clone, Copy)]
-struct Outcome<V> {
+pub(super) struct Outcome<V> {
     /// The first failed column, or [`LARGEST`].
     column: V,
     /// NaN if the matrix is not finite.
     poison: V,
-    swaps: V,
+    pub swaps: V,
 }
 
 impl<V: Simd> Outcome<V> {
     /// Fails `col` in the lanes where `low` is not below `high`.
     #[inline(always)]
-    fn require_below(&mut self, col: usize, low: V, high: V) {
+    pub fn require_below(&mut self, col: usize, low: V, high: V) {
         let col = low.constant(col as f64);
         self.column = low.if_below(high, self.column, col.if_below(self.column, col, self.column));
+    }
+
+    #[inline(always)]
+    pub fn require_finite_element<N: Number<V = V>>(&mut self, value: N) {
+        let zeros = value.scaled(self.poison.constant(0.0));
+        self.poison = self.poison + zeros.re();
+        if let Some(im) = zeros.im() {
+            self.poison = self.poison + im;
+        }
     }
 
     #[inline(always)]
     unsafe fn require_finite<N: Number<V = V>>(&mut self, a: &Lanes<N>, band: Band, cols: usize) {
         let zero = self.poison.constant(0.0);
         for row in 0..a.rows {
-            let mut own = zero;
+            // Rows don't wait for one another's sums.
+            let mut own = Self { poison: zero, ..*self };
             for col in band.columns(row, cols) {
                 // SAFETY: the caller's promise that the matrix has these columns.
-                let value = unsafe { *a.at(row, col) }.scaled(zero);
-                own = own + value.re();
-                if let Some(im) = value.im() {
-                    own = own + im;
-                }
+                own.require_finite_element(unsafe { *a.at(row, col) });
             }
-            self.poison = self.poison + own;
+            self.poison = self.poison + own.poison;
         }
     }
 }
@@ -87,7 +94,7 @@ pub unsafe fn factor<N: Number>(op: &FactorOp<'_>, room: *mut u8) {
                     let mut outcome =
                         Outcome { column: zero.constant(LARGEST as f64), poison: zero, swaps: zero };
                     match op.method {
-                        Method::Lu => lu(&a, &mut outcome, between_steps),
+                        Method::Lu => lu(&a, &mut outcome, Ahead::new([&source, &op.factors], &next, room)),
                         Method::Cholesky => cholesky(&a, &mut outcome, between_steps),
                         Method::Qr => {
                             qr(&a, &t_factor, &sums, op.rank_tolerance(), &mut outcome, between_steps)
@@ -150,73 +157,6 @@ unsafe fn compare_triangles<N: Number>(a: &Lanes<N>, roots: &Lanes<N>) -> [u32; 
                 found.bits()
             },
         )
-    }
-}
-
-/// In Crout's order, so that each element is written once. The last column is the permutation.
-#[inline(always)]
-unsafe fn lu<N: Number>(a: &Lanes<N>, outcome: &mut Outcome<N::V>, between_steps: impl Fn(usize)) {
-    let (m, n) = (a.rows, a.cols - 1);
-    // SAFETY: every index is within the matrix.
-    unsafe {
-        let (zero, one) = (N::V::splat(Lane::<N>::ZERO), N::V::splat(Lane::<N>::ONE));
-        for row in 0..m {
-            *a.at(row, n) = N::from_real(N::V::splat(Lane::<N>::holding(row)));
-        }
-        for step in 0..m.min(n) {
-            between_steps(step);
-            a.column(step, step).subtract_products(
-                m - step,
-                (a.row(step, 0), a.cols),
-                (a.column(0, step), false),
-                step,
-            );
-            let own = zero.constant(step as f64);
-            let (mut size, mut pivots, mut number) = (zero, own, own);
-            for row in step..m {
-                let other = (*a.at(row, step)).size();
-                (pivots, size, number) =
-                    (size.if_below(other, number, pivots), size.max(other), number + one);
-            }
-            swap_rows(a, step, pivots);
-            outcome.swaps = outcome.swaps + own.if_below(pivots, one, zero);
-            outcome.require_below(step, zero, size);
-            let pivot = (*a.at(step, step)).where_below(zero, size, N::from_real(one)).divisor();
-            for row in step + 1..m {
-                *a.at(row, step) = (*a.at(row, step)).divide(pivot);
-            }
-            a.row(step, step + 1).subtract_products(
-                n - step - 1,
-                (a.column(0, step + 1), 1),
-                (a.row(step, 0), false),
-                step,
-            );
-        }
-        outcome.require_finite(a, Band::ALL, n);
-    }
-}
-
-/// Swaps `row` with the row that each lane of `pivots` names, by blending with each row that any names.
-#[inline(always)]
-unsafe fn swap_rows<N: Number>(a: &Lanes<N>, row: usize, pivots: N::V) {
-    let lanes: [Lane<N>; MOST_LANES] = pivots.lanes();
-    let mut named = lanes[..N::V::LANES].iter().fold(0u64, |named, pivot| named | 1 << pivot.widen() as u32)
-        & !(1 << row);
-    let half = pivots.constant(0.5);
-    while named != 0 {
-        let other = named.trailing_zeros() as usize;
-        named &= named - 1;
-        let distance = (pivots - pivots.constant(other as f64)).abs();
-        for vector in 0..a.cols * N::PARTS {
-            let (upper, lower) = (a.at(row, 0).cast::<N::V>(), a.at(other, 0).cast::<N::V>());
-            // SAFETY: the caller's promise that the rows are in the matrix.
-            unsafe {
-                // After plain loads, the compiler would make a masked store of a blend, which is slow on AMD's cores.
-                let (x, y) = (upper.add(vector).read_volatile(), lower.add(vector).read_volatile());
-                (*upper.add(vector), *lower.add(vector)) =
-                    (distance.if_below(half, y, x), distance.if_below(half, x, y));
-            }
-        }
     }
 }
 

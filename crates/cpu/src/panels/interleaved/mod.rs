@@ -6,7 +6,7 @@
 
 mod estimate;
 mod factor;
-mod number;
+mod lu;
 mod solve;
 mod transfer;
 
@@ -14,8 +14,8 @@ use orthant_core::backend::panels::{EstimateOp, FactorOp, SolveOp};
 
 pub use self::estimate::{estimate, estimate_vectors};
 pub use self::factor::{factor, factor_vectors};
-use self::number::Number;
 pub use self::solve::{solve, solve_vectors};
+use crate::panels::number::Number;
 use crate::simd::{Float, Simd};
 
 /// Beyond this, a vector of matrices is far from fitting the first-level cache.

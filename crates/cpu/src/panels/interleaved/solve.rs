@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use orthant_core::backend::panels::{SolveOp, Stages, System, Triangle};
 use orthant_core::backend::{Band, Input, chunks};
 
-use super::number::{Lane, Number};
 use super::{Lanes, Strided};
 use crate::memory::address;
 use crate::panels::info::words;
+use crate::panels::number::{Lane, Number};
 use crate::simd::{Float, Simd};
 
 /// The factors, the right-hand sides, and the diagonal of the T factor.

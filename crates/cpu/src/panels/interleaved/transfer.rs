@@ -5,10 +5,10 @@ use std::ops::Range;
 use orthant_core::backend::{Band, Input, View};
 
 use super::Lanes;
-use super::number::{Lane, Number};
 use crate::copy;
 use crate::memory::{CACHE_LINE, address, strided_view};
-use crate::simd::{Float, MOST_LANES, Simd, prefetch, transpose};
+use crate::panels::number::{Lane, Number};
+use crate::simd::{Float, MOST_LANES, Simd, prefetch};
 
 impl<N: Number> Lanes<N> {
     /// Copies at least the `band` of the matrices for `count` outputs to the top left. Spare lanes get zeros.
@@ -130,13 +130,40 @@ unsafe fn exchange_square<V: Simd, const LOADS: bool>(
                 square[i] = *vectors.add(i);
             }
         }
-        transpose(&mut square);
+        Simd::transpose(&mut square);
         for i in 0..V::LANES {
             if !LOADS && i < batch {
                 square[i].store_to(first.offset(i as isize * apart), count);
             } else if LOADS && i < count {
                 *vectors.add(i) = square[i];
             }
+        }
+    }
+}
+
+/// Fetches the next matrices a few lines at a time, since a burst of requests would stall the arithmetic.
+///
+/// It takes them to lie together, and to be read and written whole.
+pub struct Ahead([*const u8; 2]);
+
+impl Ahead {
+    /// `cached` stands in for a view that is not dense, or if there are no `matrices`.
+    #[inline(always)]
+    pub fn new(views: [&View<'_>; 2], matrices: &Range<usize>, cached: *const u8) -> Self {
+        Self(views.map(|view| match !matrices.is_empty() && (view.is_dense() || view.t().is_dense()) {
+            true => address::<u8>(view, [matrices.start, 0, 0]).cast_const(),
+            false => cached,
+        }))
+    }
+
+    /// Fetches the next `bytes` of each view.
+    #[inline(always)]
+    pub fn fetch(&mut self, bytes: usize) {
+        for next in &mut self.0 {
+            for line in 0..bytes.div_ceil(CACHE_LINE) {
+                prefetch(next.wrapping_add(line * CACHE_LINE));
+            }
+            *next = next.wrapping_add(bytes);
         }
     }
 }

@@ -1,9 +1,9 @@
-//! What a vector of matrices has for an element: a real in each lane, or a complex number.
+//! A real in each lane of a vector, or a complex number in each lane of two.
 
 use std::ops::{Add, Mul, Sub};
 
 use crate::complex::Complex;
-use crate::simd::Simd;
+use crate::simd::{Float, Simd};
 
 /// In memory it is [`PARTS`](Self::PARTS) vectors, with the real parts first.
 pub trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
@@ -15,6 +15,10 @@ pub trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     const PARTS: usize;
 
     fn from_real(re: Self::V) -> Self;
+    /// A real ignores the second part.
+    fn from_parts(parts: [Self::V; 2]) -> Self;
+    /// From the vectors that hold a run of elements as a matrix stores them. A real ignores the second.
+    fn from_run(run: [Self::V; 2]) -> Self;
     fn re(self) -> Self::V;
     fn im(self) -> Option<Self::V>;
     fn conjugate_if(self, condition: bool) -> Self;
@@ -35,6 +39,44 @@ pub trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn inverse(self) -> Self;
     fn divisor(self) -> Self::Divisor;
     fn divide(self, by: Self::Divisor) -> Self;
+
+    /// `self − a·b`.
+    #[inline(always)]
+    fn subtract_product(self, a: Self, b: Self) -> Self {
+        self.add_product(a.scaled(a.re().constant(-1.0)), b)
+    }
+
+    /// The element at `from`, in every lane. The vectors must be able to run.
+    #[inline(always)]
+    unsafe fn splat_from(from: *const Lane<Self>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_parts([Self::V::splat(*from), Self::V::splat(*from.add(Self::PARTS - 1))]) }
+    }
+
+    /// Vector `index` of a run of `count` elements, up to one for each lane, with zeros past its end.
+    #[inline(always)]
+    unsafe fn vector_of_run(from: *const Lane<Self>, count: usize, index: usize) -> Self::V {
+        let (skipped, lanes) = (index * Self::V::LANES, Self::V::LANES);
+        // SAFETY: the caller's promise that the vectors can run, and that the run is valid.
+        unsafe {
+            match (Self::PARTS * count).saturating_sub(skipped) {
+                0 => Self::V::splat(Float::ZERO),
+                left => Self::V::load_from(from.add(skipped), left.min(lanes)),
+            }
+        }
+    }
+
+    /// A run of `count` elements, up to one for each lane, and then zeros.
+    #[inline(always)]
+    unsafe fn load_run(from: *const Lane<Self>, count: usize) -> Self {
+        // SAFETY: as in `vector_of_run`.
+        unsafe {
+            Self::from_run([
+                Self::vector_of_run(from, count, 0),
+                Self::vector_of_run(from, count, Self::PARTS - 1),
+            ])
+        }
+    }
 }
 
 /// The type of one lane of a part.
@@ -53,6 +95,8 @@ impl<V: Simd> Number for V {
 
     inlined! {
         fn from_real(re: V) -> V { re }
+        fn from_parts(parts: [V; 2]) -> V { parts[0] }
+        fn from_run(run: [V; 2]) -> V { run[0] }
         fn re(self) -> V { self }
         fn im(self) -> Option<V> { None }
         fn conjugate_if(self, _: bool) -> V { self }
@@ -78,6 +122,7 @@ impl<V: Simd> Number for Complex<V> {
 
     inlined! {
         fn from_real(re: V) -> Self { Self { re, im: re.constant(0.0) } }
+        fn from_parts([re, im]: [V; 2]) -> Self { Self { re, im } }
         fn re(self) -> V { self.re }
         fn im(self) -> Option<V> { Some(self.im) }
         fn scaled(self, by: V) -> Self { self.times(by) }
@@ -85,6 +130,14 @@ impl<V: Simd> Number for Complex<V> {
         fn largest_part(self) -> V { self.re.abs().max(self.im.abs()) }
         fn inverse(self) -> Self { self.conjugate_if(true).over(self.add_square_to(self.re.constant(0.0))) }
         fn divide(self, (scale, size, turn): Self::Divisor) -> Self { self.times(scale).over(size) * turn }
+
+        /// One more perfect shuffle than these would change nothing, so they undo one.
+        fn from_run(mut run: [V; 2]) -> Self {
+            for _ in 0..V::LANES.ilog2() {
+                run = run[0].interleave(run[1]);
+            }
+            Self::from_parts(run)
+        }
 
         fn conjugate_if(self, condition: bool) -> Self {
             Self { im: self.im * self.im.constant(if condition { -1.0 } else { 1.0 }), ..self }
