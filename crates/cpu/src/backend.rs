@@ -1,5 +1,6 @@
 use orthant_core::backend::{
-    Allocation, Backend, Contents, Format, GemmOp, GemmOps, MemoryOps, Parallelism, ThreadPool, View,
+    Allocation, Backend, Contents, Format, GemmOp, GemmOps, HelpUntil, MemoryOps, Parallelism, ThreadPool,
+    View,
 };
 use orthant_core::runtime;
 use orthant_core::runtime::{HostValues, Pool};
@@ -20,6 +21,7 @@ pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
     pub level_2_bytes: usize,
+    pub has_fast_level_3: bool,
     pub has_slow_cores: bool,
     workspace: Pool,
     /// The same with one thread, if this has more.
@@ -34,6 +36,7 @@ impl Cpu {
             isa,
             threads,
             level_2_bytes: hardware::level_2_bytes(),
+            has_fast_level_3: hardware::has_fast_level_3(),
             has_slow_cores: hardware::has_slow_cores(),
             workspace: Pool::default(),
         }
@@ -96,6 +99,17 @@ impl ThreadPool for Cpu {
 
     fn run(&self, workers: usize, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
         self.threads.try_for_each(workers, tasks, run)
+    }
+
+    fn lead(
+        &self,
+        workers: usize,
+        backlog: &(dyn Fn() -> bool + Sync),
+        lead: &dyn Fn(HelpUntil<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        self.threads.lead(workers, backlog, &mut |help_until| outcome = lead(help_until));
+        outcome
     }
 }
 

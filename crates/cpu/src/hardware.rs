@@ -100,6 +100,19 @@ fn reports_slow_cores() -> bool {
     }
 }
 
+/// Whether the third-level cache can feed the GEMM's microkernel as fast as it multiplies: on Zen 3 and Zen 4.
+#[cfg(target_arch = "x86_64")]
+pub fn has_fast_level_3() -> bool {
+    let id = raw_cpuid::CpuId::new();
+    id.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD")
+        && id.get_feature_info().is_some_and(|features| features.family_id() == 0x19)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn has_fast_level_3() -> bool {
+    false
+}
+
 /// The size of one core's second-level cache, or a typical one where the processor doesn't say.
 pub fn level_2_bytes() -> usize {
     reported_level_2_bytes().unwrap_or(512 << 10).clamp(256 << 10, 2 << 20)

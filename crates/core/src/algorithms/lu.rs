@@ -1,7 +1,7 @@
 //! `P·A = L·U`. A step is halved recursively down to its panels, as in Toledo's LU.
 //!
 //! A panel's row swaps reach its own step at once, the columns to the right when they are updated, and the
-//! columns to the left when the step is over.
+//! columns to the left once no update reads those.
 
 use std::ops::Range;
 
@@ -87,7 +87,7 @@ impl Steps for Lu<'_> {
         self.eliminate(on, done, cols)
     }
 
-    fn update_left(&self, on: &dyn Backend, step: Range<usize>) -> Result<()> {
-        self.swap(on, step.clone(), 0..step.start, 0..0)
+    fn update_left(&self, on: &dyn Backend, later: Range<usize>, cols: Range<usize>) -> Result<()> {
+        self.swap(on, later, cols.clone(), cols.start..cols.start)
     }
 }

@@ -116,4 +116,8 @@ impl Steps for Qr<'_> {
         let x = self.a.block(done.start..self.a.rows(), cols.clone());
         reflectors.apply(on, true, x, self.sums.block(0..done.len(), cols), self.pool)
     }
+
+    fn most_live(&self) -> usize {
+        self.reflectors.len()
+    }
 }

@@ -36,7 +36,7 @@ pub use memory::{Allocation, Contents, HostPointer, Memory, MemoryOps, Storage};
 pub use panels::PanelOps;
 pub use program::Program;
 use quant::QuantOps;
-pub use schedule::{Parallelism, SecondStream, ThreadPool};
+pub use schedule::{HelpUntil, Parallelism, SecondStream, ThreadPool};
 use select::SelectOps;
 pub use spectral::SpectralOps;
 pub use view::{Part, View, chunks};

@@ -13,7 +13,22 @@ pub trait ThreadPool: Sync {
 
     /// Calls `run` on each task, in about their order, on up to `workers` threads. It gives the first error.
     fn run(&self, workers: usize, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()>;
+
+    /// Runs `lead` on this thread. Meanwhile, up to `workers − 1` others call `backlog` whenever they are free.
+    ///
+    /// `backlog` runs one task on the serial backend, or gives false at once if none is ready. So no task waits for
+    /// another: a thread that finds none goes back to its pool, and is called again when a task ends.
+    fn lead(
+        &self,
+        workers: usize,
+        backlog: &(dyn Fn() -> bool + Sync),
+        lead: &dyn Fn(HelpUntil<'_>) -> Result<()>,
+    ) -> Result<()>;
 }
+
+/// Tells the other threads that tasks may be ready, and runs tasks until a condition holds. That must come about by
+/// the tasks that are ready or running, and those that they make ready.
+pub type HelpUntil<'a> = &'a dyn Fn(&dyn Fn() -> bool);
 
 /// A GPU's second stream.
 pub trait SecondStream {

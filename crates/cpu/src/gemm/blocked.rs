@@ -1,6 +1,6 @@
 //! The cache-blocked loops around the microkernel, for one thread's share of a product.
 //!
-//! A block of B, `depth` by `width`, is packed to stay in the second-level cache, and strips of A
+//! A block of B, `depth` by `width`, is packed to stay in cache, and strips of A
 //! pass over it. A is read in place unless it must be widened or transposed. Sums that span several
 //! blocks of k wait in the output, or in scratch if the output can't hold them.
 //!

@@ -33,6 +33,7 @@ fn target<V: Simd>(cpu: &Cpu) -> Target {
         lanes: V::LANES,
         tile_cols: tile_cols::<V>(),
         level_2_bytes: cpu.level_2_bytes,
+        has_fast_level_3: cpu.has_fast_level_3,
         has_slow_cores: cpu.has_slow_cores,
     }
 }

@@ -15,6 +15,9 @@ pub const UNPACKED_BYTES: usize = 48 << 10;
 const WORK_A_THREAD: f64 = 10e3;
 /// What it costs, in multiply-adds, that a row of the output has a cache line in two threads' blocks.
 const CONTESTED_LINE_WORK: u128 = 8192;
+/// The block of B for a fast third-level cache, and the rows of A that repay writing it out there.
+const LEVEL_3_BLOCK_BYTES: usize = 1 << 20;
+const LEVEL_3_ROWS: usize = 512;
 /// All threads' packed blocks together stay under this.
 const PACKED_BYTES_IN_ALL: usize = 16 << 20;
 
@@ -27,6 +30,7 @@ pub struct Target {
     pub lanes: usize,
     pub tile_cols: usize,
     pub level_2_bytes: usize,
+    pub has_fast_level_3: bool,
     pub has_slow_cores: bool,
 }
 
@@ -126,7 +130,10 @@ fn is_in_place(view: &View<'_>) -> bool {
 
 /// The reals of one thread's block of B.
 fn cached_reals(op: &GemmOp<'_>, target: &Target, threads: usize) -> usize {
-    (target.level_2_bytes / 2).min(PACKED_BYTES_IN_ALL / threads).max(64 << 10) / op.real().format().bytes()
+    // A larger block takes fewer passes over A and the output, which come from memory.
+    let is_large = target.has_fast_level_3 && op.out.rows() >= LEVEL_3_ROWS;
+    let bytes = if is_large { LEVEL_3_BLOCK_BYTES } else { target.level_2_bytes / 2 };
+    bytes.min(PACKED_BYTES_IN_ALL / threads).max(64 << 10) / op.real().format().bytes()
 }
 
 pub fn plan(op: &GemmOp<'_>, target: &Target, threads: usize) -> Plan {
@@ -224,7 +231,13 @@ mod tests {
     use crate::gemm::blocked::Buffers;
     use crate::memory::dense_view;
 
-    const TARGET: Target = Target { lanes: 16, tile_cols: 64, level_2_bytes: 2 << 20, has_slow_cores: false };
+    const TARGET: Target = Target {
+        lanes: 16,
+        tile_cols: 64,
+        level_2_bytes: 2 << 20,
+        has_fast_level_3: false,
+        has_slow_cores: false,
+    };
 
     fn product(format: Format, [m, n, k]: [usize; 3], b_transposed: bool) -> GemmOp<'static> {
         let view = |rows, cols| dense_view(std::ptr::dangling_mut(), format, [1, rows, cols]);

@@ -1,5 +1,6 @@
 //! Spreading tasks over threads.
 
+mod backlog;
 mod slots;
 mod worker_pool;
 
@@ -7,13 +8,17 @@ use std::ops::Range;
 use std::sync::atomic::{self, AtomicUsize, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
-use orthant_core::backend::{Part, View, chunks};
+use orthant_core::backend::{HelpUntil, Part, View, chunks};
 
+use self::backlog::Tasks;
 use self::worker_pool::WorkerPool;
 use crate::Result;
 
 /// The least memory traffic that repays waking a thread.
 const BYTES_A_THREAD: usize = 128 << 10;
+
+/// The workers from rayon's global pool.
+static GLOBAL: LazyLock<WorkerPool> = LazyLock::new(WorkerPool::default);
 
 /// Where a device's work runs.
 #[derive(Debug)]
@@ -51,7 +56,6 @@ impl Threads {
             let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < tasks);
             std::iter::from_fn(claim).for_each(|task| run(worker, task));
         };
-        static GLOBAL: LazyLock<WorkerPool> = LazyLock::new(WorkerPool::default);
         match self {
             Self::One | Self::Callers => {
                 // A thread of a pool can fork cheaply, and its neighbours may have other work.
@@ -83,6 +87,18 @@ impl Threads {
             }
         });
         failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// See `ThreadPool::lead`.
+    pub fn lead(&self, workers: usize, tasks: Tasks<'_>, lead: &mut dyn FnMut(HelpUntil<'_>)) {
+        // The workers that `for_each` calls on serve the backlog too, unless another caller has them.
+        let (threads, usual) = match self {
+            Self::One | Self::Callers => (None, rayon::current_thread_index().is_none().then(|| &*GLOBAL)),
+            Self::Own(pool, worker_pool) => (Some(pool), Some(worker_pool)),
+        };
+        if !usual.is_some_and(|usual| usual.lead(threads, workers - 1, tasks, lead)) {
+            WorkerPool::default().lead(threads, workers - 1, tasks, lead);
+        }
     }
 
     /// Calls `run` on parts that cover `view`, for work that is bound by memory.

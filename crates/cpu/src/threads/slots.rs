@@ -39,7 +39,7 @@ impl Slots {
         self.finished.store(0, Relaxed);
         self.free.store(slots, SeqCst);
         let own = catch_unwind(AssertUnwindSafe(|| {
-            (self.workers.fetch_max(slots, SeqCst)..slots).for_each(|_| spawn());
+            self.call_workers(slots, &mut spawn);
             job(0);
         }));
         let taken = slots - self.free.swap(0, SeqCst);
@@ -49,6 +49,11 @@ impl Slots {
         let panic = lock(&self.panic).take().or(own.err());
         self.is_taken.store(false, Release);
         panic.is_none_or(|panic| resume_unwind(panic))
+    }
+
+    /// Spawns workers until there are `count`.
+    pub fn call_workers(&self, count: usize, mut spawn: impl FnMut()) {
+        (self.workers.fetch_max(count, SeqCst)..count).for_each(|_| spawn());
     }
 
     /// A cheap hint for a worker that spins.
