@@ -1,7 +1,8 @@
 //! The kernel for small products whose rows are one or two vectors, all in place.
 //!
 //! The microkernel's six rows would leave it waiting for its own sums, so a tile here has eight. A whole
-//! batch is one call, since a call costs as much as a tiny product does.
+//! batch is one call, since a call costs as much as a tiny product does. A lone product of up to eight rows also
+//! skips the loops and most of their addressing, which would take longer than its arithmetic.
 
 use std::ops::Range;
 
@@ -16,54 +17,90 @@ pub const fn narrow_cols<V: Simd>() -> usize {
     V::LANES * V::REGISTERS / 16
 }
 
+/// The most rows of a lone product that skips the loops. It may have two vectors in each.
+pub const LONE_ROWS: usize = 8;
+
+/// A quarter of a vector, or the least part that there is.
+type Quarter<V> = <<V as Simd>::Half as Simd>::Half;
+
 impl Small<'_> {
-    /// Computes `rows` of `matrices`.
+    /// Computes `rows` of `matrices`, which if it `IS_LONE` are all the rows of the only one.
     ///
     /// # Safety
-    /// `V` can run and fits the views, there are from 1 to [`narrow_cols`] columns, and those outputs are the caller's alone.
-    #[inline]
-    pub unsafe fn run_narrow<V: Simd>(&self, matrices: Range<usize>, rows: Range<usize>) {
+    /// `V` can run and fits the views, and those outputs are the caller's alone. There are from 1 to [`narrow_cols`]
+    /// columns, or else it is within [`LONE_ROWS`].
+    #[inline(always)]
+    pub unsafe fn run_narrow<V: Simd, const IS_LONE: bool>(
+        &self,
+        matrices: Range<usize>,
+        rows: Range<usize>,
+    ) {
+        let cols = self.views[2].cols();
         // SAFETY: the caller's promise.
         unsafe {
-            if const { V::REGISTERS == 32 } && self.views[2].cols() > V::LANES {
-                V::enable(
-                    #[inline(always)]
-                    || self.tiles::<V, 2>(matrices, rows, self.views[2].cols() - V::LANES),
-                );
-            } else if self.views[2].cols() == <V::Half>::LANES {
-                // Masked stores that overlap one another are slow.
-                <V::Half>::enable(
-                    #[inline(always)]
-                    || self.tiles::<V::Half, 1>(matrices, rows, <V::Half>::LANES),
-                );
+            // Masked stores that overlap one another are slow, so a row that fills a narrower vector gets that.
+            if cols == V::LANES {
+                self.tiles::<V, 1, true, IS_LONE>(matrices, rows);
+            } else if const { IS_LONE || V::REGISTERS == 32 } && cols > V::LANES {
+                self.tiles::<V, 2, false, IS_LONE>(matrices, rows);
+            } else if cols == <V::Half>::LANES {
+                self.tiles::<V::Half, 1, true, IS_LONE>(matrices, rows);
+            } else if cols == Quarter::<V>::LANES {
+                self.tiles::<Quarter<V>, 1, true, IS_LONE>(matrices, rows);
             } else {
-                V::enable(
-                    #[inline(always)]
-                    || self.tiles::<V, 1>(matrices, rows, self.views[2].cols()),
-                );
+                self.tiles::<V, 1, false, IS_LONE>(matrices, rows);
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn tiles<V: Simd, const VECTORS: usize>(
+    unsafe fn tiles<V: Simd, const VECTORS: usize, const IS_WHOLE: bool, const IS_LONE: bool>(
         &self,
         matrices: Range<usize>,
         rows: Range<usize>,
+    ) {
+        let last_lanes = || if IS_WHOLE { V::LANES } else { self.views[2].cols() - (VECTORS - 1) * V::LANES };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if IS_LONE {
+                return V::enable(
+                    #[inline(always)]
+                    || self.rows::<V, VECTORS>(self.first_rows::<V>(), self.views[2].rows(), last_lanes()),
+                );
+            }
+            V::enable(
+                #[inline(always)]
+                || {
+                    for matrix in matrices {
+                        for part in chunks(rows.len(), 8) {
+                            let operands = self.rows_from::<V>(matrix, rows.start + part.start);
+                            self.rows::<V, VECTORS>(operands, part.len(), last_lanes());
+                        }
+                    }
+                },
+            );
+        }
+    }
+
+    /// Up to eight rows.
+    #[inline(always)]
+    unsafe fn rows<V: Simd, const VECTORS: usize>(
+        &self,
+        operands @ [a, b, out]: [Rows<V::Real>; 3],
+        count: usize,
         last_lanes: usize,
     ) {
-        for matrix in matrices {
-            for part in chunks(rows.len(), 8) {
-                let operands = self.rows_from::<V>(matrix, rows.start + part.start);
-                // SAFETY: the caller's promise.
-                unsafe {
-                    match part.len() {
-                        8 => self.tile::<V, 8, VECTORS>(operands, 8, last_lanes),
-                        4 => self.tile::<V, 4, VECTORS>(operands, 4, last_lanes),
-                        count @ ..4 => self.tile::<V, 3, VECTORS>(operands, count, last_lanes),
-                        count => self.tile::<V, 7, VECTORS>(operands, count, last_lanes),
-                    }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match count {
+                4 => self.tile::<V, 4, VECTORS>(operands, 4, last_lanes),
+                ..4 => self.tile::<V, 3, VECTORS>(operands, count, last_lanes),
+                _ if const { 8 * VECTORS >= V::REGISTERS } => {
+                    self.tile::<V, 4, VECTORS>(operands, 4, last_lanes);
+                    self.tile::<V, 4, VECTORS>([a.from(4, 0), b, out.from(4, 0)], count - 4, last_lanes);
                 }
+                8 => self.tile::<V, 8, VECTORS>(operands, 8, last_lanes),
+                _ => self.tile::<V, 7, VECTORS>(operands, count, last_lanes),
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use orthant_core::backend::{GemmOp, Input, Stored, View, chunks};
 
 use super::microkernel::{Rows, Strip, TILE_ROWS, multiply, tile_cols};
-use super::narrow::narrow_cols;
+use super::narrow::{LONE_ROWS, narrow_cols};
 use super::plan::UNPACKED_BYTES;
 use crate::simd::Simd;
 use crate::threads::Threads;
@@ -31,6 +31,14 @@ fn suits<V: Simd>([a, b, out]: [&View<'_>; 3]) -> bool {
         && (n > 2 || k <= 16)
 }
 
+#[inline(always)]
+fn rows<T>(view: &View<'_>, matrix: usize, top: usize) -> Rows<T> {
+    Rows {
+        start: view.memory.host().cast::<T>().wrapping_add(view.place([matrix, top, 0])),
+        stride: view.strides[1],
+    }
+}
+
 /// See `GemmOps::tiny_gemm`.
 ///
 /// # Safety
@@ -42,7 +50,14 @@ pub unsafe fn run_tiny<V: Simd>(views @ [a, _, out]: [&View<'_>; 3], scales: [f6
     if is_tiny {
         log::debug!("{:?} by {:?}: in place", a.shape, views[1].shape);
         // SAFETY: the caller's promise.
-        unsafe { Small { views, scales, shared: None }.run::<V>(0..1, 0..out.rows()) };
+        unsafe {
+            let small = Small { views, scales, shared: None };
+            if out.rows() <= LONE_ROWS && out.cols() <= 2 * V::LANES {
+                small.run_narrow::<V, true>(0..1, 0..out.rows());
+            } else {
+                small.run::<V>(0..1, 0..out.rows());
+            }
+        }
     }
     is_tiny
 }
@@ -59,11 +74,13 @@ impl<'a> Small<'a> {
     #[inline(always)]
     pub fn rows_from<V: Simd>(&self, matrix: usize, top: usize) -> [Rows<V::Real>; 3] {
         let [a, b] = self.shared.map_or([matrix; 2], |[a, b]| [a.matrix_for(matrix), b.matrix_for(matrix)]);
-        let rows = |view: &View<'_>, matrix: usize, row: usize| Rows {
-            start: view.memory.host().cast::<V::Real>().wrapping_add(view.place([matrix, row, 0])),
-            stride: view.strides[1],
-        };
         [rows(self.views[0], a, top), rows(self.views[1], b, 0), rows(self.views[2], matrix, top)]
+    }
+
+    /// The same for the first output, from its first row.
+    #[inline(always)]
+    pub fn first_rows<V: Simd>(&self) -> [Rows<V::Real>; 3] {
+        [rows(self.views[0], 0, 0), rows(self.views[1], 0, 0), rows(self.views[2], 0, 0)]
     }
 
     /// Threads take whole matrices if there are enough, or else rows.
@@ -89,7 +106,7 @@ impl<'a> Small<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.views[2].cols() <= narrow_cols::<V>() {
-                self.run_narrow::<V>(matrices, rows);
+                self.run_narrow::<V, false>(matrices, rows);
             } else {
                 self.run_strips::<V>(matrices, rows);
             }
