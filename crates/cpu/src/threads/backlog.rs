@@ -67,8 +67,9 @@ impl Backlog {
 
     /// For the caller, which would wait for ever for a task that has panicked.
     pub fn pass_on_panic(&self) {
-        if self.has_panicked.load(Acquire) {
-            lock(&self.panic).take().into_iter().for_each(|panic| resume_unwind(panic));
+        let panic = self.has_panicked.load(Acquire).then(|| lock(&self.panic).take());
+        if let Some(panic) = panic.flatten() {
+            resume_unwind(panic);
         }
     }
 }

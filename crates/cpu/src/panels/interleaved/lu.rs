@@ -4,8 +4,6 @@
 //! register tile has eight vectors: the step's four columns of two real rows, or of one complex one. For the step's
 //! rows of U it is turned on its side. Products are subtracted one at a time and in order, as in the unblocked LU.
 
-#![expect(clippy::needless_range_loop, reason = "constant bounds keep the tiles in registers")]
-
 use orthant_core::backend::Stored;
 
 use super::Lanes;
