@@ -91,6 +91,8 @@ fn main(
         held{{ squares }}_{{ across }} = Quad({% for lane in "xyzw" %}factors[at{{ across }}.{{ lane }}], {% endfor %});
 {% endfor %}
     }
+    // Other threads will store what these have loaded.
+    storageBarrier();
     if params.is_whole != 0u {
 {% for down in range(squares) %}{% for across in range(down + 1) %}
         status |= finiteness(held{{ down }}_{{ across }});
