@@ -48,6 +48,7 @@ struct ComplexDivisor {
     RealDivisor size;
     Complex turn;
 
+    ComplexDivisor() = default;
     INLINE explicit ComplexDivisor(Complex value) : size(1) {
         const bool is_steep = fabs(value.im) > fabs(value.re);
         const Real larger = is_steep ? value.im : value.re, smaller = is_steep ? value.re : value.im, ratio = smaller / larger;

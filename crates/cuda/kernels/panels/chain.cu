@@ -2,34 +2,48 @@
 //
 // A block takes 64 rows. It subtracts each earlier block's solution as soon as that arrives as a
 // message, having fetched the triangle's tile while it waited, and then a warp for each right-hand side
-// solves the 64×64 on the diagonal by shuffles. A cooperative launch keeps every block running. An
-// upper triangle comes as a lower one, with negative strides.
+// solves the 64×64 on the diagonal, with two rows to a lane. A cooperative launch keeps every block running.
+// An upper triangle comes as a lower one, with negative strides.
 #include "panels/mailbox.cuh"
 
 constexpr int EDGE = 64, PARTS = THREADS / EDGE;
 using Quad = Four<Scalar>;
 
-INLINE void solve_diagonal(const ChainParams& p, const Mailbox& mailbox, int top, const Scalar (*tile)[EDGE + 1], const Quad (&rest)[EDGE]) {
+// Every lane solves this many rows for itself, so that it waits for a shuffle only once for them all.
+constexpr int ROUND = 8;
+
+template <bool IS_UNIT> INLINE void solve_diagonal(const ChainParams& p, const Mailbox& mailbox, int top, const Scalar (*tile)[EDGE + 1], const Divisor* divisors, const Quad (&rest)[EDGE]) {
     const int side = threadIdx.x / 32, lane = threadIdx.x % 32;
-    Scalar x[2] = {rest[lane][side], rest[lane + 32][side]};
+    Scalar x = rest[lane][side], below = rest[lane + 32][side];
+#pragma unroll 1
+    for (int row = lane; row < EDGE; row += 32, x = below) {
+        // `x` is spoilt once its row is solved, and `below` in the second turn.
+        Scalar own = 0;
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-        const int row = 32 * half + lane;
-        const Divisor divisor(p.is_unit || top + row >= p.n ? Scalar(1) : tile[row][row]);
-#pragma unroll 8
-        for (int step = 0; step < 32; step++) {
-            const Scalar solved = shuffled(p.is_unit ? x[half] : divisor.divide(x[half]), step);
-            x[half] = lane > step ? fma(-tile[row][32 * half + step], solved, x[half]) : lane == step ? solved : x[half];
-            if (half == 0) x[1] = fma(-tile[row + 32][step], solved, x[1]);
+        for (int step = 0; step < 32; step += ROUND) {
+            const int first = row - lane + step;
+            Scalar solved[ROUND];
+#pragma unroll
+            for (int i = 0; i < ROUND; i++) solved[i] = shuffled(x, step + i);
+#pragma unroll
+            for (int i = 0; i < ROUND; i++) {
+                if constexpr (!IS_UNIT) solved[i] = divisors[first + i].divide(solved[i]);
+#pragma unroll
+                for (int later = i + 1; later < ROUND; later++) solved[later] = fma(-tile[first + later][first + i], solved[i], solved[later]);
+                x = fma(-tile[row][first + i], solved[i], x), below = fma(-tile[lane + 32][first + i], solved[i], below);
+                if (lane == step + i) own = solved[i];
+            }
         }
-        mailbox.put(0, (top + row) * 4 + side, x[half]);
-        if (top + row < p.n) *p.x.at<Scalar>(0, top + row, side) = as_viewed(p.x, x[half]);
+        mailbox.put(0, (top + row) * 4 + side, own);
+        if (top + row < p.n) *p.x.at<Scalar>(0, top + row, side) = as_viewed(p.x, own);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) chain(const __grid_constant__ ChainParams p) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) chain(const __grid_constant__ ChainParams p) {
     extern __shared__ Scalar diagonal[][EDGE + 1];
     __shared__ Quad solved[2][EDGE], rest[EDGE];
+    alignas(16) __shared__ Divisor divisors[EDGE];
+    static_assert(sizeof(Divisor) <= sizeof(Quad));
     follow_last_kernel();
     const Mailbox mailbox(p.mailbox, p.tag, 0, 0, 0);
     const int row = threadIdx.x / PARTS, part = threadIdx.x % PARTS;
@@ -43,6 +57,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) chain(const __grid_constan
             const int col = part + i * PARTS;
             diagonal[row][col] = exists && col + p.is_unit <= row ? as_viewed(p.triangle, entries[(top / PARTS + i) * apart]) : 0;
         }
+        // This thread staged that element.
+        if (part == row % PARTS) divisors[row] = Divisor(exists && !p.is_unit ? diagonal[row][row] : Scalar(1));
         const Scalar given = exists && part < p.cols ? as_viewed(p.x, *p.x.at<Scalar>(0, top + row, part)) : 0;
         Quad sums = {};
         for (int left = 0; left < top; left += EDGE) {
@@ -66,6 +82,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) chain(const __grid_constan
             if (side == part) rest[row][side] = exists ? given - sums[side] : 0;
         }
         __syncthreads();
-        if (threadIdx.x / 32 < p.cols) solve_diagonal(p, mailbox, top, diagonal, rest);
+        if (threadIdx.x / 32 >= p.cols) continue;
+        if (p.is_unit) solve_diagonal<true>(p, mailbox, top, diagonal, divisors, rest);
+        else solve_diagonal<false>(p, mailbox, top, diagonal, divisors, rest);
     }
 }

@@ -30,6 +30,7 @@ INLINE u32 source_row(u32 row, const u32* pivots, int count, u32 first) {
 struct RealDivisor {
     Real scale, scaled, inverse;
 
+    RealDivisor() = default;
     INLINE explicit RealDivisor(Real value)
         : scale(fabs(value) > Real(0x1p100) ? Real(0x1p-64) : fabs(value) < Real(0x1p-100) ? Real(0x1p64) : Real(1)),
           scaled(value * scale),

@@ -23,8 +23,8 @@ fn square_bytes(format: Format) -> usize {
 
 /// The most rows of its triangle, if an X of `shape` is for this kernel.
 pub fn most_rows(card: &Card, format: Format, [batch, rows, cols]: [usize; 3]) -> Option<usize> {
-    // The kernel declares three quads for each row.
-    let fits = square_bytes(format) + format.bytes_of([3, EDGE, 4]) <= card.shared_bytes;
+    // The kernel declares up to four quads for each row.
+    let fits = square_bytes(format) + format.bytes_of([4, EDGE, 4]) <= card.shared_bytes;
     (fits && batch == 1 && cols <= 4 && rows > 2 * EDGE)
         .then(|| MOST_ROWS.min(CHAIN_MESSAGE_BYTES / (8 * format.bytes())))
 }
