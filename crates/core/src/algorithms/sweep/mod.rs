@@ -45,12 +45,17 @@ pub fn sweep(on: &dyn Backend, steps: &dyn Steps, [batch, m, n]: [usize; 3], wid
         let next = done.end..(done.end + width).min(m).min(n);
         let work = batch as f64 * (m - done.start) as f64 * done.len() as f64 * (n - next.end) as f64;
         Advance { steps, done, next: next.clone(), rest: next.end..n }.run(on, work)?;
-        if !next.is_empty() {
-            steps.update_left(on, next.clone(), 0..next.start)?;
-        }
         done = next;
     }
-    Ok(())
+    update_left(on, steps, &done)
+}
+
+fn update_left(on: &dyn Backend, steps: &dyn Steps, done: &Range<usize>) -> Result<()> {
+    if done.is_empty() || done.start == 0 {
+        Ok(())
+    } else {
+        steps.update_left(on, done.clone(), 0..done.start)
+    }
 }
 
 /// The work between one factored step and the next.
@@ -77,12 +82,16 @@ impl Advance<'_> {
             Parallelism::Stream(stream) if !self.next.is_empty() && stream.is_worth(work) => {
                 // The next step's columns go first, while they have the whole device.
                 self.update(on, self.next.clone())?;
-                let outcome =
-                    self.update(stream.fork()?, self.rest.clone()).and_then(|()| self.factor_next(on));
+                let background = stream.fork()?;
+                let outcome = self
+                    .update(background, self.rest.clone())
+                    .and_then(|()| update_left(background, self.steps, &self.done))
+                    .and_then(|()| self.factor_next(on));
                 // Even after an error, since memory is freed in the first stream's order.
                 stream.join().and(outcome)
             }
             Parallelism::None | Parallelism::Threads(_) | Parallelism::Stream(_) => {
+                update_left(on, self.steps, &self.done)?;
                 self.update(on, self.next.start..self.rest.end)?;
                 self.factor_next(on)
             }
