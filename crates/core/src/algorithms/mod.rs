@@ -42,7 +42,7 @@ use crate::backend::{Backend, GemmOp, Input, Parallelism, ThreadPool, View, chun
 pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
     on.try_factor(op).unwrap_or_else(|| {
         each_matrix(on, &op.factors, op.work(), &|on, matrices| {
-            let op = op.batches(matrices);
+            let (on, op) = (factoring_backend(on, &op.factors), op.batches(matrices));
             let blocks = on.blocks(op.method, op.factors.format, op.factors.shape);
             op.info.map_or(Ok(()), |info| clear_info(on, info))?;
             match op.method {
@@ -52,6 +52,17 @@ pub fn factor(on: &dyn Backend, op: &FactorOp<'_>) -> Result<()> {
             }
         })
     })
+}
+
+/// The steps of a small factorization are so short that passing columns between cores costs more than it saves.
+fn factoring_backend<'a>(on: &'a dyn Backend, matrices: &View<'_>) -> &'a dyn Backend {
+    let [_, m, n] = matrices.shape;
+    match on.parallelism() {
+        Parallelism::Threads(threads) if matrices.format.bytes_of([m, n, m.min(n)]) <= 4 << 24 => {
+            threads.serial()
+        }
+        Parallelism::None | Parallelism::Threads(_) | Parallelism::Stream(_) => on,
+    }
 }
 
 /// Runs `op`, real or complex.
