@@ -3,8 +3,8 @@
 // A workgroup computes HEIGHT×WIDTH outputs, and each of its SUBGROUPS subgroups a block of fragments, over
 // its share of each stage's k. Operands are staged as they lie, in padded rows, and fetched AHEAD stages
 // early into registers. Fragments leave through workgroup memory, where the shares are added up in order.
-// Both operands have rows that start on 16 bytes, k is not 0, and no subgroup is wider than 32; where
-// they are narrower, the extra ones repeat the others' work.
+// SHARES is 1 or 2, both operands have rows that start on 16 bytes, and k is not 0. No subgroup is wider than 32;
+// where they are narrower, the extra ones repeat the others' work.
 enable f16;
 enable wgpu_cooperative_matrix;
 {% include "gemm/epilogue.wgsl" %}
@@ -30,7 +30,9 @@ const THREADS = 32u * SUBGROUPS;
 {% set left = dict(name="a", binding=2, len="params.m", corner="tile.top", along_k=a_major == "k", edge=height) %}
 {% set right = dict(name="b", binding=3, len="params.n", corner="tile.left", along_k=b_major == "k", edge=width) %}
 
-var<workgroup> leaving: array<Quad, 64u * SUBGROUPS>;
+// A fragment from each subgroup of one share.
+const LEAVING_QUADS = 64u * DOWN * ACROSS;
+var<workgroup> leaving: array<Quad, SHARES * LEAVING_QUADS>;
 
 // The first `count` elements, and then zeros.
 fn shortened(piece: Piece, count: i32) -> Piece {
@@ -103,6 +105,35 @@ fn fragment_{{ name }}(outer: u32, k: u32) -> u32 {
 }
 
 {% endfor %}
+// The sums of a quad that is leaving, with the shares added up in order.
+fn leaving_sums(quad: u32) -> Quad {
+    return leaving[quad]{% for other in range(1, shares) %} + leaving[quad + {{ other }}u * LEAVING_QUADS]{% endfor %};
+}
+
+// Its row and column in the output, while each subgroup's `fragment` leaves.
+fn leaving_place(tile: TilePlace, fragment: u32, quad: u32) -> vec2<u32> {
+    let row = quad / 64u / ACROSS * (HEIGHT / DOWN) + fragment / {{ wide }}u * 16u + quad % 64u / 4u;
+    let col = quad / 64u % ACROSS * (WIDTH / ACROSS) + fragment % {{ wide }}u * 16u + quad % 4u * 4u;
+    return vec2(tile.top + row, tile.left + col);
+}
+
+// Whether the epilogue is only alpha, and the output is f16 in rows that start on words.
+fn stores_pairs() -> bool {
+    let steps = params.adds_old | params.activation | params.bias.format | params.gate.format | params.residual.format;
+    let strides = params.out.offset | params.out.row_stride | params.out.batch_stride;
+    return steps == 0u && params.out.format == F16 && params.out.col_stride == 1u && (strides & 1u) == 0u;
+}
+
+// Like `finish`, for a whole quad of such an output, whose matrix is at `start`.
+fn store_pairs(start: u32, place: vec2<u32>, sums: Quad) {
+    let words = encode_pairs(params.alpha * sums, F16);
+    let at = (start + place.x * params.out.row_stride + place.y) >> 1u;
+    if place.x < params.m {
+        atomicStore(&out[at], words.x);
+        atomicStore(&out[at + 1u], words.y);
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) workgroup: vec3<u32>,
@@ -165,6 +196,8 @@ fn main(
 
     // A loop, so that the epilogue is compiled once.
     let own = 64u * own_subgroup;
+    let is_plain = stores_pairs() && tile.left + WIDTH <= params.n;
+    let start = matrix_start(params.out, tile.output);
     for (var fragment = 0u; fragment < {{ tall * wide }}u && is_needed; fragment++) {
         switch fragment {
 {% for i in range(tall * wide) %}
@@ -173,14 +206,16 @@ fn main(
             default: {}
         }
         workgroupBarrier();
-        for (var quad = thread; quad < 64u * DOWN * ACROSS; quad += THREADS) {
-            var sums = leaving[quad];
-{% for other in range(1, shares) %}
-            sums += leaving[quad + {{ other }}u * 64u * DOWN * ACROSS];
+        if is_plain {
+{% for turn in range(2 // shares) %}
+            let quad{{ turn }} = thread + {{ turn }}u * THREADS;
+            store_pairs(start, leaving_place(tile, fragment, quad{{ turn }}), leaving_sums(quad{{ turn }}));
 {% endfor %}
-            let row = quad / 64u / ACROSS * (HEIGHT / DOWN) + fragment / {{ wide }}u * 16u + quad % 64u / 4u;
-            let col = quad / 64u % ACROSS * (WIDTH / ACROSS) + fragment % {{ wide }}u * 16u + quad % 4u * 4u;
-            finish(tile.output, tile.top + row, tile.left + col, sums);
+        } else {
+            for (var quad = thread; quad < LEAVING_QUADS; quad += THREADS) {
+                let place = leaving_place(tile, fragment, quad);
+                finish(tile.output, place.x, place.y, leaving_sums(quad));
+            }
         }
         workgroupBarrier();
     }

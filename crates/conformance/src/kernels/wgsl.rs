@@ -68,6 +68,11 @@ fn every_cooperative_kernel(on: &On) {
                 [(2, [130, 67, 257]), (3, [61, 131, 70]), (1, [5, 2101, 35]), (1, [19, 4299, 35])]
             {
                 Product { batch, ..Product::plain(DType::F16, size, [a, b, ROWS]) }.fused().check(&device);
+                // With only alpha, aligned rows are stored in another way.
+                for out in [ROWS, ROWS.aligned()] {
+                    Product { batch, alpha: -0.75, ..Product::plain(DType::F16, size, [a, b, out]) }
+                        .check(&device);
+                }
             }
         }
     });
