@@ -73,6 +73,23 @@ fn substitute(first: u32) {
 {% endfor %}
 }
 
+// Subtracts the solved rows from `first` from this thread's `value`, stages the `next` columns, and solves their rows.
+fn advance(thread: u32, first: u32, next: Fetched, value: ptr<function, Real>) {
+    let weights = Fetched({% for i in range(8) %}staged[{{ i }}u * PITCH + thread], {% endfor %});
+    workgroupBarrier();
+{% for i in range(8) %}
+    *value = fma(-weights[{{ i }}], values[first + {{ i }}u], *value);
+{% endfor %}
+    stage(next);
+    if thread / STEP == first / STEP + 1u {
+        values[thread] = *value;
+    }
+    workgroupBarrier();
+    if thread == 0u && first + STEP < params.order {
+        substitute(first + STEP);
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let first_top = workgroup.x % params.workers * TILE_ROWS;
@@ -87,7 +104,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     var value = rest[place(params.rest, matrix, params.first + own_row, side)];
     let diagonal = select(square[place(params.square, matrix, own_row, own_row)], 1.0, params.is_unit != 0u);
     let earliest = fetch(start, 0u);
-    var fetched = fetch(start, STEP);
+    var fetched0 = fetch(start, STEP);
+    var fetched1 = fetch(start, 2u * STEP);
     var tile: Tile;
     if params.rows > 0u {
         tile = fetch_tile(first_top);
@@ -100,22 +118,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_i
     if thread == 0u {
         substitute(0u);
     }
-    for (var first = 0u; first < params.order; first += STEP) {
-        let weights = Fetched({% for i in range(8) %}staged[{{ i }}u * PITCH + thread], {% endfor %});
-        workgroupBarrier();
-{% for i in range(8) %}
-        value = fma(-weights[{{ i }}], values[first + {{ i }}u], value);
+    // Each fetch has a whole step in which to arrive.
+    for (var pair = 0u; pair < params.order; pair += 2u * STEP) {
+{% for turn in range(2) %}
+        advance(thread, pair + {{ turn }}u * STEP, fetched{{ turn }}, &value);
+        fetched{{ turn }} = fetch(start, pair + {{ turn + 3 }}u * STEP);
 {% endfor %}
-        stage(fetched);
-        if thread / STEP == first / STEP + 1u {
-            values[thread] = value;
-        }
-        workgroupBarrier();
-        if thread == 0u && first + STEP < params.order {
-            substitute(first + STEP);
-        }
-        // A compiler moves loads towards their use, but not past the end of the loop.
-        fetched = fetch(start, first + 2u * STEP);
     }
     if first_top == 0u && thread < params.order {
         x[place(params.x, matrix, own_row, side)] = values[thread];
